@@ -1,0 +1,97 @@
+"""The one place where numba is configured: signatures, compiling ahead of requests, and the disk cache."""
+
+import hashlib
+import logging
+import os
+import typing
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching
+
+log = logging.getLogger(__name__)
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_kernels: list[Any] = []
+
+
+def kernel(function: F) -> F:
+    """Mark a function that Python calls. `compile_kernels` compiles it for its annotated types."""
+    dispatcher = numba.njit(function)
+    cast(Any, dispatcher)._cache = _Cache(function)
+    _kernels.append(dispatcher)
+    return cast(F, dispatcher)
+
+
+def helper(function: F) -> F:
+    """Mark a function that only kernels call. It is compiled into them."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # quicker to compile
+    return cast(F, numba.njit(**options)(function))
+
+
+def compile_kernels() -> None:
+    """Compile or load every imported kernel. Afterwards other argument types raise, and never compile."""
+    for dispatcher in _kernels:
+        if dispatcher._can_compile:
+            hints = typing.get_type_hints(dispatcher.py_func, include_extras=True)
+            del hints["return"]
+            dispatcher.compile(tuple(map(_numba_type, hints.values())))
+            dispatcher.disable_compile()
+
+
+def _numba_type(hint: Any) -> Any:
+    if hint is int:
+        return numba.int64
+    if hasattr(hint, "_fields"):
+        fields = typing.get_type_hints(hint, include_extras=True).values()
+        return numba.types.BaseTuple.from_types([_numba_type(field) for field in fields], hint)
+    return hint.__metadata__[0]
+
+
+def _source_digest() -> str:
+    # numba hashes only a kernel's own file, so it would miss an edit to a callee, constant or named tuple.
+    digest = hashlib.sha256(f"{numba.__version__} {os.environ.get('NUMBA_BOUNDSCHECK')}".encode())
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()[:24]
+
+
+_DIGEST = _source_digest()
+
+
+class _Locator(caching.InTreeCacheLocator):
+    """A folder per version of the sources. Unlike numba's own locators, it need not be writable."""
+
+    def get_cache_path(self) -> str:
+        root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+        return os.path.expanduser(Path(root, "kube-reprieve", _DIGEST))  # noqa: PTH111 (a user may have no home)
+
+    @classmethod
+    def from_function(cls, py_func: Any, py_file: str) -> "_Locator":
+        return cls(py_func, py_file)
+
+
+class _CacheImpl(caching.CompileResultCacheImpl):
+    _locator_classes = [_Locator]  # noqa: RUF012
+
+
+class _Cache(caching.FunctionCache):
+    """A cache that is damaged or read-only costs time, and nothing else."""
+
+    _impl_class = _CacheImpl
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception as error:
+            log.warning("cannot load a kernel from %s: %r", self.cache_path, error)
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super().save_overload(sig, data)
+        except Exception as error:
+            log.warning("cannot save a kernel in %s: %r", self.cache_path, error)

@@ -1,0 +1,31 @@
+"""Counting pods by topology domain, which is all that affinity and spread need."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scoring.arrays import NONE, Ints
+from scoring.jit import kernel
+
+
+class Placed(NamedTuple):
+    """Some weighted pods, seen under one topology key."""
+
+    domain: Ints  # by node row; NONE where the node lacks the key
+    domain_count: int  # domains are numbered below this
+    node: Ints  # (pods,) the row of each pod's node
+    weight: Ints  # (pods,)
+
+
+@kernel
+def domain_totals(placed: Placed, nodes: Ints) -> Ints:
+    """For each of these node rows, the weight of the pods in its domain. 0 for a node in no domain."""
+    by_domain = np.zeros(placed.domain_count, np.int64)
+    for i, node in enumerate(placed.node):
+        if placed.domain[node] != NONE:
+            by_domain[placed.domain[node]] += placed.weight[i]
+    totals = np.zeros(len(nodes), np.int64)
+    for i, node in enumerate(nodes):
+        if placed.domain[node] != NONE:
+            totals[i] = by_domain[placed.domain[node]]
+    return totals

@@ -1,0 +1,190 @@
+"""Branch and bound over all offered nodes, from greedy answers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scoring.arrays import NONE, Bools, Floats, Ints
+from scoring.jit import helper, kernel
+from scoring.victims.bound import least_harm_from
+from scoring.victims.problem import Problem, harm_length, less, refund, spend
+from scoring.victims.ranking import Ranking, rank
+
+
+class _State(NamedTuple):
+    best_harm: Floats
+    best: Ints  # its node, how many victims, then the victims; without the leaving pods
+    left: Ints  # by PDB: disruptions left after the set in hand
+    harm: Floats  # scratch
+    short: Ints  # scratch, (D,)
+
+
+@helper
+def _promising(
+    problem: Problem, ranking: Ranking, state: _State, chosen: Ints, violations: int, at: int, short: Ints
+) -> bool:
+    for d in range(len(short)):
+        state.short[d] = short[d]
+    possible = least_harm_from(ranking, problem.unit_size, chosen, violations, at, state.short, state.harm)
+    return possible and (state.best[0] == NONE or less(state.harm, state.best_harm))
+
+
+@helper
+def _record(ranking: Ranking, state: _State, node: int, chosen: Ints) -> None:
+    """Make `chosen` the best set. `_promising` has just left its harm in the scratch array."""
+    state.best[0], state.best[1] = node, len(chosen)
+    for i in range(len(chosen)):
+        state.best[2 + i] = ranking.pod[chosen[i]]
+    for i in range(harm_length(len(chosen))):
+        state.best_harm[i] = state.harm[i]
+
+
+@helper
+def _shift(short: Ints, gives: Ints, sign: int) -> None:
+    for d in range(len(short)):
+        short[d] += sign * gives[d]
+
+
+@helper
+def _enough(short: Ints) -> bool:
+    for amount in short:  # noqa: SIM110 (numba has no generator expressions)
+        if amount > 0:
+            return False
+    return True
+
+
+@helper
+def _reprieve(short: Ints, gives: Ints) -> bool:
+    """Put a victim back if the rest are enough without it."""
+    for d in range(len(short)):
+        if gives[d] > 0 and short[d] + gives[d] > 0:
+            return False
+    _shift(short, gives, 1)
+    return True
+
+
+@helper
+def _try_greedy(problem: Problem, ranking: Ranking, state: _State, node: int, taken: Bools) -> None:
+    """Start from the `taken` pods, and put back all that can be spared, as the scheduler does."""
+    n = len(ranking.pod)
+    short = ranking.need.copy()
+    violating = np.zeros(n, np.bool_)
+    violations = 0
+    for i in range(n):
+        if taken[i]:
+            _shift(short, ranking.gives[i], -1)
+            overdrawn = spend(problem, ranking.pod[i], state.left)
+            violating[i] = overdrawn > 0
+            violations += overdrawn
+    for group in (True, False):
+        start = 0
+        while start < n:
+            # Within a level the least helpful go back first, which leaves few victims.
+            for i in range(ranking.level_end[start] - 1, start - 1, -1):
+                if taken[i] and violating[i] == group and _reprieve(short, ranking.gives[i]):
+                    taken[i] = False
+                    violations -= refund(problem, ranking.pod[i], state.left)
+            start = ranking.level_end[start]
+    chosen, count = np.empty(n, np.int64), 0
+    for i in range(n):
+        if taken[i]:
+            refund(problem, ranking.pod[i], state.left)
+            chosen[count] = i
+            count += 1
+    if _promising(problem, ranking, state, chosen[:count], violations, n, short):
+        _record(ranking, state, node, chosen[:count])
+
+
+@helper
+def _search_node(problem: Problem, state: _State, node: int, steps: int) -> int:
+    """Improve on the best set within this many steps. Return the steps left, or NONE if they ran out."""
+    ranking = rank(problem, node)
+    n = len(ranking.pod)
+    short = ranking.need.copy()
+    chosen = np.empty(n, np.int64)
+    depth = at = violations = n - n  # typed as plain integers: a literal would compile the helpers twice
+    if not _promising(problem, ranking, state, chosen[:0], violations, at, short):
+        return steps
+
+    offered = np.empty(n, np.bool_)
+    for i in range(n):
+        offered[i] = problem.offered[ranking.pod[i]]
+    _try_greedy(problem, ranking, state, node, offered)
+    _try_greedy(problem, ranking, state, node, np.ones(n, np.bool_))
+
+    while steps > 0:
+        steps -= 1
+        if _promising(problem, ranking, state, chosen[:depth], violations, at, short):
+            if not _enough(short):
+                chosen[depth] = at
+                _shift(short, ranking.gives[at], -1)
+                violations += spend(problem, ranking.pod[at], state.left)
+                depth, at = depth + 1, at + 1
+                continue
+            _record(ranking, state, node, chosen[:depth])
+        if depth == 0:
+            return steps
+        depth -= 1
+        _shift(short, ranking.gives[chosen[depth]], 1)
+        violations -= refund(problem, ranking.pod[chosen[depth]], state.left)
+        at = ranking.next_try[chosen[depth]]
+
+    for i in chosen[:depth]:
+        refund(problem, ranking.pod[i], state.left)
+    return NONE
+
+
+@helper
+def _finish(problem: Problem, best: Ints) -> Ints:
+    """Add the leaving pods that the best set counts on, and drop any victim that can be spared."""
+    node, count = best[0], best[1]
+    victims = best[2:]
+    for pod in range(problem.bounds[node], problem.bounds[node + 1]):
+        if problem.cost[pod] == 0:
+            victims[count] = pod
+            count += 1
+    short = problem.need[node].copy()
+    for pod in victims[:count]:
+        _shift(short, problem.gives[pod], -1)
+    kept = 0
+    for pod in victims[:count]:
+        if not _reprieve(short, problem.gives[pod]):
+            victims[kept] = pod
+            kept += 1
+    return victims[:kept]
+
+
+@kernel
+def least_harmful(problem: Problem, steps: int) -> tuple[int, Ints, bool]:
+    """Return (node, victims, exact). The node is NONE if no set is enough.
+
+    `exact` is false if the steps ran out. The answer is then still enough, has no spare victim, and is no
+    worse than any offered set that is enough.
+    """
+    node_count, largest = len(problem.need), 0
+    for node in range(node_count):
+        largest = max(largest, problem.bounds[node + 1] - problem.bounds[node])
+    state = _State(
+        np.empty(harm_length(largest), np.float64),
+        np.empty(largest + 2, np.int64),
+        problem.allowed.copy(),
+        np.empty(harm_length(largest), np.float64),
+        np.empty(problem.need.shape[1], np.int64),
+    )
+    state.best[0] = NONE
+
+    # The open nodes share the steps equally, so that a hard one cannot hide an easy, better one.
+    # What the easy ones leave goes to the next round.
+    finished = np.zeros(node_count, np.bool_)
+    open_count, last_share = node_count, -1
+    while open_count > 0 and steps // open_count > last_share:
+        last_share = steps // open_count
+        for node in range(node_count):
+            if not finished[node]:
+                unused = _search_node(problem, state, node, last_share)
+                steps -= last_share - max(unused, 0)
+                finished[node] = unused != NONE
+                open_count -= unused != NONE
+
+    victims = state.best[:0] if state.best[0] == NONE else _finish(problem, state.best)
+    return state.best[0], victims, open_count == 0
