@@ -1,0 +1,89 @@
+"""Bound pods by row, and their indexes."""
+
+import math
+
+import numpy as np
+
+from extender.cluster.labels import LabelIndex
+from extender.cluster.nodes import Nodes
+from extender.cluster.resources import ResourceRows
+from extender.cluster.storage import Groups, Interner, Postings, ints, with_row
+from extender.cluster.terms import TermIndex
+from extender.kube.pod import Pod
+from extender.kube.resources import HostPort
+from scoring.arrays import Ints
+
+_FACTS = np.dtype(
+    [
+        ("node", np.int64),
+        ("priority", np.int64),
+        ("started", np.float64),  # infinite if it has not
+        ("due", np.float64),  # infinite unless terminating
+        ("daemon", np.bool_),
+        ("attaches", np.bool_),
+        ("unreadable", np.bool_),
+    ],
+    align=True,
+)
+
+
+class BoundPods:
+    def __init__(self, nodes: Nodes) -> None:
+        self.records: dict[int, Pod] = {}  # by row
+        self.facts = np.zeros(0, _FACTS)  # by row
+        self.requests = ResourceRows()
+        self.labels = LabelIndex()
+        self.terms = TermIndex()
+        self._nodes = nodes
+        self._uids: Interner[str] = Interner()
+        self._by_node = Groups()
+        self._by_port: Postings[tuple[str, int], int] = Postings()
+
+    @property
+    def rows(self) -> dict[str, int]:
+        """By UID."""
+        return self._uids.ids
+
+    def add(self, pod: Pod) -> int:
+        row, node = self._uids.acquire(pod.uid), self._nodes.names.acquire(pod.node)
+        self.records[row] = pod
+        self.facts = with_row(self.facts, row)
+        started, due = (math.inf if time is None else time for time in (pod.started, pod.due))
+        self.facts[row] = node, pod.priority, started, due, pod.daemon, pod.attaches, pod.unreadable
+        self.requests.set(row, pod.requests)
+        self.labels.add(row, pod.namespace, pod.labels)
+        self.terms.add(row, pod.affinity)
+        self._by_node.add(node, row)
+        for port in pod.ports:
+            self._by_port.add((port.protocol, port.port), row)
+        return row
+
+    def remove(self, row: int) -> None:
+        pod = self.records.pop(row)
+        node = self._nodes.names.ids[pod.node]
+        self.requests.set(row, ())
+        self.labels.remove(row, pod.namespace, pod.labels)
+        self.terms.remove(row, pod.affinity)
+        self._by_node.remove(node, row)
+        for port in pod.ports:
+            self._by_port.discard((port.protocol, port.port), row)
+        self._nodes.names.release(node)
+        self._uids.release(row)
+
+    def nodes_of(self, rows: Ints) -> Ints:
+        return self.facts["node"][rows]
+
+    def on_nodes(self, node_rows: Ints) -> tuple[Ints, Ints]:
+        """Return (pod rows, bounds by node)."""
+        return self._by_node.members(node_rows)
+
+    def holding(self, ports: tuple[HostPort, ...]) -> Ints:
+        """The rows of the pods whose host ports conflict with these."""
+        return ints(
+            {
+                row
+                for port in ports
+                for row in self._by_port.get((port.protocol, port.port), ())
+                if any(map(port.conflicts, self.records[row].ports))
+            }
+        )

@@ -1,0 +1,46 @@
+"""The PodDisruptionBudget record."""
+
+from typing import NamedTuple, Required
+
+from typing_extensions import TypedDict
+
+from extender.kube.schema import Int32, Map, NamedMetadata, Present
+from extender.kube.selectors import Selector, SelectorField, or_nothing
+
+
+class Budget(NamedTuple):
+    namespace: str
+    name: str
+    selector: Selector
+    allowed: int
+    disrupted: frozenset[str]  # names of pods that `allowed` has been charged for already
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class _Spec(TypedDict, total=False):
+    selector: SelectorField | None
+
+
+class _Status(TypedDict, total=False):
+    disruptionsAllowed: Int32 | None
+    disruptedPods: Map[Present] | None
+
+
+class BudgetSchema(TypedDict, total=False):
+    metadata: Required[NamedMetadata]
+    spec: _Spec | None
+    status: _Status | None
+
+
+def read_budget(budget: BudgetSchema) -> Budget:
+    status = budget.get("status") or {}
+    return Budget(
+        budget["metadata"].get("namespace") or "default",
+        budget["metadata"].get("name") or "",
+        or_nothing((budget.get("spec") or {}).get("selector")),
+        max(0, status.get("disruptionsAllowed") or 0),
+        frozenset(status.get("disruptedPods") or ()),
+    )

@@ -1,0 +1,62 @@
+"""The node record."""
+
+from typing import NamedTuple, Required
+
+from typing_extensions import TypedDict
+
+from extender.kube.resources import ResourceList, Resources, in_units
+from extender.kube.schema import Labels, List, NamedMetadata
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+
+class Node(NamedTuple):
+    name: str
+    labels: Labels
+    allocatable: Resources
+    taints: tuple[Taint, ...]  # only those that keep pods off
+    cordoned: bool
+
+    @property
+    def key(self) -> str:
+        return self.name
+
+
+class _Taint(TypedDict, total=False):
+    key: str | None
+    value: str | None
+    effect: str | None
+
+
+class _Spec(TypedDict, total=False):
+    taints: List[_Taint] | None
+    unschedulable: bool | None
+
+
+class _Status(TypedDict, total=False):
+    allocatable: ResourceList | None
+
+
+class NodeSchema(TypedDict, total=False):
+    metadata: Required[NamedMetadata]
+    spec: _Spec | None
+    status: _Status | None
+
+
+def read_node(node: NodeSchema) -> Node:
+    spec = node.get("spec") or {}
+    return Node(
+        node["metadata"].get("name") or "",
+        node["metadata"].get("labels") or (),
+        in_units((node.get("status") or {}).get("allocatable") or {}),
+        tuple(
+            Taint(taint.get("key") or "", taint.get("value") or "", effect)
+            for taint in spec.get("taints") or ()
+            if (effect := taint.get("effect") or "") in ("NoSchedule", "NoExecute")
+        ),
+        bool(spec.get("unschedulable")),
+    )

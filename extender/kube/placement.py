@@ -1,0 +1,107 @@
+"""A pod's demands of the node itself: node selector, required node affinity and tolerations."""
+
+import re
+from typing import Literal, NamedTuple, Required
+
+from typing_extensions import TypedDict
+
+from extender.kube.node import Node, Taint
+from extender.kube.schema import Labels, LabelsField, List
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+
+
+class _Expression(TypedDict, total=False):
+    key: Required[str]
+    operator: Required[Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]]
+    values: List[str] | None
+
+
+class _NodeTerm(TypedDict, total=False):
+    matchExpressions: List[_Expression] | None
+    matchFields: List[_Expression] | None
+
+
+class _NodeSelector(TypedDict, total=False):
+    nodeSelectorTerms: List[_NodeTerm] | None
+
+
+class _NodeAffinity(TypedDict, total=False):
+    requiredDuringSchedulingIgnoredDuringExecution: _NodeSelector | None
+
+
+class _Affinity(TypedDict, total=False):
+    nodeAffinity: _NodeAffinity | None
+
+
+class _Toleration(TypedDict, total=False):
+    key: str | None
+    operator: str | None
+    value: str | None
+    effect: str | None
+
+
+class PlacementSpec(TypedDict, total=False):
+    nodeSelector: LabelsField | None
+    affinity: _Affinity | None
+    tolerations: List[_Toleration] | None
+
+
+class Placement(NamedTuple):
+    node_selector: Labels
+    terms: list[_NodeTerm] | None  # any one must hold; None if there is no required node affinity
+    tolerations: list[_Toleration]
+
+    def selects(self, node: Node) -> bool:
+        labels = dict(node.labels)
+        return all(labels.get(key) == value for key, value in self.node_selector) and (
+            self.terms is None or any(_term_holds(term, labels, node.name) for term in self.terms)
+        )
+
+    def tolerates(self, taints: tuple[Taint, ...]) -> bool:
+        return all(any(_tolerates(each, taint) for each in self.tolerations) for taint in taints)
+
+    def admits(self, node: Node) -> bool:
+        """Whether the node passes NodeUnschedulable, TaintToleration and NodeAffinity."""
+        cordon = (Taint("node.kubernetes.io/unschedulable", "", "NoSchedule"),) if node.cordoned else ()
+        return self.tolerates(node.taints + cordon) and self.selects(node)
+
+
+def read_placement(spec: PlacementSpec) -> Placement:
+    node_affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
+    required = node_affinity.get("requiredDuringSchedulingIgnoredDuringExecution")
+    terms = None if required is None else required.get("nodeSelectorTerms") or []
+    return Placement(spec.get("nodeSelector") or (), terms, spec.get("tolerations") or [])
+
+
+def _term_holds(term: _NodeTerm, labels: dict[str, str], node_name: str) -> bool:
+    results = [_holds(each, labels.get(each["key"])) for each in term.get("matchExpressions") or ()]
+    # metadata.name is the only field that the API server accepts.
+    results += [_holds(each, node_name) for each in term.get("matchFields") or ()]
+    return bool(results) and all(results)
+
+
+def _holds(expression: _Expression, value: str | None) -> bool:
+    operator, values = expression["operator"], expression.get("values") or []
+    if operator in ("In", "NotIn"):
+        return (value in values) == (operator == "In")
+    if operator in ("Exists", "DoesNotExist"):
+        return (value is not None) == (operator == "Exists")
+    return len(values) == 1 and _compares(value or "", operator, values[0])
+
+
+def _compares(left: str, operator: str, right: str) -> bool:
+    if not (_INTEGER.fullmatch(left) and _INTEGER.fullmatch(right)):
+        return False
+    return int(left) > int(right) if operator == "Gt" else int(left) < int(right)
+
+
+def _tolerates(toleration: _Toleration, taint: Taint) -> bool:
+    if (toleration.get("effect") or taint.effect) != taint.effect:
+        return False
+    if (toleration.get("key") or taint.key) != taint.key:
+        return False
+    operator, value = toleration.get("operator") or "Equal", toleration.get("value") or ""
+    if operator in ("Gt", "Lt"):
+        return _compares(taint.value, operator, value)
+    return operator == "Exists" or (operator == "Equal" and value == taint.value)

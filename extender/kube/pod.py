@@ -1,0 +1,138 @@
+"""The pod record: all that the mirror keeps of a pod."""
+
+from typing import Annotated, NamedTuple, Required
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from extender.kube.affinity import NO_AFFINITY, Affinity, AffinitySchema, read_affinity
+from extender.kube.resources import (
+    HostPort,
+    Resources,
+    ResourceSpec,
+    ResourceStatus,
+    host_ports,
+    pod_requests,
+)
+from extender.kube.schema import Int32, Labels, List, Metadata, NamedMetadata, Present, Time, shared
+
+DEFAULT_GRACE = 30  # seconds
+
+
+class Pod(NamedTuple):
+    uid: str
+    namespace: str
+    name: str
+    node: str = ""  # empty while unbound
+    labels: Labels = ()
+    priority: int = 0
+    requests: Resources = ()
+    ports: tuple[HostPort, ...] = ()
+    affinity: Affinity = NO_AFFINITY
+    nominated_node: str = ""
+    # Times are seconds since the epoch.
+    created: float | None = None
+    started: float | None = None
+    due: float | None = None  # when a terminating pod's grace period ends
+    grace: int = DEFAULT_GRACE
+    daemon: bool = False
+    gated: bool = False
+    finished: bool = False
+    has_claims: bool = False  # for volumes or devices; binding can wait on them for minutes
+    attaches: bool = False  # has claims or disks, which filters that we do not model look at
+    unreadable: bool = False  # only its name, labels and node are known
+
+    @property
+    def key(self) -> str:
+        return self.uid
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class _Volume(TypedDict, total=False):
+    persistentVolumeClaim: Present | None
+    ephemeral: Present | None
+    # Disks that can clash or count towards an attach limit.
+    awsElasticBlockStore: Present | None
+    azureDisk: Present | None
+    azureFile: Present | None
+    cinder: Present | None
+    gcePersistentDisk: Present | None
+    iscsi: Present | None
+    portworxVolume: Present | None
+    rbd: Present | None
+    vsphereVolume: Present | None
+
+
+class _Binding(TypedDict, total=False):
+    nodeName: str | None
+
+
+class _Spec(ResourceSpec, _Binding, total=False):
+    priority: Int32 | None
+    affinity: AffinitySchema | None
+    volumes: List[_Volume] | None
+    resourceClaims: List[Present] | None
+    schedulingGates: List[Present] | None
+    terminationGracePeriodSeconds: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None
+
+
+class _Status(ResourceStatus, total=False):
+    phase: str | None
+    startTime: Time | None
+    nominatedNodeName: str | None
+
+
+class PodSchema(TypedDict, total=False):
+    metadata: Required[NamedMetadata]
+    spec: _Spec | None
+    status: _Status | None
+
+
+class UnreadablePodSchema(TypedDict, total=False):
+    metadata: Required[NamedMetadata]
+    spec: _Binding | None
+
+
+def _identity(metadata: Metadata) -> tuple[str, str, str]:
+    namespace, name = shared(metadata.get("namespace") or "default"), metadata.get("name") or ""
+    # Only a pod written by hand lacks a UID.
+    return metadata.get("uid") or f"{namespace}/{name}", namespace, name
+
+
+def read_pod(pod: PodSchema) -> Pod:
+    metadata, spec, status = pod["metadata"], pod.get("spec") or {}, pod.get("status") or {}
+    uid, namespace, name = _identity(metadata)
+    node = shared(spec.get("nodeName") or "")
+    volumes = {kind for volume in spec.get("volumes") or () for kind, present in volume.items() if present}
+    has_claims = bool(volumes & {"persistentVolumeClaim", "ephemeral"} or spec.get("resourceClaims"))
+    grace = spec.get("terminationGracePeriodSeconds")
+    return Pod(
+        uid,
+        namespace,
+        name,
+        node=node,
+        labels=metadata.get("labels") or (),
+        priority=spec.get("priority") or 0,
+        requests=pod_requests(spec, status if node else {}),
+        ports=shared(host_ports(spec)),
+        affinity=read_affinity(spec.get("affinity"), namespace),
+        # Before 1.35 a bound pod keeps its old nomination.
+        nominated_node="" if node else status.get("nominatedNodeName") or "",
+        created=metadata.get("creationTimestamp"),
+        started=status.get("startTime"),
+        due=metadata.get("deletionTimestamp"),
+        grace=DEFAULT_GRACE if grace is None else grace,
+        daemon={"kind": "DaemonSet", "controller": True} in (metadata.get("ownerReferences") or ()),
+        gated=bool(spec.get("schedulingGates")),
+        finished=status.get("phase") in ("Succeeded", "Failed"),
+        has_claims=has_claims,
+        attaches=has_claims or bool(volumes),
+    )
+
+
+def read_unreadable_pod(pod: UnreadablePodSchema) -> Pod:
+    node = (pod.get("spec") or {}).get("nodeName") or ""
+    return Pod(*_identity(pod["metadata"]), node, pod["metadata"].get("labels") or (), unreadable=True)

@@ -1,0 +1,150 @@
+"""What a pod takes from its node, as NodeResourcesFit and NodePorts count it."""
+
+from collections.abc import Iterable
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from extender.kube.quantity import Quantity
+from extender.kube.schema import List, Map, shared
+
+# Sorted by name, without zeros. cpu is in millicores; the rest are in whole units.
+Resources = tuple[tuple[str, int], ...]
+ResourceList = Map[Quantity]  # in thousandths
+
+PODS = "pods"  # every pod requests one
+MAX_AMOUNT = 2**50  # a pebibyte. Larger amounts count as this, so that a node's sum fits in 64 bits
+ANY_ADDRESS = "0.0.0.0"
+
+
+class HostPort(NamedTuple):
+    protocol: str
+    port: int
+    address: str
+
+    def conflicts(self, other: "HostPort") -> bool:
+        return (self.protocol, self.port) == (other.protocol, other.port) and (
+            self.address == other.address or ANY_ADDRESS in (self.address, other.address)
+        )
+
+
+class _Requirements(TypedDict, total=False):
+    requests: ResourceList | None
+
+
+class _Port(TypedDict, total=False):
+    hostPort: Annotated[int, Field(ge=0, le=65535)] | None
+    hostIP: str | None
+    protocol: str | None
+
+
+class _Container(TypedDict, total=False):
+    name: str | None
+    resources: _Requirements | None
+    ports: List[_Port] | None
+    restartPolicy: str | None
+
+
+class _ContainerStatus(TypedDict, total=False):
+    name: str | None
+    resources: _Requirements | None
+    allocatedResources: ResourceList | None
+
+
+class ResourceSpec(TypedDict, total=False):
+    containers: List[_Container] | None
+    initContainers: List[_Container] | None
+    resources: _Requirements | None
+    overhead: ResourceList | None
+
+
+class _Condition(TypedDict, total=False):
+    type: str | None
+    reason: str | None
+
+
+class ResourceStatus(TypedDict, total=False):
+    containerStatuses: List[_ContainerStatus] | None
+    initContainerStatuses: List[_ContainerStatus] | None
+    conditions: List[_Condition] | None
+
+
+def in_units(thousandths: ResourceList) -> Resources:
+    """Round up to the scheduler's units, and drop the names that it does not count."""
+    return shared(
+        tuple(
+            (name, min(amount if name == "cpu" else -(-amount // 1000), MAX_AMOUNT))
+            for name, amount in sorted(thousandths.items())
+            if amount and _is_counted(name)
+        )
+    )
+
+
+def pod_requests(spec: ResourceSpec, status: ResourceStatus) -> Resources:
+    statuses = [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
+    resized = {each.get("name"): each for each in statuses if each.get("resources") is not None}
+    infeasible = {"type": "PodResizePending", "reason": "Infeasible"} in (status.get("conditions") or ())
+
+    def held_by(container: _Container) -> ResourceList:
+        """During an in-place resize, a container holds the larger of what it had and what it wants."""
+        actual = resized.get(container.get("name"))
+        if actual is None:
+            return _requests(container)
+        held = {} if infeasible else dict(_requests(container))
+        _raise_to(held, _requests(actual).items())
+        _raise_to(held, (actual.get("allocatedResources") or {}).items())
+        return held
+
+    total: ResourceList = {}
+    start_up: ResourceList = {}
+    for container in spec.get("initContainers") or ():
+        if _is_sidecar(container):
+            _add(total, held_by(container))
+        else:  # runs alone, beside the sidecars listed before it
+            _raise_to(start_up, ((name, total.get(name, 0) + n) for name, n in _requests(container).items()))
+    for container in spec.get("containers") or ():
+        _add(total, held_by(container))
+    _raise_to(total, start_up.items())
+    for name, amount in _requests(spec).items():
+        if name in ("cpu", "memory") or name.startswith("hugepages-"):
+            total[name] = amount
+    _add(total, spec.get("overhead") or {})
+    total[PODS] = 1000
+    return in_units(total)
+
+
+def host_ports(spec: ResourceSpec) -> tuple[HostPort, ...]:
+    sidecars = filter(_is_sidecar, spec.get("initContainers") or ())
+    return tuple(
+        HostPort(port.get("protocol") or "TCP", number, port.get("hostIP") or ANY_ADDRESS)
+        for container in (*sidecars, *(spec.get("containers") or ()))
+        for port in container.get("ports") or ()
+        if (number := port.get("hostPort"))
+    )
+
+
+def _is_counted(name: str) -> bool:
+    return (
+        name in ("cpu", "memory", "ephemeral-storage", PODS)
+        or "/" in name
+        or name.startswith(("hugepages-", "attachable-volumes-"))
+    )
+
+
+def _is_sidecar(container: _Container) -> bool:
+    return container.get("restartPolicy") == "Always"
+
+
+def _requests(holder: _Container | _ContainerStatus | ResourceSpec) -> ResourceList:
+    return (holder.get("resources") or {}).get("requests") or {}
+
+
+def _add(total: ResourceList, amounts: ResourceList) -> None:
+    for name, amount in amounts.items():
+        total[name] = total.get(name, 0) + amount
+
+
+def _raise_to(total: ResourceList, amounts: Iterable[tuple[str, int]]) -> None:
+    for name, amount in amounts:
+        total[name] = max(total.get(name, 0), amount)

@@ -1,0 +1,91 @@
+"""Shared pieces of the schemas. A schema lists only the fields that we read; null means absent."""
+
+import functools
+from datetime import datetime
+from typing import Annotated, Any, TypeVar, cast
+
+from pydantic import AfterValidator, Field, PlainValidator, TypeAdapter, ValidateAs, ValidationError
+from typing_extensions import TypedDict
+
+T = TypeVar("T")
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the field and the cause."""
+
+
+def validate(schema: TypeAdapter[T], value: object, where: str = "") -> T:
+    try:
+        return schema.validate_python(value, strict=True)
+    except ValidationError as error:
+        first = error.errors(include_url=False, include_input=False)[0]
+        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:253]}" for part in first["loc"])
+        cause = first["msg"].removeprefix("Value error, ")
+        raise InputError(f"{(where + path).lstrip('.') or 'body'}: {cause}") from None
+
+
+def quote(value: object) -> str:
+    """A user's value, short and escaped, for a message."""
+    return repr(value[:80]) if isinstance(value, str) else type(value).__name__
+
+
+@functools.lru_cache(maxsize=16384, typed=True)
+def _first_seen(value: Any) -> Any:
+    return value
+
+
+def shared(value: T) -> T:
+    """An equal value seen lately, if any. Pods of one workload then hold one copy between them."""
+    return cast(T, _first_seen(cast(Any, value)))
+
+
+def _seconds(value: object) -> float:
+    try:
+        # YAML hands over an unquoted time already parsed.
+        time = value if isinstance(value, datetime) else datetime.fromisoformat(cast(str, value))
+    except (TypeError, ValueError):
+        raise ValueError(f"{quote(value)} is not a time such as 2025-01-31T12:00:00Z") from None
+    if time.tzinfo is None:
+        raise ValueError("the time has no zone; add Z for UTC")
+    return time.timestamp()
+
+
+Labels = tuple[tuple[str, str], ...]  # sorted by key
+
+
+def _labels(labels: dict[str, str | None]) -> Labels:
+    return shared(tuple(shared((key, labels[key] or "")) for key in sorted(labels)))
+
+
+# Stopping at the first bad item keeps a long bad list as cheap as a short one.
+List = Annotated[list[T], Field(fail_fast=True)]
+Map = Annotated[dict[str, T], Field(fail_fast=True)]
+Name = Annotated[str, Field(min_length=1)]
+Int32 = Annotated[int, Field(ge=-(2**31), lt=2**31)]
+Time = Annotated[float, PlainValidator(_seconds)]  # seconds since the epoch
+Present = Annotated[bool, PlainValidator(lambda _: True)]  # an object whose content we do not read
+LabelsField = Annotated[Labels, ValidateAs(Map[str | None], _labels)]
+
+
+class Owner(TypedDict, total=False):
+    kind: str | None
+    controller: bool | None
+
+
+class Metadata(TypedDict, total=False):
+    name: str | None
+    namespace: str | None
+    uid: str | None
+    labels: LabelsField | None
+    creationTimestamp: Time | None
+    deletionTimestamp: Time | None
+    ownerReferences: List[Owner] | None
+
+
+def _named(metadata: Metadata) -> Metadata:
+    if not metadata.get("name"):
+        raise ValueError("name is required")
+    return metadata
+
+
+NamedMetadata = Annotated[Metadata, AfterValidator(_named)]
