@@ -1,0 +1,1 @@
+"""filter, prioritize and preempt. Each is a synchronous function that changes nothing."""

@@ -1,0 +1,110 @@
+"""InterPodAffinity's questions about one incoming pod, answered from the mirror's indexes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from extender.cluster.anchors import AnchorIndex
+from extender.cluster.labels import in_namespaces
+from extender.cluster.mirror import Cluster
+from extender.cluster.storage import ints
+from extender.cluster.terms import Owned
+from extender.kube.affinity import Term
+from extender.kube.pod import Pod
+from extender.kube.selectors import EVERYTHING, Selector, matches
+from scoring.arrays import NONE, Bools, Ints
+from scoring.topology import domain_totals
+
+
+class Matched(NamedTuple):
+    """Bound pods that count under a topology key. A pod appears once for each term that it counts for."""
+
+    key: str
+    rows: Ints
+    weights: Ints
+
+
+def term_matches(cluster: Cluster, term: Term, pod: Pod) -> bool:
+    return term.matches(pod.labels, pod.namespace, cluster.namespace_labels(pod.namespace))
+
+
+def matched_by(cluster: Cluster, terms: Iterable[Term]) -> Iterator[Matched]:
+    """The pods that each of the incoming pod's terms matches."""
+    for term in terms:
+        rows = cluster.pods.labels.select(_with_namespaces(cluster, term))
+        if len(rows):
+            yield Matched(term.topology_key, rows, np.full(len(rows), term.weight))
+
+
+def matching(cluster: Cluster, index: AnchorIndex[Owned], pod: Pod) -> Iterator[Matched]:
+    """The pods that have a term, in this index, which matches the incoming pod."""
+    by_key: defaultdict[str, list[Owned]] = defaultdict(list)
+    for owned in index.candidates(pod.namespace, pod.labels):
+        if term_matches(cluster, owned.term, pod):
+            by_key[owned.term.topology_key].append(owned)
+    for key, terms in by_key.items():
+        rows, bounds = cluster.pods.terms.owners(ints(owned.affinity_class for owned in terms))
+        yield Matched(key, rows, np.repeat(ints(owned.term.weight for owned in terms), np.diff(bounds)))
+
+
+def pods_in_domain(cluster: Cluster, key: str, pod_rows: Ints, nodes: Ints) -> Ints:
+    """For each node, how many of these pods share its domain."""
+    return domain_totals(cluster.nodes.placed(key, cluster.pods.nodes_of(pod_rows)), nodes)
+
+
+def has_keys(cluster: Cluster, keys: Iterable[str], nodes: Ints) -> Bools:
+    has_all = np.ones(len(nodes), np.bool_)
+    for key in keys:
+        has_all &= cluster.nodes.domains(key)[nodes] != NONE
+    return has_all
+
+
+def required_affinity_holds(cluster: Cluster, pod: Pod, nodes: Ints, *, preempting: bool = False) -> Bools:
+    """For each node. If preempting, as if that node's lower-priority pods were gone.
+
+    What holds without all of them holds without any of them: each is in every domain of its node.
+    """
+    terms = pod.affinity.required
+    if not terms:
+        return np.ones(len(nodes), np.bool_)
+    keys = {term.topology_key for term in terms}
+    rows = cluster.pods.labels.select(tuple(r for term in terms for r in _with_namespaces(cluster, term)))
+    hosts = cluster.pods.nodes_of(rows)
+    gone: Ints | int = 0
+    if preempting:
+        lower = hosts[cluster.pods.facts["priority"][rows] < pod.priority]
+        gone = np.bincount(lower, minlength=cluster.nodes.names.limit)[nodes]
+
+    holds = np.ones(len(nodes), np.bool_)
+    in_a_domain = np.zeros(len(rows), np.bool_)
+    for key in keys:
+        holds &= pods_in_domain(cluster, key, rows, nodes) > gone
+        in_a_domain |= has_keys(cluster, [key], hosts)
+    if all(term_matches(cluster, term, pod) for term in terms):
+        # The first of a set of pods that require each other has to go somewhere.
+        holds |= np.count_nonzero(in_a_domain) == gone
+    return holds & has_keys(cluster, keys, nodes)
+
+
+def repels(cluster: Cluster, owner: Pod, other: Pod, node: int) -> bool:
+    """Whether the owner's required anti-affinity forbids the two pods to share this node."""
+    return any(
+        term_matches(cluster, term, other) and cluster.nodes.domains(term.topology_key)[node] != NONE
+        for term in owner.affinity.required_anti
+    )
+
+
+def _with_namespaces(cluster: Cluster, term: Term) -> Selector:
+    names = term.namespaces
+    if term.namespace_selector == EVERYTHING:
+        return term.selector
+    if term.namespace_selector is not None:
+        # 1.34 to 1.36 let a selector of only NotIn and DoesNotExist match every namespace. We do not.
+        names |= {
+            name
+            for name in cluster.pods.labels.namespaces.ids
+            if matches(term.namespace_selector, cluster.namespace_labels(name))
+        }
+    return (in_namespaces(names), *term.selector)

@@ -1,0 +1,95 @@
+"""Holding the scheduler's offer against the mirror. Where they disagree, one of them is missing something."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from extender.cluster.mirror import Cluster
+from extender.kube.pod import Pod
+from extender.verbs.needs import Needs
+from scoring.arrays import Bools
+
+Offer = Mapping[str, Sequence[str]]  # the UIDs of the scheduler's victims, by node name
+
+# Seconds for which the scheduler lets a placed pod wait on its volumes (bindTimeoutSeconds).
+BIND_TIMEOUT = 600
+
+
+class Doubt(StrEnum):
+    UNKNOWN_NODE = "unknown-node"
+    UNKNOWN_POD = "unknown-pod"
+    TOO_FEW_VICTIMS = "too-few-victims"
+    SPARE_VICTIM = "spare-victim"
+    PENDING_CLAIM = "pending-claim"
+
+
+class Unknown(NamedTuple):
+    node: str
+    uid: str | None  # None if the node itself is unknown
+
+
+class Known(NamedTuple):
+    """An offer in the mirror's terms."""
+
+    names: list[str]  # of the nodes for which the mirror has the node and all the victims
+    victims: Bools  # by pod row
+    unknown: list[Unknown]  # one for each other node
+
+
+def look_up(cluster: Cluster, offer: Offer) -> Known:
+    known = Known([], np.zeros(len(cluster.pods.facts), np.bool_), [])
+    rows, records = cluster.pods.rows, cluster.pods.records
+    for name, uids in offer.items():
+        if name not in cluster.nodes.records:
+            known.unknown.append(Unknown(name, None))
+            continue
+        # A victim that we saw go is no mystery: the scheduler is the one behind.
+        present = [uid for uid in uids if uid not in cluster.departed]
+        strangers = [uid for uid in present if uid not in rows or records[rows[uid]].node != name]
+        if strangers:
+            known.unknown.append(Unknown(name, strangers[0]))
+            continue
+        known.names.append(name)
+        for uid in present:
+            known.victims[rows[uid]] = True
+    return known
+
+
+def audit(
+    cluster: Cluster, pod: Pod, known: Known, needs: Needs, busy: Iterable[str], now: float
+) -> tuple[Doubt | None, Bools]:
+    """Return the doubt that hangs over the whole offer, and the nodes where only the offered set will do.
+
+    busy: nodes that our own recent replies are changing. There the two views are expected to differ, which
+    says nothing about the other nodes. The same goes for a node with a pod that we could not read.
+    """
+    offered = known.victims[needs.pods]
+    short = needs.left_short(offered)
+    gives = needs.gives[offered]
+    spare = np.zeros(len(known.names), np.bool_)
+    spare[needs.node[offered][((gives == 0) | (short[needs.node[offered]] + gives <= 0)).all(axis=1)]] = True
+    # With InterPodAffinity turned off, the scheduler's victims are not meant to settle anti-affinity.
+    too_few = (np.delete(short, needs.anti_affinity_column, axis=1) > 0).any(axis=1)
+
+    blind = needs.count_by_node(cluster.pods.facts["unreadable"][needs.pods]) > 0
+    busy = set(busy)
+    excused = blind | np.fromiter((name in busy for name in known.names), np.bool_)
+    unknown = [each for each in known.unknown if each.node not in busy]
+
+    if unknown:
+        doubt = Doubt.UNKNOWN_NODE if unknown[0].uid is None else Doubt.UNKNOWN_POD
+    elif (too_few & ~excused).any():
+        doubt = Doubt.TOO_FEW_VICTIMS
+    elif (spare & ~excused).any():
+        doubt = Doubt.SPARE_VICTIM
+    elif any(other.uid != pod.uid and _is_recent(other, now) for other in cluster.pending.claiming.values()):
+        doubt = Doubt.PENDING_CLAIM
+    else:
+        return None, too_few | spare | blind
+    return doubt, np.ones(len(known.names), np.bool_)
+
+
+def _is_recent(pod: Pod, now: float) -> bool:
+    return pod.created is None or now - pod.created < BIND_TIMEOUT
