@@ -1,0 +1,3 @@
+from extender.cli import app
+
+app(prog_name="reprieve")

@@ -1,0 +1,73 @@
+"""`reprieve scheduler-config`"""
+
+from enum import StrEnum
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+import typer
+import yaml
+
+from extender.cli.serve import DEFAULT_LISTEN
+
+# The scheduler multiplies our 0..10 by ten, so this gives affinity the weight that it has in-tree.
+AFFINITY_WEIGHT = 2
+
+
+class Profile(StrEnum):
+    GUARD = "guard"
+    SCORE = "score"
+
+
+def scheduler_config(
+    profile: Annotated[
+        Profile,
+        typer.Option(case_sensitive=False, help="guard: only preemption. score: also affinity preferences."),
+    ] = Profile.GUARD,
+    url: Annotated[
+        str, typer.Option(help="Where the scheduler finds the extender.")
+    ] = f"http://{DEFAULT_LISTEN}",
+    candidate_percentage: Annotated[
+        int, typer.Option(min=0, max=100, help="Share of nodes that the scheduler offers for preemption.")
+    ] = 100,
+    scheduler_name: Annotated[
+        str, typer.Option(help="The schedulerName that it serves.")
+    ] = "default-scheduler",
+    kubeconfig: Annotated[
+        str | None, typer.Option(help="The scheduler's kubeconfig, if it runs without a service account.")
+    ] = None,
+) -> None:
+    """Print a KubeSchedulerConfiguration for kube-scheduler's --config."""
+    extender: dict[str, Any] = {
+        "urlPrefix": _checked(url),
+        "preemptVerb": "preempt",
+        "nodeCacheCapable": True,
+        # If it were ignorable, the scheduler would evict its own choice whenever we fail.
+        "ignorable": False,
+        "httpTimeout": "5s",
+    }
+    preemption = {"name": "DefaultPreemption", "args": {"minCandidateNodesPercentage": candidate_percentage}}
+    scheduler: dict[str, Any] = {"schedulerName": scheduler_name, "pluginConfig": [preemption]}
+    if profile is Profile.SCORE:
+        extender |= {"prioritizeVerb": "prioritize", "weight": AFFINITY_WEIGHT}
+        scheduler["plugins"] = {
+            point: {"disabled": [{"name": "InterPodAffinity"}]} for point in ("preScore", "score")
+        }
+    config = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        **({"clientConnection": {"kubeconfig": kubeconfig}} if kubeconfig else {}),
+        "profiles": [scheduler],
+        "extenders": [extender],
+    }
+    typer.echo(yaml.safe_dump(config, sort_keys=False), nl=False)
+
+
+def _checked(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        plain = url.isprintable() and not set(url) & set(" ?#")  # the scheduler appends /verb to it
+        if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url.rstrip("/")
+    except ValueError:
+        pass
+    raise typer.BadParameter(f"expected a URL such as http://{DEFAULT_LISTEN}", param_hint="--url")

@@ -1,0 +1,72 @@
+"""Starting and stopping the service."""
+
+import asyncio
+import gc
+import logging
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from aiohttp import web
+from yarl import URL
+
+from extender.cluster.mirror import Cluster
+from extender.kube.records import Record
+from extender.kube.schema import InputError
+from extender.server.app import Service
+from extender.sources.api import Api
+from extender.sources.watch import Watcher
+from scoring.jit import compile_kernels
+
+log = logging.getLogger(__name__)
+
+# Seconds. The scheduler keeps idle connections for 90, and does not resend a POST if we close one under it.
+KEEP_ALIVE = 120
+SHUTDOWN = 5
+
+
+@asynccontextmanager
+async def serving(source: Api | Iterable[Record], host: str, port: int) -> AsyncIterator[URL]:
+    """Listen at once, and enter when the kernels are compiled. A live source may not be in sync by then."""
+    cluster = Cluster()
+    watcher = Watcher(source, cluster) if isinstance(source, Api) else None
+    service = Service(cluster, watcher)
+    runner = web.AppRunner(
+        service.app(),
+        access_log=None,
+        auto_decompress=False,
+        keepalive_timeout=KEEP_ALIVE,
+        shutdown_timeout=SHUTDOWN,
+    )
+    async with AsyncExitStack() as stack:
+        if watcher:
+            stack.push_async_callback(watcher.api.close)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        url = URL.build(scheme="http", host=host, port=runner.addresses[0][1])
+        log.info("listening on %s; compiling kernels, unless they are cached", url)
+
+        # Before the mirror fills, because its indexes call kernels too.
+        await asyncio.to_thread(compile_kernels)
+        if watcher:
+            for work in (watcher.run(), _announce_sync(watcher, cluster)):
+                stack.callback(asyncio.create_task(work).cancel)
+        elif not isinstance(source, Api):
+            for record in source:
+                cluster.put(record)
+            _announce(cluster)
+        service.started = True
+        yield url
+
+
+async def _announce_sync(watcher: Watcher, cluster: Cluster) -> None:
+    await watcher.in_sync.wait()
+    _announce(cluster)
+
+
+def _announce(cluster: Cluster) -> None:
+    gc.freeze()  # a full collection would otherwise walk every record, in the middle of some request
+    log.info("ready, with %d nodes and %d pods", cluster.count("Node"), cluster.count("Pod"))

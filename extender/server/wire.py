@@ -1,0 +1,159 @@
+"""The extender protocol's requests and replies (k8s.io/kube-scheduler/extender/v1).
+
+No reply holds a null: in a preempt reply, one would crash the scheduler.
+"""
+
+from typing import Any, NamedTuple
+
+import orjson
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
+
+from extender.kube.incoming import Incoming, read_incoming
+from extender.kube.records import Record, read
+from extender.kube.schema import InputError, List, Map, Name, quote, validate
+from extender.verbs.filter import UNKNOWN_NODE, Filtered
+from extender.verbs.offer import Offer
+from extender.verbs.preempt import Decision
+from scoring.arrays import Ints
+
+# A real Node is 5 to 25 KB, so this is twice the largest request from 5,000 nodes.
+MAX_BODY = 256 * 2**20
+
+
+class NodesRequest(NamedTuple):
+    """filter or prioritize."""
+
+    incoming: Incoming
+    names: list[str]
+    # If whole Nodes were sent: by name, their records and their JSON.
+    nodes: dict[str, Record]
+    items: dict[str, object] | None
+
+
+class PreemptRequest(NamedTuple):
+    incoming: Incoming
+    offer: Offer
+    field: str  # the one that held the offer
+
+
+class _NodeList(TypedDict, total=False):
+    items: list[Any] | None
+
+
+class _MetaPod(TypedDict):
+    UID: Name
+
+
+class _MetaVictims(TypedDict, total=False):
+    Pods: List[_MetaPod] | None
+    NumPDBViolations: int | None
+
+
+class _Uid(TypedDict):
+    uid: Name
+
+
+class _Victim(TypedDict):
+    metadata: _Uid
+
+
+class _Victims(TypedDict, total=False):
+    Pods: List[_Victim] | None
+    NumPDBViolations: int | None
+
+
+class _Args(TypedDict, total=False):
+    Pod: dict[str, Any] | None
+    Nodes: _NodeList | None
+    NodeNames: List[str] | None
+    NodeNameToVictims: Map[_Victims | None] | None
+    NodeNameToMetaVictims: Map[_MetaVictims | None] | None
+
+
+_ARGS = TypeAdapter(_Args)
+_FIELDS = {field.lower(): field for field in _Args.__annotations__}
+
+
+def _read_args(body: bytes) -> tuple[Incoming, _Args]:
+    try:
+        value = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"body: not valid JSON: {error}") from None
+    if isinstance(value, dict):  # Go matches field names in any case
+        value = {_FIELDS.get(key.lower(), key): item for key, item in value.items()}
+    args = validate(_ARGS, value)
+    if args.get("Pod") is None:
+        raise InputError("Pod: Field required")
+    return read_incoming(args["Pod"]), args
+
+
+def read_nodes_request(body: bytes) -> NodesRequest:
+    incoming, args = _read_args(body)
+    names, node_list = args.get("NodeNames") or [], args.get("Nodes")
+    if names or node_list is None:
+        return NodesRequest(incoming, names, {}, None)
+    nodes, items = {}, {}
+    for i, item in enumerate(node_list.get("items") or ()):
+        node = read("Node", item, f"Nodes.items[{i}]")
+        nodes[node.key], items[node.key] = node, item
+    return NodesRequest(incoming, list(nodes), nodes, items)
+
+
+def read_preempt_request(body: bytes) -> PreemptRequest:
+    incoming, args = _read_args(body)
+    if meta := args.get("NodeNameToMetaVictims"):
+        offer = {node: [pod["UID"] for pod in (each or {}).get("Pods") or ()] for node, each in meta.items()}
+        return PreemptRequest(incoming, offer, "NodeNameToMetaVictims")
+    whole = args.get("NodeNameToVictims") or {}
+    offer = {
+        node: [pod["metadata"]["uid"] for pod in (each or {}).get("Pods") or ()]
+        for node, each in whole.items()
+    }
+    return PreemptRequest(incoming, offer, "NodeNameToVictims")
+
+
+def filter_reply(request: NodesRequest, result: Filtered) -> bytes:
+    reply: dict[str, object] = {
+        "NodeNames": result.feasible,
+        "FailedNodes": result.failed,
+        "FailedAndUnresolvableNodes": result.unresolvable,
+        "Error": "",
+    }
+    if not result.feasible and UNKNOWN_NODE in result.unresolvable.values():
+        # An error is retried in seconds. A rejected pod would wait for an event that has already passed.
+        name = next(name for name, reason in result.unresolvable.items() if reason == UNKNOWN_NODE)
+        reply["Error"] = f"NodeNames: node {quote(name)} is unknown to kube-reprieve"
+    if request.items is not None:
+        # The scheduler goes on to score these objects, so they go back whole.
+        reply["Nodes"] = {"items": [request.items[name] for name in result.feasible]}
+    try:
+        return orjson.dumps(reply)
+    except orjson.JSONEncodeError:
+        raise InputError("Nodes.items: nested deeper than 250 levels") from None
+
+
+def prioritize_reply(request: NodesRequest, scores: Ints) -> bytes:
+    pairs = zip(request.names, scores.tolist(), strict=True)
+    return orjson.dumps([{"Host": name, "Score": score} for name, score in pairs])
+
+
+def preempt_reply(request: PreemptRequest, decision: Decision) -> bytes:
+    if decision.victims:
+        pods = [{"UID": victim.uid} for victim in decision.victims]
+        victims = {decision.node: {"Pods": pods, "NumPDBViolations": decision.violations}}
+        return orjson.dumps({"NodeNameToMetaVictims": victims})
+    if decision.unknown:
+        node, uid = decision.unknown
+        cause = ": the node is unknown" if uid is None else f".Pods: UID {quote(uid)} is unknown on this node"
+        return error_reply("preempt", f"{request.field}.{node[:253]}{cause}")
+    return orjson.dumps({"NodeNameToMetaVictims": {}})
+
+
+def error_reply(verb: str, message: str) -> bytes:
+    """The scheduler reads `Error` only from filter. Elsewhere it is for whoever calls by hand."""
+    empty: dict[str, dict[str, object]] = {
+        "filter": {"NodeNames": [], "FailedNodes": {}, "FailedAndUnresolvableNodes": {}},
+        "preempt": {"NodeNameToMetaVictims": {}},
+    }
+    return orjson.dumps({**empty.get(verb, {}), "Error": message})

@@ -1,0 +1,118 @@
+"""Reads from the API server. Bodies stay raw: the client's models cost fifty times what orjson does."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import orjson
+from kubernetes_asyncio import client, config
+
+from extender.kube.pod import Pod
+from extender.kube.records import Kind, Record, read
+from extender.kube.schema import InputError
+
+PAGE_SIZE = 500
+CONNECT_TIMEOUT = 5.0  # seconds
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: object) -> None:
+        super().__init__(f"the API server answered {status}: {str(message)[:300]}")
+        self.status = status
+
+
+class Api:
+    def __init__(
+        self, api_client: client.ApiClient, renew: Callable[[], Awaitable[None]] | None = None
+    ) -> None:
+        """renew: loads the credentials again."""
+        self._client, self._renew = api_client, renew
+        self._core = client.CoreV1Api(api_client)
+        self._listers: dict[Kind, Callable[..., Any]] = {
+            "Node": self._core.list_node,
+            "Pod": self._core.list_pod_for_all_namespaces,
+            "Namespace": self._core.list_namespace,
+            "PodDisruptionBudget": client.PolicyV1Api(
+                api_client
+            ).list_pod_disruption_budget_for_all_namespaces,
+        }
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def pages(self, kind: Kind, silence: float) -> AsyncIterator[dict[str, Any]]:
+        """One consistent list of current data. silence: seconds without a byte before it fails."""
+        token = None
+        while True:
+            async with self._list(kind, silence, limit=PAGE_SIZE, _continue=token) as response:
+                page = orjson.loads(await response.read())
+            yield page
+            token = page["metadata"].get("continue")
+            if not token:
+                return
+
+    @asynccontextmanager
+    async def watch(
+        self, kind: Kind, version: str, seconds: int, silence: float
+    ) -> AsyncIterator[aiohttp.StreamReader]:
+        """Events after this version, one on each line, until the server ends the watch after `seconds`."""
+        options = {"resource_version": version, "timeout_seconds": seconds, "allow_watch_bookmarks": True}
+        async with self._list(kind, silence, watch=True, **options) as response:
+            yield response.content
+
+    async def read_again(self, pods: tuple[Pod, ...]) -> dict[str, Record | None]:
+        """These pods as they are now, by UID; None for one that is gone."""
+        async with asyncio.TaskGroup() as group:
+            reads = {pod.uid: group.create_task(self._read_again(pod)) for pod in pods}
+        return {uid: task.result() for uid, task in reads.items()}
+
+    async def _read_again(self, pod: Pod) -> Record | None:
+        try:
+            async with self._call(
+                self._core.read_namespaced_pod, name=pod.name, namespace=pod.namespace
+            ) as reply:
+                current = read("Pod", orjson.loads(await reply.read()))
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+        return current if current.key == pod.uid else None
+
+    def _list(self, kind: Kind, silence: float, **options: object) -> Any:
+        if kind == "Pod":  # as the scheduler does
+            options["field_selector"] = "status.phase!=Succeeded,status.phase!=Failed"
+        return self._call(self._listers[kind], _request_timeout=(CONNECT_TIMEOUT, silence), **options)
+
+    @asynccontextmanager
+    async def _call(
+        self, method: Callable[..., Any], **options: object
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        async with await method(_preload_content=False, **options) as response:
+            if response.status == 401 and self._renew:
+                await self._renew()  # for the next call
+            if response.status != 200:
+                raise ApiError(response.status, await response.text(errors="replace"))
+            yield response
+
+
+async def connect(kubeconfig: Path | None) -> Api:
+    """Without a file: the pod's service account, then $KUBECONFIG or ~/.kube/config. Raises InputError."""
+    configuration = client.Configuration()
+    in_cluster = kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ
+    files = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
+
+    async def load() -> None:
+        await config.load_kube_config(files, client_configuration=configuration, persist_config=False)
+
+    try:
+        if in_cluster:
+            config.load_incluster_config(configuration)  # it re-reads the token by itself
+            return Api(client.ApiClient(configuration))
+        await load()
+        return Api(client.ApiClient(configuration), load)
+    except Exception as error:  # the loader lets through whatever a malformed file causes
+        raise InputError(f"cannot use {'the service account' if in_cluster else files}: {error}") from None

@@ -1,0 +1,145 @@
+"""Keeping the mirror equal to the cluster: list, watch, and recover."""
+
+import asyncio
+import logging
+import random
+from collections import Counter
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import aiohttp
+import orjson
+
+from extender.cluster.mirror import Cluster
+from extender.kube.records import KINDS, Kind, read, salvage_pod
+from extender.kube.schema import InputError
+from extender.sources.api import Api, ApiError
+
+log = logging.getLogger(__name__)
+
+# Buffered events arrive without a real await, so requests get a turn only when we give them one.
+EVENTS_PER_TURN = 16
+
+
+class Timing(NamedTuple):
+    """All in seconds."""
+
+    # A healthy server ends each watch on time, so a longer silence means a dead connection.
+    watch: int = 30
+    silence: float = 40
+    first_backoff: float = 0.2
+    last_backoff: float = 10
+
+
+def _can_resume(error: Exception) -> bool:
+    """Whether the watch can go on from its last event. If not, only a new list will do."""
+    if isinstance(error, ApiError):
+        return error.status not in (410, 504)  # our version is too old, or ahead of the server's
+    # Anything else came from an event that we could not even decode, and would come again.
+    return isinstance(error, aiohttp.ClientError | OSError)
+
+
+class Watcher:
+    def __init__(self, api: Api, cluster: Cluster, timing: Timing = Timing()) -> None:  # noqa: B008
+        self.api = api
+        self.in_sync = asyncio.Event()  # every kind is listed, and its watch is open
+        self.unreadable: Counter[Kind] = Counter()
+        self._cluster, self._timing = cluster, timing
+        self._versions: dict[Kind, str] = {}  # where to resume; absent until a list is complete
+        self._watching: set[Kind] = set()
+
+    def behind(self) -> list[Kind]:
+        return [kind for kind in KINDS if kind not in self._watching]
+
+    async def run(self) -> None:
+        await asyncio.gather(*map(self._follow, KINDS))
+
+    async def _follow(self, kind: Kind) -> None:
+        clock, backoff = asyncio.get_running_loop().time, self._timing.first_backoff
+        while True:
+            started = clock()
+            try:
+                if kind not in self._versions:
+                    await self._list(kind)
+                    started = clock()
+                await self._watch(kind)
+                healthy = True
+            except Exception as error:  # whatever it was, the cure is to try again
+                healthy = False
+                self._watching.discard(kind)
+                self.in_sync.clear()
+                if not _can_resume(error):
+                    self._versions.pop(kind, None)
+                log.warning("cannot follow %s objects: %r", kind, error)
+            if kind in self._versions and clock() - started > self._timing.last_backoff:
+                backoff = self._timing.first_backoff
+                if healthy:
+                    continue
+            # Also after a watch that ended cleanly but at once, or a bad proxy would make us spin.
+            await asyncio.sleep(backoff * random.uniform(0.5, 1))
+            backoff = min(2 * backoff, self._timing.last_backoff)
+
+    async def _list(self, kind: Kind) -> None:
+        stale = set(self._cluster.keys(kind))
+        async for page in self.api.pages(kind, self._timing.silence):
+            for i, raw in enumerate(page.get("items") or ()):
+                stale.discard(self._put(kind, raw))
+                if i % EVENTS_PER_TURN == 0:
+                    await asyncio.sleep(0)
+        for key in stale:
+            self._cluster.remove(kind, key)
+        self._versions[kind] = page["metadata"]["resourceVersion"]
+
+    async def _watch(self, kind: Kind) -> None:
+        async with self.api.watch(
+            kind, self._versions[kind], self._timing.watch, self._timing.silence
+        ) as lines:
+            self._watching.add(kind)
+            if not self.behind():
+                self.in_sync.set()
+            count = 0
+            async for line in lines:
+                if line.strip():
+                    self._apply(kind, orjson.loads(line))
+                count += 1
+                if count % EVENTS_PER_TURN == 0:
+                    await asyncio.sleep(0)
+
+    def _apply(self, kind: Kind, event: dict[str, Any]) -> None:
+        raw = event.get("object")
+        if event["type"] == "ERROR":
+            raise ApiError(event["object"].get("code"), event["object"].get("message"))
+        if event["type"] in ("ADDED", "MODIFIED"):
+            self._put(kind, raw)
+        elif event["type"] == "DELETED":
+            self._cluster.remove(kind, _key(kind, raw))
+        self._versions[kind] = _metadata(raw, "resourceVersion") or self._versions[kind]
+
+    def _put(self, kind: Kind, raw: object) -> str:
+        try:
+            record = read(kind, raw)
+        except InputError as error:
+            self.unreadable[kind] += 1
+            log.warning("cannot read %s %r: %r", kind, _metadata(raw, "name"), str(error))
+            self._cluster.remove(kind, _key(kind, raw))
+            if kind == "Pod":
+                with suppress(InputError):
+                    self._cluster.put(salvage_pod(raw))
+            return _key(kind, raw)
+        self._cluster.put(record)
+        return record.key
+
+
+def _metadata(raw: Any, field: str) -> str:
+    with suppress(TypeError, KeyError):
+        return str(raw["metadata"][field] or "")
+    return ""
+
+
+def _key(kind: Kind, raw: object) -> str:
+    """The key of the object's record, even if it cannot be read."""
+    name = _metadata(raw, "name")
+    full_name = f"{_metadata(raw, 'namespace') or 'default'}/{name}"
+    if kind == "Pod":
+        return _metadata(raw, "uid") or full_name
+    return full_name if kind == "PodDisruptionBudget" else name
