@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from extender.cluster.mirror import Cluster
@@ -24,6 +25,17 @@ KEEP_ALIVE = 120
 SHUTDOWN = 5
 
 
+def _shorten_protocol_errors(record: logging.LogRecord) -> bool:
+    """A caller that does not speak HTTP, such as one that tries TLS, is bad input and not a fault of ours."""
+    error = record.exc_info[1] if record.exc_info else None
+    if isinstance(error, HttpProcessingError):
+        record.msg, record.args, record.exc_info = "not an HTTP request: %r", (error.message[:200],), None
+    return True
+
+
+log.addFilter(_shorten_protocol_errors)
+
+
 @asynccontextmanager
 async def serving(source: Api | Iterable[Record], host: str, port: int) -> AsyncIterator[URL]:
     """Listen at once, and enter when the kernels are compiled. A live source may not be in sync by then."""
@@ -32,6 +44,7 @@ async def serving(source: Api | Iterable[Record], host: str, port: int) -> Async
     service = Service(cluster, watcher)
     runner = web.AppRunner(
         service.app(),
+        logger=log,
         access_log=None,
         auto_decompress=False,
         keepalive_timeout=KEEP_ALIVE,

@@ -35,12 +35,14 @@ def filter_nodes(cluster: Cluster, pod: Pod, names: Sequence[str]) -> Filtered:
 
     lonely = ~affinity.required_affinity_holds(cluster, pod, rows)
     repelling = _near_any(cluster, affinity.matched_by(cluster, pod.affinity.required_anti), rows)
-    repelled = _near_any(cluster, affinity.matching(cluster, cluster.pods.terms.blocking, pod), rows)
+    blockers = list(affinity.matching(cluster, cluster.pods.terms.blocking, pod))
+    repelled = _near_any(cluster, blockers, rows)
 
     # The scheduler filters with the node's nominated pods, then without. The first failure gives the reason.
     lonely_with_nominated = lonely.copy()
     keys = [term.topology_key for term in pod.affinity.required]
-    for i, other in nominated.ahead_of(pod, cluster.pending.nominated.values(), names):
+    others = cluster.pending.nominated.values() if _applies(cluster, pod, blockers) else ()
+    for i, other in nominated.ahead_of(pod, others, names):
         repelling[i] |= affinity.repels(cluster, pod, other, rows[i])
         repelled[i] |= affinity.repels(cluster, other, pod, rows[i])
         if lonely[i] and all(affinity.term_matches(cluster, term, other) for term in pod.affinity.required):
@@ -56,6 +58,13 @@ def filter_nodes(cluster: Cluster, pod: Pod, names: Sequence[str]) -> Filtered:
         list(compress(names, (~(lonely | repelling | repelled)).tolist())),
         rejected(repelling, ANTI_AFFINITY) | rejected(repelled, EXISTING_ANTI_AFFINITY),
         rejected(lonely, AFFINITY),
+    )
+
+
+def _applies(cluster: Cluster, pod: Pod, blockers: list[affinity.Matched]) -> bool:
+    """InterPodAffinity skips any other pod before it looks at nominated pods, so their terms go unseen."""
+    return bool(pod.affinity.required or pod.affinity.required_anti) or any(
+        affinity.has_keys(cluster, [key], cluster.pods.nodes_of(rows)).any() for key, rows, _ in blockers
     )
 
 
