@@ -1,0 +1,1 @@
+"""Real etcd, kube-apiserver, kube-scheduler and extender processes, all on loopback."""

@@ -1,0 +1,106 @@
+"""etcd and kube-apiserver, and schedulers and extenders attached to them. Nodes are plain objects."""
+
+import json
+import secrets
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import trustme
+
+from loadtests.rig import reprieve
+from loadtests.rig.binaries import find_programs
+from loadtests.rig.kube_api import KubeApi
+from loadtests.rig.processes import free_port, loopback_session, running
+
+STOCK_CONFIG = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+
+
+class ControlPlane:
+    def __init__(self, folder: Path) -> None:
+        """folder: for keys, data and logs."""
+        self.folder, self._programs = folder, find_programs()
+        self._port, token = free_port(), secrets.token_hex()
+        url, ca = f"https://127.0.0.1:{self._port}", folder / "ca.pem"
+
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(str(ca))
+        certificate = authority.issue_cert("127.0.0.1")
+        certificate.cert_chain_pems[0].write_to_path(str(folder / "cert.pem"))
+        certificate.private_key_pem.write_to_path(str(folder / "key.pem"))
+        (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+        self._tls = [f"--tls-cert-file={folder}/cert.pem", f"--tls-private-key-file={folder}/key.pem"]
+
+        self.api = KubeApi(url, token, ca)
+        self.kubeconfig = folder / "kubeconfig"
+        kubeconfig = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "rig", "cluster": {"server": url, "certificate-authority": str(ca)}}],
+            "users": [{"name": "admin", "user": {"token": token}}],
+            "contexts": [{"name": "rig", "context": {"cluster": "rig", "user": "admin"}}],
+            "current-context": "rig",
+        }
+        self.kubeconfig.write_text(json.dumps(kubeconfig))
+
+    @contextmanager
+    def started(self) -> Iterator["ControlPlane"]:
+        etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        etcd_command = [
+            self._programs["etcd"],
+            f"--data-dir={self.folder}/etcd",
+            f"--listen-client-urls={etcd}",
+            f"--advertise-client-urls={etcd}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+            "--unsafe-no-fsync",
+        ]
+        api_command = [
+            self._programs["kube-apiserver"],
+            *self._tls,
+            f"--etcd-servers={etcd}",
+            f"--secure-port={self._port}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            f"--token-auth-file={self.folder}/tokens.csv",
+            f"--service-account-key-file={self.folder}/cert.pem",
+            f"--service-account-signing-key-file={self.folder}/key.pem",
+            "--service-account-issuer=kube-reprieve-rig",
+            "--service-cluster-ip-range=10.0.0.0/24",
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,RuntimeClass",
+        ]
+        with ExitStack() as stack:
+            stack.enter_context(
+                running(etcd_command, self.folder / "etcd.log", lambda: self._is_ok(f"{etcd}/health"))
+            )
+            stack.enter_context(running(api_command, self.folder / "apiserver.log", self.api.is_ready))
+            yield self
+
+    def extender(self) -> AbstractContextManager[reprieve.Extender]:
+        return reprieve.serve(self.folder / "extender.log", "--kubeconfig", str(self.kubeconfig))
+
+    def scheduler(self, config: dict[str, Any], *flags: str) -> AbstractContextManager[None]:
+        # The default client limit would cap the scheduler at 50 pods a second.
+        connection = {"kubeconfig": str(self.kubeconfig), "qps": 5000, "burst": 5000}
+        path, port = self.folder / "scheduler.json", free_port()
+        path.write_text(
+            json.dumps(config | {"clientConnection": connection, "leaderElection": {"leaderElect": False}})
+        )
+        command = [
+            self._programs["kube-scheduler"],
+            *self._tls,
+            f"--config={path}",
+            "--bind-address=127.0.0.1",
+            f"--secure-port={port}",
+            *flags,
+        ]
+        return running(
+            command, self.folder / "scheduler.log", lambda: self._is_ok(f"https://127.0.0.1:{port}/readyz")
+        )
+
+    def _is_ok(self, url: str) -> bool:
+        with loopback_session() as http:
+            return http.get(url, verify=str(self.folder / "ca.pem"), timeout=30).ok

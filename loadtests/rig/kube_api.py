@@ -1,0 +1,116 @@
+"""A small blocking client that also plays the absent kubelets and controllers, by writing statuses."""
+
+import copy
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from loadtests.rig.processes import loopback_session, wait_for
+
+Object = dict[str, Any]
+
+_COLLECTIONS = {
+    "Node": "api/v1/{}nodes",
+    "Namespace": "api/v1/{}namespaces",
+    "Pod": "api/v1/{}pods",
+    "PodDisruptionBudget": "apis/policy/v1/{}poddisruptionbudgets",
+    "PriorityClass": "apis/scheduling.k8s.io/v1/{}priorityclasses",
+}
+
+
+class KubeApi:
+    def __init__(self, url: str, token: str, ca: Path) -> None:
+        self._url, self._http = url, loopback_session()
+        self._http.headers["Authorization"], self._http.verify = f"Bearer {token}", str(ca)
+
+    def is_ready(self) -> bool:
+        return all(
+            self._http.get(f"{self._url}/{path}").ok for path in ("readyz", "api/v1/namespaces/default")
+        )
+
+    def create(self, *objects: Object) -> list[Object]:
+        """Create them, statuses included. A pod's priority and policy become a PriorityClass."""
+        created: list[Object] = []
+        with ThreadPoolExecutor(4) as pool:
+            for kind in ("Namespace", "Node", "PodDisruptionBudget", "Pod"):
+                batch = [copy.deepcopy(each) for each in objects if each["kind"] == kind]
+                if kind == "Pod":
+                    self._assign_priority_classes(batch)
+                created += pool.map(self._create, batch)
+        return created
+
+    def get(self, like: Object) -> Object | None:
+        return self._send("GET", self._path(like), tolerate=404)
+
+    def all(self, kind: str) -> list[Object]:
+        page = self._send("GET", _COLLECTIONS[kind].format("")) or {}
+        return [{"kind": kind, **item} for item in page["items"]]
+
+    def patch(self, like: Object, changes: Object, subresource: str = "") -> Object:
+        headers = {"Content-Type": "application/merge-patch+json"}
+        return self._send("PATCH", self._path(like) + subresource, json=changes, headers=headers) or {}
+
+    def delete(self, like: Object, grace: int = 0) -> None:
+        self._send("DELETE", self._path(like), params={"gracePeriodSeconds": grace}, tolerate=404)
+
+    def clear(self, *kinds: str) -> None:
+        """Not for namespaces, which only a controller could finish deleting."""
+        with ThreadPoolExecutor(4) as pool:
+            for kind in kinds:
+                list(pool.map(self.delete, self.all(kind)))
+
+    def wait_until_bound(self, pod: Object) -> str:
+        """Return the name of its node."""
+        name = pod["metadata"]["name"]
+        return str(wait_for(lambda: (self.get(pod) or pod)["spec"].get("nodeName"), f"{name} to be bound"))
+
+    def wait_until_tried(self, pod: Object) -> Object:
+        """Return the pod, once the scheduler has bound it or reported a failure."""
+
+        def tried() -> Object | None:
+            current = self.get(pod) or pod
+            return current if current["spec"].get("nodeName") or failure(current) else None
+
+        return wait_for(tried, f"{pod['metadata']['name']} to be tried")
+
+    def _create(self, wanted: Object) -> Object:
+        if wanted["kind"] == "Namespace" and self.get(wanted):
+            return self.patch(wanted, wanted)
+        created = self._send("POST", self._path(wanted).rpartition("/")[0], json=wanted) or {}
+        if wanted.get("status") and wanted["kind"] != "Node":
+            return self.patch(wanted, {"status": wanted["status"]}, "/status")
+        return created
+
+    def _assign_priority_classes(self, pods: Iterable[Object]) -> None:
+        classes = {}
+        for pod in pods:
+            value, policy = pod["spec"].pop("priority", 0), pod["spec"].pop("preemptionPolicy", None)
+            name = pod["spec"]["priorityClassName"] = f"p{value}-{policy or 'default'}".lower()
+            classes[name] = {"metadata": {"name": name}, "value": value, "preemptionPolicy": policy}
+        for body in classes.values():
+            self._send("POST", _COLLECTIONS["PriorityClass"].format(""), json=body, tolerate=409)
+
+    def _path(self, like: Object) -> str:
+        namespace = like["metadata"].get("namespace")
+        collection = _COLLECTIONS[like["kind"]].format(f"namespaces/{namespace}/" if namespace else "")
+        return f"{collection}/{like['metadata']['name']}"
+
+    def _send(self, method: str, path: str, tolerate: int = 0, **options: Any) -> Object | None:
+        for _ in range(100):
+            response = self._http.request(method, f"{self._url}/{path}", timeout=60, **options)
+            # Admission learns of a new PriorityClass a moment after it is created.
+            if not (response.status_code == 403 and "no PriorityClass" in response.text):
+                break
+        if response.status_code == tolerate:
+            return None
+        if not response.ok:
+            raise RuntimeError(f"{method} {path}: {response.text}")
+        body: Object = response.json()
+        return body
+
+
+def failure(pod: Object) -> str:
+    """Why the scheduler last failed to place the pod; empty if it has not."""
+    conditions = pod.get("status", {}).get("conditions", ())
+    return "".join(c["message"] for c in conditions if (c["type"], c["status"]) == ("PodScheduled", "False"))

@@ -1,0 +1,51 @@
+"""Running a program for the length of a block, and waiting for things."""
+
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import requests
+
+T = TypeVar("T")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def loopback_session() -> requests.Session:
+    session = requests.Session()
+    session.trust_env = False  # no proxies
+    return session
+
+
+def wait_for(check: Callable[[], T | None], what: str, seconds: float = 60) -> T:
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds} s for {what}")
+        time.sleep(0.02)
+    return result
+
+
+@contextmanager
+def running(command: Sequence[str], log: Path, is_ready: Callable[[], bool]) -> Iterator[None]:
+    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
+
+        def check() -> bool:
+            if process.poll() is not None:
+                raise RuntimeError(f"{command[0]} exited:\n{log.read_text()[-3000:]}")
+            with suppress(requests.ConnectionError):
+                return is_ready()
+            return False
+
+        try:
+            wait_for(check, f"{command[0]} to be ready", 180)
+            yield
+        finally:
+            process.kill()  # all their state is thrown away

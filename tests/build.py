@@ -1,0 +1,142 @@
+"""Terse builders of Kubernetes objects. What they make, the real API server accepts."""
+
+from datetime import UTC, datetime
+
+from extender.cluster.mirror import Cluster
+from extender.kube.records import read
+
+HOST = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+GPU = "nvidia.com/gpu"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+NOW = 1_750_000_000
+
+
+def timestamp(seconds_from_now):
+    return datetime.fromtimestamp(NOW + seconds_from_now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def node(name, cpu=4, zone=None, labels=None, resources=None, **spec):
+    labels = {HOST: name, **({} if zone is None else {ZONE: zone}), **(labels or {})}
+    allocatable = {"cpu": f"{round(cpu * 1000)}m", "memory": str(2**34), "pods": "110", **(resources or {})}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": labels},
+        "spec": spec,
+        "status": {"allocatable": allocatable},
+    }
+
+
+def namespace(name, **labels):
+    labels = {"kubernetes.io/metadata.name": name, **labels}
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
+
+
+def container(name="main", ports=(), sidecar=False, **requests):
+    limits = {key: value for key, value in requests.items() if "/" in key or key.startswith("hugepages")}
+    return {
+        "name": name,
+        "image": "none",
+        "resources": {"requests": requests, "limits": limits},
+        "ports": [{"containerPort": 80, **port} for port in ports],
+        **({"restartPolicy": "Always"} if sidecar else {}),
+    }
+
+
+def pod(
+    name,
+    on=None,
+    cpu=0,
+    priority=0,
+    *,
+    labels=None,
+    namespace="default",
+    requests=None,
+    ports=(),
+    age=None,
+    due=None,
+    nominated=None,
+    daemon=False,
+    near=(),
+    apart=(),
+    prefer=(),
+    metadata=None,
+    status=None,
+    **spec,
+):
+    """Its UID is its name. near, apart: required terms. prefer: (signed weight, term) pairs."""
+    metadata = {"name": name, "namespace": namespace, "uid": name, "labels": labels or {}, **(metadata or {})}
+    status = dict(status or {})
+    if age is not None:
+        status["startTime"] = timestamp(-age)
+    if nominated:
+        status["nominatedNodeName"] = nominated
+    if due is not None:
+        metadata["deletionTimestamp"] = timestamp(due)
+    if daemon:
+        owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "d", "controller": True}
+        metadata["ownerReferences"] = [owner]
+    affinity = {
+        side: {
+            REQUIRED: list(required),
+            PREFERRED: [{"weight": w * sign, "podAffinityTerm": t} for w, t in prefer if w * sign > 0],
+        }
+        for side, required, sign in (("podAffinity", near, 1), ("podAntiAffinity", apart, -1))
+    }
+    spec = {
+        "containers": [container(ports=ports, **{"cpu": f"{round(cpu * 1000)}m", **(requests or {})})],
+        "priority": priority,
+        "affinity": affinity,
+        "terminationGracePeriodSeconds": 0,
+        **({"nodeName": on} if on else {}),
+        **spec,
+    }
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status}
+
+
+def term(app=None, key=HOST, **fields):
+    return {**({"labelSelector": {"matchLabels": {"app": app}}} if app else {}), "topologyKey": key, **fields}
+
+
+def expression(key, operator, *values):
+    return {"matchExpressions": [{"key": key, "operator": operator, "values": list(values)}]}
+
+
+def spread(app, key=ZONE, max_skew=1, **fields):
+    return {"maxSkew": max_skew, "whenUnsatisfiable": "DoNotSchedule", **term(app, key), **fields}
+
+
+def pdb(name, selector, allowed, namespace="default", disrupted=()):
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {"selector": {"matchLabels": {"app": selector}} if isinstance(selector, str) else selector},
+        "status": {"disruptionsAllowed": allowed, "disruptedPods": dict.fromkeys(disrupted, timestamp(0))},
+    }
+
+
+def claim(name="data"):
+    return [{"name": "volume", "persistentVolumeClaim": {"claimName": name}}]
+
+
+def record(raw):
+    return read(raw["kind"], raw)
+
+
+def cluster(*objects):
+    return Cluster(map(record, objects))
+
+
+def name_of(raw):
+    return raw["metadata"]["name"]
+
+
+def offer(**victims):
+    """The preempt request's field, from UIDs by node."""
+    return {
+        node: {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": 0}
+        for node, uids in victims.items()
+    }

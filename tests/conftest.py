@@ -1,0 +1,22 @@
+import pytest
+
+import extender.server.app  # noqa: F401 (it imports every kernel)
+from scoring.jit import compile_kernels
+from tests.fake_api import FakeApi, Live
+
+pytest.register_assert_rewrite("tests.reference")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _kernels():
+    """As in the server, so that any call that would compile fails the test that made it."""
+    compile_kernels()
+
+
+@pytest.fixture
+async def live(aiohttp_server, tmp_path):
+    fake = FakeApi()
+    server = await aiohttp_server(fake.app())
+    live = Live(fake, str(server.make_url("")), tmp_path / "kubeconfig")
+    yield live
+    await live.stop()

@@ -1,0 +1,46 @@
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from loadtests.rig.processes import wait_for
+from tests.build import name_of
+
+
+@contextmanager
+def stand_in(answer):
+    """Serve `answer(verb, args)` as an extender, to see what the scheduler sends. Yields its URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            args = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            body = json.dumps(answer(self.path.strip("/"), args)).encode()
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def pod_names(api):
+    return set(map(name_of, api.all("Pod")))
+
+
+def wait_until_mirrored(api, extender):
+    count = len(api.all("Pod"))
+    wait_for(lambda: extender.metric("reprieve_mirror_objects", kind="Pod") == count, "the mirror")
+
+
+def with_filter(config, **extender):
+    """The config with our filter in place of InterPodAffinity. Safe only for one pod at a time."""
+    config["profiles"][0]["plugins"] = {"multiPoint": {"disabled": [{"name": "InterPodAffinity"}]}}
+    config["extenders"][0] |= {"filterVerb": "filter", **extender}
+    return config

@@ -1,0 +1,139 @@
+"""An API server whose faults can be scripted. The real one is in tests/e2e."""
+
+import asyncio
+import json
+from collections import defaultdict
+
+from aiohttp import web
+
+from extender.cluster.mirror import Cluster
+from extender.sources.api import connect
+from extender.sources.watch import Timing, Watcher
+
+PLURALS = {
+    "nodes": "Node",
+    "pods": "Pod",
+    "namespaces": "Namespace",
+    "poddisruptionbudgets": "PodDisruptionBudget",
+}
+
+
+async def until(check):
+    async with asyncio.timeout(20):
+        while not check():  # noqa: ASYNC110 (there is no event to wait on)
+            await asyncio.sleep(0.005)
+
+
+class FakeApi:
+    def __init__(self):
+        self.objects = defaultdict(dict)  # by kind, then name
+        self.history = defaultdict(list)  # by kind: (version, line)
+        self.version = 0
+        self.calls = []  # (verb, kind, query)
+        # By (verb, kind): what to do to the next calls. A status, "hang", "close", or None for nothing.
+        self.faults = defaultdict(list)
+        self.token = "first"
+        self.watches = defaultdict(list)  # by kind: a queue for each; it takes lines, "close" or "cut"
+
+    def app(self):
+        app = web.Application()
+        app.router.add_get("/api/v1/namespaces/{namespace}/pods/{name}", self._get)
+        for prefix in ("api/v1", "apis/policy/v1"):
+            app.router.add_get(f"/{prefix}/{{plural}}", self._list_or_watch)
+        return app
+
+    def put(self, raw, announce=True):
+        self.objects[raw["kind"]][raw["metadata"]["name"]] = raw
+        self.event("MODIFIED", raw, announce)
+
+    def delete(self, raw, announce=True):
+        self.event("DELETED", self.objects[raw["kind"]].pop(raw["metadata"]["name"]), announce)
+
+    def event(self, type_, raw, announce=True):
+        self.version += 1
+        raw["metadata"]["resourceVersion"] = str(self.version)
+        if announce:
+            line = json.dumps({"type": type_, "object": raw}).encode()
+            self.history[raw["kind"]].append((self.version, line))
+            self.send(raw["kind"], line)
+
+    def send(self, kind, line):
+        for queue in self.watches[kind]:
+            queue.put_nowait(line)
+
+    def queries(self, verb, kind="Pod"):
+        return [query for *call, query in self.calls if call == [verb, kind]]
+
+    async def _fault(self, verb, kind, request):
+        self.calls.append((verb, kind, dict(request.query)))
+        fault = self.faults[verb, kind].pop(0) if self.faults[verb, kind] else None
+        if request.headers["Authorization"] != f"Bearer {self.token}":
+            fault = 401
+        if fault == "hang":
+            await asyncio.sleep(60)
+        return None if fault is None else web.Response(status=200 if fault == "close" else fault)
+
+    async def _get(self, request):
+        if (fault := await self._fault("get", "Pod", request)) is not None:
+            return fault
+        pod = self.objects["Pod"].get(request.match_info["name"])
+        return web.json_response(pod, status=200 if pod else 404)
+
+    async def _list_or_watch(self, request):
+        kind, verb = PLURALS[request.match_info["plural"]], "watch" if "watch" in request.query else "list"
+        if (fault := await self._fault(verb, kind, request)) is not None:
+            return fault
+        if verb == "watch":
+            return await self._watch(kind, request)
+        items, start = list(self.objects[kind].values()), int(request.query.get("continue", 0))
+        stop = start + min(3, int(request.query["limit"]))
+        metadata = {"resourceVersion": str(self.version), "continue": str(stop) if stop < len(items) else ""}
+        return web.json_response({"metadata": metadata, "items": items[start:stop] or None})
+
+    async def _watch(self, kind, request):
+        queue, response = asyncio.Queue(), web.StreamResponse()
+        for version, line in self.history[kind]:
+            if version > int(request.query["resourceVersion"]):
+                queue.put_nowait(line)
+        self.watches[kind].append(queue)
+        await response.prepare(request)
+        while (line := await queue.get()) not in ("close", "cut"):
+            await response.write(line + b"\n")
+        if line == "cut":
+            await response.write(b'{"type": "DEL')
+            request.transport.close()
+        return response
+
+
+class Live:
+    """A mirror that follows a fake API server."""
+
+    def __init__(self, fake, url, kubeconfig):
+        self.fake, self.cluster, self.watcher = fake, Cluster(), None
+        self._url, self._kubeconfig, self._task = url, kubeconfig, None
+        self.write_kubeconfig()
+
+    def write_kubeconfig(self):
+        config = {
+            "clusters": [{"name": "c", "cluster": {"server": self._url}}],
+            "users": [{"name": "u", "user": {"token": self.fake.token}}],
+            "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
+            "current-context": "x",
+        }
+        self._kubeconfig.write_text(json.dumps(config))
+
+    async def start(self, *objects, silence=30):
+        for raw in objects:
+            self.fake.put(raw)
+        timing = Timing(silence=silence, first_backoff=0.01, last_backoff=0.2)
+        self.watcher = Watcher(await connect(self._kubeconfig), self.cluster, timing)
+        self._task = asyncio.create_task(self.watcher.run())
+
+    async def synced(self, *objects, **timing):
+        await self.start(*objects, **timing)
+        await until(self.watcher.in_sync.is_set)
+
+    async def stop(self):
+        if self._task:
+            self._task.cancel()
+            await self.watcher.api.close()

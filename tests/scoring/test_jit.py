@@ -1,0 +1,81 @@
+"""The compile cache, tried on a copy of the package in fresh processes."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import scoring
+from scoring import jit
+from scoring.fit import totals_by_node
+
+# `domain_totals` takes NONE from another file.
+SCRIPT = """
+import numpy as np
+from scoring.jit import compile_kernels
+from scoring.topology import Placed, domain_totals
+compile_kernels()
+zero = np.zeros(1, np.int64)
+[total] = domain_totals(Placed(zero, 1, zero, zero + 7), zero)
+print(total, "loaded" if domain_totals.stats.cache_hits else "compiled")
+"""
+# Root can write anywhere, so the file system is made read-only from inside the process.
+READ_ONLY = """
+import errno, os, sys
+def refuse(event, args):
+    if event == "os.mkdir" or (event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)):
+        raise OSError(errno.EROFS, "Read-only file system")
+sys.addaudithook(refuse)
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    shutil.copytree(
+        Path(scoring.__file__).parent, tmp_path / "scoring", ignore=shutil.ignore_patterns("__pycache__")
+    )
+
+    def run(prefix=""):
+        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        return subprocess.check_output(
+            [sys.executable, "-B", "-c", prefix + SCRIPT], cwd=tmp_path, env=env, text=True
+        ).strip()
+
+    return run
+
+
+def test_an_edit_to_any_source_file_discards_the_cache(run, tmp_path):
+    assert [run(), run()] == ["7 compiled", "7 loaded"]
+    path = tmp_path / "scoring" / "arrays.py"
+    path.write_text(path.read_text().replace("NONE = -1", "NONE = 0"))
+    assert run() == "0 compiled"
+
+
+def test_a_read_only_file_system_works_cold_and_warm(run, tmp_path):
+    assert run(READ_ONLY) == "7 compiled"
+    assert not (tmp_path / "cache").exists()
+    run()
+    assert run(READ_ONLY) == "7 loaded"
+
+
+def test_a_damaged_cache_is_passed_over(run, tmp_path):
+    run()
+    for path in (tmp_path / "cache").rglob("*.nb?"):
+        path.write_bytes(path.read_bytes()[:40])
+    assert run() == "7 compiled"
+
+
+def test_other_argument_types_raise_and_do_not_compile():
+    with pytest.raises(TypeError, match="No matching definition"):
+        totals_by_node(np.zeros((1, 1), np.int32), np.zeros(1, np.int64), 1)
+    assert {len(kernel.signatures) for kernel in jit._kernels} == {1}
+
+
+def test_the_server_compiles_every_kernel_there_is():
+    sources = "".join(path.read_text() for path in Path(scoring.__file__).parent.rglob("*.py"))
+    script = "import extender.server.lifecycle, scoring.jit; print(len(scoring.jit._kernels))"
+    assert int(subprocess.check_output([sys.executable, "-c", script])) == sources.count("@kernel\n")

@@ -1,0 +1,96 @@
+"""Preemption when the watch lags behind the API server, or the API server fails."""
+
+import asyncio
+
+import pytest
+
+from extender.server import app, preemption
+from tests.build import node, offer, pdb, pod
+from tests.fake_api import until
+
+OFFER = offer(a=["low"], b=["high"])
+
+
+@pytest.fixture
+async def client(live, serve):
+    await live.synced(node("a"), node("b"), pod("low", "a", 4), pod("high", "b", 4, 10), pdb("db", "db", 0))
+    return await serve(live.cluster, live.watcher)
+
+
+async def preempt(client, name="urgent", offered=OFFER):
+    args = {"Pod": pod(name, cpu=4, priority=1000), "NodeNameToMetaVictims": offered}
+    return (await (await client.post("/preempt", json=args)).json())["NodeNameToMetaVictims"]
+
+
+async def test_the_victims_are_read_again(client, live):
+    assert await preempt(client) == offer(a=["low"])
+    assert len(live.fake.queries("get")) == 1
+
+
+async def test_a_change_means_deciding_again(client, live):
+    live.fake.put(pod("low", "a", 4, labels={"app": "db"}), announce=False)
+    assert await preempt(client) == offer(b=["high"])
+    assert live.cluster.pod("low").labels == ()
+
+
+@pytest.mark.parametrize("fate", ["deleted", "replaced", "finished"])
+async def test_a_victim_that_is_gone_has_made_the_room(client, live, fate):
+    live.fake.delete(pod("low"), announce=False)
+    if fate != "deleted":
+        fields = {"metadata": {"uid": "other"}} if fate == "replaced" else {"status": {"phase": "Failed"}}
+        live.fake.put(pod("low", "a", 4, **fields), announce=False)
+    assert await preempt(client) == {}
+
+
+@pytest.mark.parametrize("fault", [403, 429, 500, "close", "hang"])
+async def test_no_read_no_eviction(client, live, monkeypatch, fault):
+    live.fake.faults["get", "Pod"] = [fault]
+    with monkeypatch.context() as patch:
+        patch.setattr(preemption, "DEADLINE", 0.3)
+        assert await preempt(client) == {}
+    # Nothing was promised, so the next try need not wait.
+    assert await preempt(client) == offer(a=["low"])
+
+
+async def test_a_victim_that_keeps_changing_is_not_named(client, live, monkeypatch):
+    read_again = live.watcher.api.read_again
+
+    async def change_then_read(pods):
+        live.fake.put(pod("low", "a", 4, labels={"n": str(live.fake.version)}), announce=False)
+        return await read_again(pods)
+
+    monkeypatch.setattr(live.watcher.api, "read_again", change_then_read)
+    assert await preempt(client) == {}
+
+
+async def test_calls_at_the_same_time_do_not_share_room(client):
+    replies = await asyncio.gather(*(preempt(client, name) for name in ("one", "two", "three")))
+    assert sorted(map(list, replies)) == [[], ["a"], ["b"]]
+
+
+async def test_it_pauses_for_the_watch_to_catch_up(client, live, monkeypatch):
+    decide = preemption.preempt
+
+    def announce_after_deciding(*args):
+        live.fake.put(node("c"))
+        live.fake.put(pod("late", "c", 4, -1))
+        return decide(*args)
+
+    monkeypatch.setattr(preemption, "preempt", announce_after_deciding)
+    monkeypatch.setattr(preemption, "PAUSES", (0.05,) * 40)
+    assert await preempt(client, offered=offer(a=["low"], c=["late"])) == offer(c=["late"])
+
+
+async def test_out_of_sync_it_is_not_ready_and_evicts_nobody(client, live, monkeypatch):
+    assert (await client.get("/readyz")).status == 200
+    live.fake.faults["watch", "Pod"] = [403] * 1000
+    live.fake.send("Pod", "cut")
+    await until(live.watcher.behind)
+    response = await client.get("/readyz")
+    assert (response.status, await response.text()) == (503, "not in sync with the API server (Pod)\n")
+    monkeypatch.setattr(app, "READY_WAIT", 0.01)
+    assert await preempt(client) == {}
+
+    monkeypatch.setattr(app, "READY_WAIT", 20)
+    live.fake.faults.clear()
+    assert await preempt(client) == offer(a=["low"])

@@ -1,0 +1,92 @@
+"""The verbs, on random clusters, against a reference that scans every pod and tries every set."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from extender.kube.incoming import read_incoming
+from extender.verbs.filter import filter_nodes
+from extender.verbs.ledger import Ledger
+from extender.verbs.preempt import Outcome, preempt
+from extender.verbs.prioritize import prioritize
+from tests import build, generate
+from tests.build import NOW, name_of
+from tests.reference.affinity import AFFINITY, ANTI_AFFINITY, EXISTING, World
+from tests.reference.preemption import Preemption
+
+
+def questions(seed):
+    rng = random.Random(seed)
+    for _ in range(20):
+        objects = generate.affinity_cluster(rng)
+        cluster, world = build.cluster(*objects), World(objects)
+        for _ in range(10):
+            yield cluster, world, generate.pod(rng, "new"), rng.sample(list(world.nodes), rng.randint(1, 6))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_filter(seed):
+    seen = Counter()
+    for cluster, world, pod, names in questions(seed):
+        reasons = {name: world.rejection(pod, name) for name in names}
+        assert filter_nodes(cluster, build.record(pod), names) == (
+            [name for name in names if reasons[name] is None],
+            {name: reason for name, reason in reasons.items() if reason in (ANTI_AFFINITY, EXISTING)},
+            {name: reason for name, reason in reasons.items() if reason == AFFINITY},
+        )
+        seen.update(reasons.values())
+    assert len(seen) == 4
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_prioritize(seed):
+    seen = set()
+    for cluster, world, pod, names in questions(seed):
+        expected = world.scores(pod, names)
+        assert prioritize(cluster, build.record(pod), names).tolist() == expected
+        seen.update(expected)
+    assert len(seen) > 5
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_preempt(seed):
+    rng, evictions = random.Random(seed), 0
+    for _ in range(60):
+        objects, pod = generate.full_cluster(rng), generate.preemptor(rng)
+        reference = Preemption(objects, pod, NOW)
+        offer = {node: list(map(name_of, victims)) for node, victims in reference.offer().items()}
+        decision = preempt(build.cluster(*objects), Ledger(), read_incoming(pod), offer, NOW)
+        assert decision.doubt is None
+        if decision.victims:
+            reference.check(decision.node, [victim.name for victim in decision.victims], offer)
+            priorities = [victim.priority for victim in decision.victims]
+            assert priorities == sorted(priorities, reverse=True)
+            evictions += 1
+        else:
+            assert (decision.outcome, reference.least_harm(offer)) == (Outcome.NO_VICTIMS, None)
+    assert evictions > 20
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_preempt_keeps_its_rules_whatever_is_offered(seed):
+    rng, evictions = random.Random(seed), 0
+    for _ in range(100):
+        objects, pod = generate.full_cluster(rng), generate.preemptor(rng)
+        reference = Preemption(objects, pod, NOW)
+        # The scheduler's own static filters are not run again.
+        nodes = [node for node in reference.nodes if reference.selected(node) and not reference.tainted(node)]
+        pool = [*map(name_of, reference.bound), "stranger"]
+        offer = {
+            node: [uid for uid in pool if rng.random() < (0.6 if uid.startswith(f"p{node[1]}") else 0.01)]
+            for node in nodes
+        }
+        decision = preempt(build.cluster(*objects), Ledger(), read_incoming(pod), offer, NOW)
+        if decision.victims:
+            names = {victim.name for victim in decision.victims}
+            victims = [other for other in reference.lower(decision.node) if name_of(other) in names]
+            assert len(victims) == len(names)
+            assert reference.fits(decision.node, victims)
+            assert decision.doubt is None or names == set(offer[decision.node])
+            evictions += 1
+    assert evictions > 10

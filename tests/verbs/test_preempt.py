@@ -1,0 +1,284 @@
+"""Nodes have 4 CPUs. The preemptor has priority 1000 and needs 2, unless a case says otherwise."""
+
+import pytest
+
+from extender.kube.incoming import read_incoming
+from extender.verbs import stock
+from extender.verbs.ledger import Ledger
+from extender.verbs.offer import Doubt, Unknown
+from extender.verbs.preempt import Outcome, preempt
+from tests import build
+from tests.build import GPU, NOW, ZONE, claim, node, pdb, pod, record, spread, term, timestamp
+
+DB, WEB = {"app": "db"}, {"app": "web"}
+SMALL = [f"s{i}" for i in range(4)]
+BIG_AND_SMALL = [pod("big", "a", 2, age=900), *(pod(name, "a", 0.5, age=9) for name in SMALL)]
+
+
+class Scene:
+    def __init__(self, *objects):
+        nodes = [node("a", zone="east", resources={GPU: "4"}), node("b", zone="west")]
+        self.cluster, self.ledger = build.cluster(*nodes, *objects), Ledger()
+
+    def decide(self, offer=None, name="new", after=0, **fields):
+        """With no offer given, the scheduler's is used."""
+        incoming = read_incoming(pod(name, **{"cpu": 2, "priority": 1000} | fields))
+        if offer is None:
+            offer = {
+                n: [v.uid for v in each.victims]
+                for n, each in stock.candidates(self.cluster, incoming).items()
+            }
+        decision = preempt(self.cluster, self.ledger, incoming, offer, NOW + after)
+        if decision.victims:
+            self.ledger.record(incoming.pod, decision.node, decision.victims, NOW + after)
+        return decision
+
+    def victims(self, *args, **fields):
+        return [victim.name for victim in self.decide(*args, **fields).victims]
+
+
+# Running pods, the preemptor, and its victims.
+CASES = {
+    "one pod rather than four": (BIG_AND_SMALL, {}, ["big"]),
+    "any number of lower pods rather than one higher": (
+        [pod("big", "a", 2, 1), *BIG_AND_SMALL[1:]],
+        {},
+        SMALL,
+    ),
+    "highest priority first": ([pod("x", "a", 1, -5), pod("y", "a", 3, 7)], {"cpu": 4}, ["y", "x"]),
+    "never an equal": ([pod("peer", "a", 2, 1000), pod("low", "a", 2, 999)], {}, ["low"]),
+    "the smaller pod, over all nodes": (
+        [pod("large", "a", 4, age=1), pod("small", "b", 3, age=900)],
+        {},
+        ["small"],
+    ),
+    "a GPU is part of size": (
+        [pod("gpu", "a", 2, requests={GPU: "1"}), pod("plain", "a", 2, age=900)],
+        {},
+        ["plain"],
+    ),
+    "then the younger": ([pod("old", "a", 2, age=900), pod("young", "a", 2, age=9)], {}, ["young"]),
+    "a higher pod rather than a PDB violation": (
+        [pod("db", "a", 2, labels=DB), pod("high", "a", 2, 10), pdb("db", "db", 0)],
+        {},
+        ["high"],
+    ),
+    "a PDB is best effort": ([pod("db", "a", 4, labels=DB), pdb("db", "db", 0)], {}, ["db"]),
+    "a PDB is spent by victims only": (
+        [
+            pod("db1", "a", 2, labels=DB, age=9),
+            pod("db2", "a", 1, 5, labels=DB),
+            pod("x", "a", 1, 9),
+            pdb("db", "db", 1),
+        ],
+        {},
+        ["db1"],
+    ),
+    "a DaemonSet pod goes last in its priority": (
+        [pod("big", "a", 2, daemon=True), *BIG_AND_SMALL[1:]],
+        {},
+        SMALL,
+    ),
+    "but before a higher priority": ([pod("ds", "a", 2, daemon=True), pod("high", "a", 2, 1)], {}, ["ds"]),
+    "a leaving pod is free": (
+        [pod("leaving", "a", 2, 10, due=100, labels=DB), pod("low", "a", 2), pdb("db", "db", 0)],
+        {},
+        ["leaving"],
+    ),
+    "a slow leaver is not": ([pod("slow", "a", 2, 10, due=600), pod("low", "a", 2)], {}, ["low"]),
+    "a stuck pod is never named": ([pod("stuck", "a", 2, due=-60), pod("high", "a", 2, 10)], {}, ["high"]),
+    "nor if it is the only way": ([pod("stuck", "a", 4, due=-60)], {}, []),
+    "GPUs must fit": (
+        [pod("gpu", "a", 0, 10, requests={GPU: "4"}), pod("low", "a", 1)],
+        {"requests": {GPU: "1"}},
+        ["gpu"],
+    ),
+    "a pod slot must be free": (
+        [node("a", resources={"pods": "2"}), pod("x", "a", 0, 1), pod("y", "a")],
+        {},
+        ["y"],
+    ),
+    "the holder of a host port goes": (
+        [pod("holder", "a", 2, 10, ports=[{"hostPort": 80}]), pod("low", "a", 2)],
+        {"ports": [{"hostPort": 80}]},
+        ["holder"],
+    ),
+    "a pod that the preemptor repels goes": (
+        [pod("db", "a", 2, 10, labels=DB), pod("low", "a", 2)],
+        {"apart": [term("db")]},
+        ["db"],
+    ),
+    "a pod that repels the preemptor goes": (
+        [pod("db", "a", 2, 10, apart=[term("web")]), pod("low", "a", 2)],
+        {"labels": WEB},
+        ["db"],
+    ),
+    "spread must hold": (
+        [pod("web", "a", 2, 10, labels=WEB), pod("low", "a", 2), pod("full", "b", 4, 1000)],
+        {"labels": WEB, "topologySpreadConstraints": [spread("web")]},
+        ["web"],
+    ),
+    "spread counts only its own revision": (
+        [pod("web", "a", 2, 10, labels=WEB | {"rev": "1"}), pod("low", "a", 2), pod("full", "b", 4, 1000)],
+        {"labels": WEB | {"rev": "2"}, "topologySpreadConstraints": [spread("web", matchLabelKeys=["rev"])]},
+        ["low"],
+    ),
+    "a nominated pod keeps its room": (
+        [pod("x", "a", 2), pod("y", "a", 2), pod("first", cpu=2, priority=1000, nominated="a")],
+        {},
+        ["x", "y"],
+    ),
+}
+
+
+@pytest.mark.parametrize(("objects", "fields", "victims"), CASES.values(), ids=CASES)
+def test_victims(objects, fields, victims):
+    assert Scene(*objects).victims(**fields) == victims
+
+
+def test_violations_count_victims():
+    objects = [*(pod(f"db{i}", "a", 1, labels=DB) for i in range(4)), pdb("one", "db", 1), pdb("all", {}, 2)]
+    assert Scene(*objects).decide(cpu=4).violations == 3
+
+
+def test_never_gets_no_victims():
+    assert Scene(*BIG_AND_SMALL).decide(preemptionPolicy="Never") == (
+        Outcome.NEVER,
+        "",
+        (),
+        0,
+        True,
+        None,
+        None,
+    )
+
+
+def test_only_offered_nodes_are_used():
+    assert Scene(pod("high", "a", 4, 10), pod("low", "b", 4)).victims({"a": ["high"]}) == ["high"]
+
+
+def test_an_offered_pod_of_higher_priority_is_not_named():
+    assert Scene(pod("high", "a", 4, 2000)).victims({"a": ["high"]}) == []
+
+
+def test_a_pod_that_the_preemptor_requires_is_not_evicted():
+    scene = Scene(pod("db", "a", 4, labels=DB))
+    assert scene.victims({"a": ["db"]}, near=[term("db")]) == []
+
+
+def test_no_eviction_cures_a_conflict_on_another_node():
+    scene = Scene(node("c", zone="east"), pod("db", "c", labels=DB), pod("low", "a", 4))
+    assert scene.victims({"a": ["low"]}, apart=[term("db", ZONE)]) == []
+
+
+def test_with_in_tree_affinity_off_the_conflicting_pod_is_added():
+    scene = Scene(pod("db", "a", 2, 10, labels=DB), pod("low", "a", 2))
+    for name, offered in (("one", ["low"]), ("two", [])):
+        assert scene.victims(
+            {"a": offered}, name, after=10 * len(offered), cpu=2 * len(offered), apart=[term("db")]
+        ) == ["db"]
+
+
+def test_offered_victims_with_volumes_stay_victims_if_the_preemptor_has_volumes():
+    objects = [pod("disk", "a", 0, 10, volumes=claim()), *BIG_AND_SMALL]
+    decision = Scene(*objects).decide({"a": ["disk", *SMALL]}, volumes=claim())
+    assert ([victim.name for victim in decision.victims], decision.doubt) == (["disk", "big"], None)
+
+
+WAITING = pod("waiting", volumes=claim(), metadata={"creationTimestamp": timestamp(-60)})
+
+# What else there is besides node a, what is offered on b, and the doubt that follows.
+DOUBTS = {
+    "unknown UID": ([], ["stranger"], Doubt.UNKNOWN_POD),
+    "UID from another node": ([], ["big"], Doubt.UNKNOWN_POD),
+    "UID of an unbound pod": ([pod("assumed")], ["assumed"], Doubt.UNKNOWN_POD),
+    "too few victims": ([pod("x", "b", 1), pod("y", "b", 3, 10)], ["x"], Doubt.TOO_FEW_VICTIMS),
+    "no victims on a full node": ([pod("x", "b", 4)], [], Doubt.TOO_FEW_VICTIMS),
+    "a spare victim": ([pod("x", "b", 2), pod("y", "b", 2, 10)], ["x", "y"], Doubt.SPARE_VICTIM),
+    "a pod waiting on a volume": ([pod("x", "b", 4, 10), WAITING], ["x"], Doubt.PENDING_CLAIM),
+}
+
+
+@pytest.mark.parametrize(("objects", "on_b", "doubt"), DOUBTS.values(), ids=DOUBTS)
+def test_in_doubt_only_an_offered_set_is_chosen(objects, on_b, doubt):
+    decision = Scene(*BIG_AND_SMALL, *objects).decide({"a": SMALL, "b": on_b})
+    assert ([victim.name for victim in decision.victims], decision.doubt) == (SMALL, doubt)
+
+
+def test_an_unknown_node_is_a_doubt():
+    decision = Scene(*BIG_AND_SMALL).decide({"z": ["big"], "a": SMALL})
+    assert (len(decision.victims), decision.doubt, decision.unknown) == (
+        4,
+        Doubt.UNKNOWN_NODE,
+        Unknown("z", None),
+    )
+
+
+def test_an_old_or_gated_or_own_claim_is_no_doubt():
+    assert Scene(*BIG_AND_SMALL, WAITING).victims(after=600) == ["big"]
+    assert Scene(*BIG_AND_SMALL, WAITING).victims(name="waiting") == ["big"]
+    assert Scene(
+        *BIG_AND_SMALL, pod("gated", volumes=claim(), schedulingGates=[{"name": "g"}])
+    ).victims() == ["big"]
+
+
+def test_a_node_with_an_unreadable_pod_is_taken_as_offered():
+    scene = Scene(*BIG_AND_SMALL)
+    scene.cluster.put(record(pod("odd", "a"))._replace(unreadable=True))
+    assert scene.victims({"a": SMALL}) == SMALL
+
+
+def test_room_that_came_free_means_no_eviction_anywhere():
+    scene = Scene(pod("gone", "a", 4), pod("other", "b", 4))
+    scene.cluster.remove("Pod", "gone")
+    assert scene.decide({"a": ["gone"], "b": ["other"]}).outcome == Outcome.FITS
+
+
+def test_a_preemptor_waits_for_its_victims_for_five_seconds():
+    scene = Scene(*BIG_AND_SMALL)
+    assert scene.victims() == ["big"]
+    assert scene.decide(after=4.9).outcome == Outcome.AWAITING_VICTIMS
+    assert scene.victims(after=5) == ["big"]
+
+
+def test_once_its_victims_are_going_a_preemptor_takes_no_others():
+    scene = Scene(pod("db", "a", 4, labels=DB), pdb("db", "db", 1), pod("high", "b", 4, 10))
+    assert scene.victims() == ["db"]
+    scene.cluster.put(record(pod("db", "a", 4, labels=DB, due=600)))
+    scene.cluster.put(record(pdb("db", "db", 0)))
+    assert scene.victims(after=1) == ["db"]
+
+
+def test_two_preemptors_do_not_count_on_the_same_room():
+    scene = Scene(pod("x", "a", 4), pod("y", "b", 4, 10))
+    assert [scene.victims(name=name, cpu=4) for name in ("one", "two", "three")] == [["x"], ["y"], []]
+
+
+def test_two_preemptors_share_a_victim_that_frees_enough_for_both():
+    scene = Scene(pod("x", "a", 4), pod("y", "b", 4))
+    assert scene.victims({"b": ["y"]}, "one") == scene.victims(name="two") == ["y"]
+
+
+def test_our_own_reply_casts_no_doubt_on_other_nodes():
+    scene = Scene(*BIG_AND_SMALL, pod("x", "b", 4))
+    assert scene.victims({"b": ["x"]}, "one", cpu=4) == ["x"]
+    assert scene.victims({"a": SMALL, "b": ["x"]}, "two") == ["big"]
+
+
+@pytest.mark.parametrize("fate", ["bound", "gone"])
+def test_room_is_released_when_the_preemptor_is_bound_or_gone(fate):
+    scene = Scene(pod("x", "a", 4))
+    assert scene.victims({"a": ["x"]}, "one", cpu=4) == ["x"]
+    if fate == "bound":
+        scene.cluster.put(record(pod("one", "b", 4, 1000)))
+    else:
+        scene.cluster.remove("Pod", "one")
+    assert scene.decide({"a": ["x"]}, "one").outcome == Outcome.NOT_PENDING
+    assert scene.victims({"a": ["x"]}, "two", cpu=4) == ["x"]
+
+
+def test_the_ledger_forgets():
+    scene = Scene(pod("x", "a", 4))
+    for i in range(20):
+        assert scene.victims(name=f"p{i}", after=5 * i) == ["x"]
+    assert len(scene.ledger) == 1
