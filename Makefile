@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: help demo run test e2e lint check bench-openb bench-startup
+
+help: ## List the targets
+	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-14s %s\n", $$1, $$2}' Makefile
+
+demo: .venv/runtime ## Call each verb on the sample cluster, and exit
+	@$(BIN)/reprieve demo
+
+run: .venv/runtime ## Serve the sample cluster on 127.0.0.1:8888
+	$(BIN)/reprieve serve --sample
+
+test: .venv/dev ## Run the tests that need no control plane
+	$(BIN)/pytest -q --ignore tests/e2e
+
+e2e: .venv/dev ## Test against real etcd, kube-apiserver and kube-scheduler
+	$(BIN)/pytest -q tests/e2e
+
+lint: .venv/dev ## Run ruff, mypy and import-linter
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+check: lint test e2e ## All three
+
+bench-openb: .venv/dev ## Compare evictions with stock's: make bench-openb NODES=nodes.csv PODS=pods.csv
+	$(BIN)/python -m loadtests.openb "$(NODES)" "$(PODS)"
+
+bench-startup: .venv/dev ## Time from start to ready
+	$(BIN)/python -m loadtests.startup
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@ .venv/runtime

@@ -1,0 +1,16 @@
+# All that the extender needs from the API server. It writes nothing.
+# kube-scheduler's own role already covers this, so a sidecar that shares its credentials needs no more.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-reprieve
+rules:
+  - apiGroups: [""]
+    resources: [nodes, namespaces]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, get] # get: victims are read again before each reply
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
