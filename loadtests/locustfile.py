@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
-import orjson
 from locust import FastHttpUser, events, task
 from locust.env import Environment
 
@@ -38,7 +37,7 @@ class Scheduler(FastHttpUser):
         self._call("preempt", is_right, Pod=pod, NodeNameToMetaVictims=OFFER)
 
     def _call(self, verb: str, is_right: Callable[[Any], bool], **args: object) -> None:
-        with self.client.post(f"/{verb}", data=orjson.dumps(args), catch_response=True) as response:
+        with self.client.post(f"/{verb}", json=args, catch_response=True) as response:
             if response.status_code == 200 and not is_right(response.json()):
                 response.failure(f"wrong answer: {response.text}")
 

@@ -1,10 +1,11 @@
 """What the real scheduler evicts from a full production cluster, with the extender and without."""
 
 import tempfile
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 from rich.console import Console
@@ -31,7 +32,8 @@ def with_spec(pod: Object, **fields: object) -> Object:
 def fill(plane: ControlPlane, pods: list[Object]) -> tuple[list[Object], list[Object]]:
     """Let stock place the pods in order, all of one priority. Return (running, left over)."""
     with plane.scheduler(STOCK_CONFIG):
-        plane.api.create(*(with_spec(pod, priority=0) for pod in pods))
+        for pod in track(pods, "creating"):
+            plane.api.create(with_spec(pod, priority=0))
         nodes = [plane.api.wait_until_tried(pod)["spec"].get("nodeName") for pod in track(pods, "filling")]
     plane.api.clear("Pod")
     first_start = datetime.now(UTC) - timedelta(seconds=len(pods))
@@ -44,67 +46,85 @@ def fill(plane: ControlPlane, pods: list[Object]) -> tuple[list[Object], list[Ob
     return running, [pod for pod, node in zip(pods, nodes, strict=True) if not node]
 
 
-def submit(api: KubeApi, preemptors: list[Object], label: str) -> list[Object]:
-    """One at a time. Return those that were placed."""
-    placed = []
+class Placement(NamedTuple):
+    pod: Object
+    victims: list[Object]
+
+
+def submit(api: KubeApi, running: list[Object], preemptors: list[Object], label: str) -> list[Placement]:
+    """One at a time. Afterwards the cluster is put back as it was, for the next scheduler."""
+    on_node = defaultdict(list)
+    for pod in running:
+        on_node[pod["spec"]["nodeName"]].append(pod)
+    placements = []
     for pod in track(preemptors, label):
         api.create(pod)
         tried = api.wait_until_tried(pod)
         if tried["spec"].get("nodeName") or tried["status"].get("nominatedNodeName"):
-            api.wait_until_bound(pod)
-            placed.append(pod)
+            neighbours = on_node[api.wait_until_bound(pod)]
+            victims = [other for other in neighbours if not api.get(other)]
+            neighbours[:] = [*(other for other in neighbours if other not in victims), pod]
+            placements.append(Placement(pod, victims))
         else:
             api.delete(pod)
-    return placed
+
+    left = set(map(name_of, api.all("Pod")))
+    if len(left) != len(running) + sum(1 - len(each.victims) for each in placements):
+        raise RuntimeError(f"{label} evicted pods from a node that its preemptor did not use")
+    for placement in placements:
+        api.delete(placement.pod)
+    api.create(*(pod for pod in running if name_of(pod) not in left))
+    return placements
 
 
-def tally(placed: list[Object], evicted: list[Object]) -> list[str]:
-    held: Counter[str] = Counter()
-    for pod in evicted:
-        requests = pod["spec"]["containers"][0]["resources"]["requests"]
-        held.update({name: thousandths(amount) for name, amount in requests.items()})
-    figures = len(placed), len(evicted), held["cpu"] / 1000, held["memory"] / 1000 / 2**30, held[GPU] / 1000
-    return [f"{figure:,.0f}" for figure in figures]
+def requested(pods: Iterable[Object], resource: str) -> float:
+    return (
+        sum(thousandths(pod["spec"]["containers"][0]["resources"]["requests"][resource]) for pod in pods)
+        / 1000
+    )
 
 
-def compare(plane: ControlPlane, nodes: list[Object], pods: list[Object], limit: int) -> Table:
-    api = plane.api
-    api.create(*nodes)
-    running, left_over = fill(plane, pods)
-    preemptors = [pod for pod in left_over if pod["spec"]["priority"] > 0][:limit]
-    api.create(*running)
-
-    title = f"{len(nodes):,} nodes, {len(running):,} running pods, {len(preemptors):,} preemptors"
+def report(title: str, results: dict[str, list[Placement]]) -> Table:
     table = Table("Scheduler", "Placed", "Pods evicted", "Cores", "GiB", "GPUs", title=title)
+    for label, placements in results.items():
+        victims = [victim for each in placements for victim in each.victims]
+        held = requested(victims, "cpu"), requested(victims, "memory") / 2**30, requested(victims, GPU)
+        table.add_row(label, *(f"{figure:,.0f}" for figure in (len(placements), len(victims), *held)))
+    return table
+
+
+def compare(plane: ControlPlane, nodes: list[Object], pods: list[Object]) -> None:
+    plane.api.create(*nodes)
+    running, left_over = fill(plane, pods)
+    preemptors = [pod for pod in left_over if pod["spec"]["priority"] > 0]
+    plane.api.create(*running)
+
+    results = {}
     with plane.extender() as extender:
         guard = scheduler_config(extender.url)
-        configs = {
+        configs: dict[str, Object] = {
             "stock": STOCK_CONFIG,
             "stock, all nodes tried": guard | {"extenders": []},
             "kube-reprieve": guard,
         }
         for label, config in configs.items():
             with plane.scheduler(config):
-                placed = submit(api, preemptors, label)
-            left = set(map(name_of, api.all("Pod")))
-            table.add_row(
-                label, *tally(placed, [pod for pod in running + placed if name_of(pod) not in left])
-            )
-            # Every scheduler starts from the same cluster.
-            for pod in placed:
-                api.delete(pod)
-            api.create(*(pod for pod in running if name_of(pod) not in left))
+                results[label] = submit(plane.api, running, preemptors, label)
         doubts, inexact = (
             extender.metric(f"reprieve_{name}_total") for name in ("doubts", "search_limit_reached")
         )
-        table.caption = f"replies in doubt: {doubts:.0f}; searches out of steps: {inexact:.0f}"
-    return table
+
+    console.print(
+        report(
+            f"{len(nodes):,} nodes, {len(running):,} running pods, {len(preemptors):,} preemptors", results
+        )
+    )
+    console.print(f"Replies in doubt: {doubts:.0f}. Searches out of steps: {inexact:.0f}.")
 
 
 def main(
     nodes: Annotated[Path, typer.Argument(help="openb_node_list_all_node.csv", exists=True, dir_okay=False)],
     pods: Annotated[Path, typer.Argument(help="openb_pod_list_default.csv", exists=True, dir_okay=False)],
-    preemptors: Annotated[int, typer.Option(min=1, help="The most left-over pods to submit.")] = 100,
 ) -> None:
     """Fill the nodes from the pods, then submit the more important pods that did not fit."""
     try:
@@ -112,7 +132,7 @@ def main(
     except ValueError as error:
         raise SystemExit(str(error)) from None
     with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder)).started() as plane:
-        console.print(compare(plane, *objects, preemptors))
+        compare(plane, *objects)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ class KubeApi:
     def __init__(self, url: str, token: str, ca: Path) -> None:
         self._url, self._http = url, loopback_session()
         self._http.headers["Authorization"], self._http.verify = f"Bearer {token}", str(ca)
+        self._priority_classes: set[str] = set()
 
     def is_ready(self) -> bool:
         return all(
@@ -83,13 +84,13 @@ class KubeApi:
         return created
 
     def _assign_priority_classes(self, pods: Iterable[Object]) -> None:
-        classes = {}
         for pod in pods:
             value, policy = pod["spec"].pop("priority", 0), pod["spec"].pop("preemptionPolicy", None)
             name = pod["spec"]["priorityClassName"] = f"p{value}-{policy or 'default'}".lower()
-            classes[name] = {"metadata": {"name": name}, "value": value, "preemptionPolicy": policy}
-        for body in classes.values():
-            self._send("POST", _COLLECTIONS["PriorityClass"].format(""), json=body, tolerate=409)
+            if name not in self._priority_classes:
+                body = {"metadata": {"name": name}, "value": value, "preemptionPolicy": policy}
+                self._send("POST", _COLLECTIONS["PriorityClass"].format(""), json=body)
+                self._priority_classes.add(name)
 
     def _path(self, like: Object) -> str:
         namespace = like["metadata"].get("namespace")
