@@ -16,12 +16,16 @@ from loadtests.rig.processes import free_port, loopback_session, running
 
 STOCK_CONFIG = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
 
+SCHEDULER = "system:kube-scheduler"
+# By user. kube-reprieve has no rights until it is given some.
+GROUPS = {"admin": "system:masters", SCHEDULER: "rig", "kube-reprieve": "rig"}
+
 
 class ControlPlane:
     def __init__(self, folder: Path) -> None:
         """folder: for keys, data and logs."""
         self.folder, self._programs = folder, find_programs()
-        self._port, token = free_port(), secrets.token_hex()
+        self._port, tokens = free_port(), {user: secrets.token_hex() for user in GROUPS}
         url, ca = f"https://127.0.0.1:{self._port}", folder / "ca.pem"
 
         authority = trustme.CA()
@@ -29,20 +33,24 @@ class ControlPlane:
         certificate = authority.issue_cert("127.0.0.1")
         certificate.cert_chain_pems[0].write_to_path(str(folder / "cert.pem"))
         certificate.private_key_pem.write_to_path(str(folder / "key.pem"))
-        (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+        lines = (f"{token},{user},{user},{GROUPS[user]}\n" for user, token in tokens.items())
+        (folder / "tokens.csv").write_text("".join(lines))
         self._tls = [f"--tls-cert-file={folder}/cert.pem", f"--tls-private-key-file={folder}/key.pem"]
 
-        self.api = KubeApi(url, token, ca)
-        self.kubeconfig = folder / "kubeconfig"
-        kubeconfig = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "rig", "cluster": {"server": url, "certificate-authority": str(ca)}}],
-            "users": [{"name": "admin", "user": {"token": token}}],
-            "contexts": [{"name": "rig", "context": {"cluster": "rig", "user": "admin"}}],
-            "current-context": "rig",
-        }
-        self.kubeconfig.write_text(json.dumps(kubeconfig))
+        self.api = KubeApi(url, tokens["admin"], ca)
+        for user, token in tokens.items():
+            kubeconfig = {
+                "apiVersion": "v1",
+                "kind": "Config",
+                "clusters": [{"name": "rig", "cluster": {"server": url, "certificate-authority": str(ca)}}],
+                "users": [{"name": user, "user": {"token": token}}],
+                "contexts": [{"name": "rig", "context": {"cluster": "rig", "user": user}}],
+                "current-context": "rig",
+            }
+            self.kubeconfig(user).write_text(json.dumps(kubeconfig))
+
+    def kubeconfig(self, user: str) -> Path:
+        return self.folder / f"{user.replace(':', '-')}.kubeconfig"
 
     @contextmanager
     def started(self) -> Iterator["ControlPlane"]:
@@ -65,6 +73,7 @@ class ControlPlane:
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
+            "--authorization-mode=RBAC",
             f"--token-auth-file={self.folder}/tokens.csv",
             f"--service-account-key-file={self.folder}/cert.pem",
             f"--service-account-signing-key-file={self.folder}/key.pem",
@@ -79,12 +88,12 @@ class ControlPlane:
             stack.enter_context(running(api_command, self.folder / "apiserver.log", self.api.is_ready))
             yield self
 
-    def extender(self) -> AbstractContextManager[reprieve.Extender]:
-        return reprieve.serve(self.folder / "extender.log", "--kubeconfig", str(self.kubeconfig))
+    def extender(self, user: str = SCHEDULER) -> AbstractContextManager[reprieve.Extender]:
+        return reprieve.serve(self.folder / "extender.log", "--kubeconfig", str(self.kubeconfig(user)))
 
     def scheduler(self, config: dict[str, Any], *flags: str) -> AbstractContextManager[None]:
         # The default client limit would cap the scheduler at 50 pods a second.
-        connection = {"kubeconfig": str(self.kubeconfig), "qps": 5000, "burst": 5000}
+        connection = {"kubeconfig": str(self.kubeconfig(SCHEDULER)), "qps": 5000, "burst": 5000}
         path, port = self.folder / "scheduler.json", free_port()
         path.write_text(
             json.dumps(config | {"clientConnection": connection, "leaderElection": {"leaderElect": False}})

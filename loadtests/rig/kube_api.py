@@ -10,12 +10,15 @@ from loadtests.rig.processes import loopback_session, wait_for
 
 Object = dict[str, Any]
 
+# In an order in which they can be created.
 _COLLECTIONS = {
-    "Node": "api/v1/{}nodes",
-    "Namespace": "api/v1/{}namespaces",
-    "Pod": "api/v1/{}pods",
-    "PodDisruptionBudget": "apis/policy/v1/{}poddisruptionbudgets",
+    "ClusterRole": "apis/rbac.authorization.k8s.io/v1/{}clusterroles",
+    "ClusterRoleBinding": "apis/rbac.authorization.k8s.io/v1/{}clusterrolebindings",
     "PriorityClass": "apis/scheduling.k8s.io/v1/{}priorityclasses",
+    "Namespace": "api/v1/{}namespaces",
+    "Node": "api/v1/{}nodes",
+    "PodDisruptionBudget": "apis/policy/v1/{}poddisruptionbudgets",
+    "Pod": "api/v1/{}pods",
 }
 
 
@@ -34,7 +37,7 @@ class KubeApi:
         """Create them, statuses included. A pod's priority and policy become a PriorityClass."""
         created: list[Object] = []
         with ThreadPoolExecutor(4) as pool:
-            for kind in ("Namespace", "Node", "PodDisruptionBudget", "Pod"):
+            for kind in _COLLECTIONS:
                 batch = [copy.deepcopy(each) for each in objects if each["kind"] == kind]
                 if kind == "Pod":
                     self._assign_priority_classes(batch)

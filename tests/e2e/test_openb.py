@@ -6,7 +6,11 @@ from loadtests import openb
 from loadtests.openb_trace import read_nodes, read_pods
 
 NODES = "sn,cpu_milli,memory_mib,gpu,model\nn1,16000,65536,2,T4\n"
-PODS = "name,cpu_milli,memory_mib,num_gpu,qos\nsmall,1000,1024,1,BE\nlarge,9000,4096,1,BE\nurgent,1000,1024,1,LS\n"
+PODS = """name,cpu_milli,memory_mib,num_gpu,qos
+small,1000,1024,1,BE
+large,9000,4096,1,BE
+urgent,1000,1024,1,LS
+"""
 
 
 def test_stock_evicts_the_newest_and_we_the_smallest(plane, tmp_path, capsys):

@@ -1,6 +1,9 @@
 """Each verb takes effect on a real scheduler that runs the generated config."""
 
+from pathlib import Path
+
 import pytest
+import yaml
 
 from extender.sources import snapshot
 from loadtests.rig.control_plane import STOCK_CONFIG
@@ -48,6 +51,20 @@ def test_stock_evicts_four_small_pods(plane, start):
 def test_preempt_evicts_the_one_big_pod(plane, wire_up, names_only):
     wire_up(one_big_and_four_small(), names_only=names_only)
     assert place(plane.api, pod("urgent", cpu=2, priority=1000)) == "n1"
+    assert pod_names(plane.api) == SMALL | {"urgent"}
+
+
+def test_the_published_role_is_enough(plane, start):
+    role = yaml.safe_load((Path(__file__).parents[2] / "deploy" / "rbac.yaml").read_text())
+    binding = {
+        "kind": "ClusterRoleBinding",
+        "metadata": role["metadata"],
+        "roleRef": {"kind": "ClusterRole", "name": name_of(role)},
+        "subjects": [{"kind": "User", "name": "kube-reprieve"}],
+    }
+    plane.api.create(role, binding, *one_big_and_four_small())
+    start(plane.scheduler(scheduler_config(start(plane.extender("kube-reprieve")).url)))
+    place(plane.api, pod("urgent", cpu=2, priority=1000))
     assert pod_names(plane.api) == SMALL | {"urgent"}
 
 
