@@ -64,8 +64,12 @@ def _documents(data: bytes) -> list[object]:
     except json.JSONDecodeError as error:
         if error.doc.lstrip().startswith("{"):
             raise
-    _check_size(data)
-    return list(yaml.load_all(data, yaml.CSafeLoader))
+    try:
+        _check_size(data)
+        return list(yaml.load_all(data, yaml.CSafeLoader))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"neither JSON nor YAML: line {line}: {error.problem}") from None
 
 
 def _check_size(data: bytes) -> None:
