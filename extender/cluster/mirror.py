@@ -8,6 +8,7 @@ from extender.cluster.budgets import Budgets
 from extender.cluster.nodes import Nodes
 from extender.cluster.pending import PendingPods
 from extender.cluster.pods import BoundPods
+from extender.cluster.sharing import with_shared_parts
 from extender.kube.budget import Budget
 from extender.kube.namespace import Namespace
 from extender.kube.node import Node
@@ -109,6 +110,7 @@ class Cluster:
         elif pod != self.pod(pod.uid):
             self._drop_pod(pod.uid)
             self.departed.pop(pod.uid, None)
+            pod = with_shared_parts(pod)
             if pod.node:
                 self.budgets.match_pod(self.pods.add(pod))
             else:

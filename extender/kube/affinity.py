@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple, Required
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from extender.kube.schema import Labels, List, Name, shared
+from extender.kube.schema import Labels, List, Name
 from extender.kube.selectors import Selector, SelectorField, matches, or_nothing
 
 MAX_TERMS = 1000  # in each of a pod's four lists
@@ -84,10 +84,8 @@ def read_affinity(affinity: AffinitySchema | None, own_namespace: str) -> Affini
         return tuple(read(t["podAffinityTerm"], sign * t["weight"]) for t in weighted)
 
     near, apart = affinity.get("podAffinity") or {}, affinity.get("podAntiAffinity") or {}
-    return shared(
-        Affinity(
-            required(near, HARD_AFFINITY_WEIGHT),
-            required(apart, 0),
-            preferred(near, 1) + preferred(apart, -1),
-        )
+    return Affinity(
+        required(near, HARD_AFFINITY_WEIGHT),
+        required(apart, 0),
+        preferred(near, 1) + preferred(apart, -1),
     )

@@ -14,7 +14,7 @@ from extender.kube.resources import (
     host_ports,
     pod_requests,
 )
-from extender.kube.schema import Int32, Labels, List, Metadata, NamedMetadata, Present, Time, shared
+from extender.kube.schema import Int32, Labels, List, Metadata, NamedMetadata, Present, Time
 
 DEFAULT_GRACE = 30  # seconds
 
@@ -97,7 +97,7 @@ class UnreadablePodSchema(TypedDict, total=False):
 
 
 def _identity(metadata: Metadata) -> tuple[str, str, str]:
-    namespace, name = shared(metadata.get("namespace") or "default"), metadata.get("name") or ""
+    namespace, name = metadata.get("namespace") or "default", metadata.get("name") or ""
     # Only a pod written by hand lacks a UID.
     return metadata.get("uid") or f"{namespace}/{name}", namespace, name
 
@@ -105,7 +105,7 @@ def _identity(metadata: Metadata) -> tuple[str, str, str]:
 def read_pod(pod: PodSchema) -> Pod:
     metadata, spec, status = pod["metadata"], pod.get("spec") or {}, pod.get("status") or {}
     uid, namespace, name = _identity(metadata)
-    node = shared(spec.get("nodeName") or "")
+    node = spec.get("nodeName") or ""
     volumes = {kind for volume in spec.get("volumes") or () for kind, present in volume.items() if present}
     has_claims = bool(volumes & {"persistentVolumeClaim", "ephemeral"} or spec.get("resourceClaims"))
     grace = spec.get("terminationGracePeriodSeconds")
@@ -117,7 +117,7 @@ def read_pod(pod: PodSchema) -> Pod:
         labels=metadata.get("labels") or (),
         priority=spec.get("priority") or 0,
         requests=pod_requests(spec, status if node else {}),
-        ports=shared(host_ports(spec)),
+        ports=host_ports(spec),
         affinity=read_affinity(spec.get("affinity"), namespace),
         # Before 1.35 a bound pod keeps its old nomination.
         nominated_node="" if node else status.get("nominatedNodeName") or "",

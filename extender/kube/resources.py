@@ -7,7 +7,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from extender.kube.quantity import Quantity
-from extender.kube.schema import List, Map, shared
+from extender.kube.schema import List, Map
 
 # Sorted by name, without zeros. cpu is in millicores; the rest are in whole units.
 Resources = tuple[tuple[str, int], ...]
@@ -72,12 +72,10 @@ class ResourceStatus(TypedDict, total=False):
 
 def in_units(thousandths: ResourceList) -> Resources:
     """Round up to the scheduler's units, and drop the names that it does not count."""
-    return shared(
-        tuple(
-            (name, min(amount if name == "cpu" else -(-amount // 1000), MAX_AMOUNT))
-            for name, amount in sorted(thousandths.items())
-            if amount and _is_counted(name)
-        )
+    return tuple(
+        (name, min(amount if name == "cpu" else -(-amount // 1000), MAX_AMOUNT))
+        for name, amount in sorted(thousandths.items())
+        if amount and _is_counted(name)
     )
 
 

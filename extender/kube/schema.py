@@ -1,8 +1,7 @@
 """Shared pieces of the schemas. A schema lists only the fields that we read; null means absent."""
 
-import functools
 from datetime import datetime
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, TypeVar, cast
 
 from pydantic import AfterValidator, Field, PlainValidator, TypeAdapter, ValidateAs, ValidationError
 from typing_extensions import TypedDict
@@ -29,16 +28,6 @@ def quote(value: object) -> str:
     return repr(value[:80]) if isinstance(value, str) else type(value).__name__
 
 
-@functools.lru_cache(maxsize=16384, typed=True)
-def _first_seen(value: Any) -> Any:
-    return value
-
-
-def shared(value: T) -> T:
-    """An equal value seen lately, if any. Pods of one workload then hold one copy between them."""
-    return cast(T, _first_seen(cast(Any, value)))
-
-
 def _seconds(value: object) -> float:
     try:
         # YAML hands over an unquoted time already parsed.
@@ -54,7 +43,7 @@ Labels = tuple[tuple[str, str], ...]  # sorted by key
 
 
 def _labels(labels: dict[str, str | None]) -> Labels:
-    return shared(tuple(shared((key, labels[key] or "")) for key in sorted(labels)))
+    return tuple((key, labels[key] or "") for key in sorted(labels))
 
 
 # Stopping at the first bad item keeps a long bad list as cheap as a short one.

@@ -1,6 +1,5 @@
 """Label selectors. All four operators collapse into one form of requirement."""
 
-import functools
 import re
 from collections.abc import Iterable
 from typing import Annotated, Literal, NamedTuple, Required
@@ -43,7 +42,6 @@ def having(labels: Iterable[tuple[str, str]]) -> Selector:
     return tuple(requirement(key, "In", (value,)) for key, value in labels)
 
 
-@functools.lru_cache(maxsize=4096)
 def requirement(key: str, operator: Operator, values: tuple[str, ...]) -> Requirement:
     if not _KEY.fullmatch(key):
         raise ValueError(f"{quote(key)} is not a valid label key")

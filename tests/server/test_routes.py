@@ -1,8 +1,10 @@
 import asyncio
 import copy
+import gc
 import io
 import json
 import random
+import tracemalloc
 
 import pytest
 
@@ -243,6 +245,20 @@ async def test_no_damage_to_a_request_causes_a_server_error(client, verb):
             (response.status, '"Error":""' in (text := await response.text()) or "Error" not in text)
         )
     assert statuses == {(200, True), (200 if verb == "filter" else 400, False)}
+
+
+async def test_nothing_of_a_request_is_kept(client):
+    async def send(i):
+        await call(client, "filter", Pod=pod("new", labels={"a": f"{i}" * 200_000}), NodeNames=["a"])
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        held = [await send(i) for i in range(10)]
+    finally:
+        tracemalloc.stop()
+    assert held[-1] - held[1] < 200_000
 
 
 async def test_a_users_text_cannot_forge_a_log_line(client, caplog):

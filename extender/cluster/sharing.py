@@ -1,0 +1,24 @@
+"""Pods of one workload hold one copy of their common parts between them."""
+
+import functools
+from typing import Any
+
+from extender.kube.pod import Pod
+
+
+# Bounded, so it needs no reference counts. Replicas arrive together, in lists and in rollouts.
+@functools.lru_cache(maxsize=16384, typed=True)
+def _first_seen(value: Any) -> Any:
+    return value
+
+
+def with_shared_parts(pod: Pod) -> Pod:
+    return pod._replace(
+        namespace=_first_seen(pod.namespace),
+        node=_first_seen(pod.node),
+        # One by one too, for pods that differ in a single label.
+        labels=_first_seen(tuple(map(_first_seen, pod.labels))),
+        requests=_first_seen(pod.requests),
+        ports=_first_seen(pod.ports),
+        affinity=_first_seen(pod.affinity),
+    )
