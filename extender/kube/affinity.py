@@ -11,7 +11,6 @@ from typing_extensions import TypedDict
 from extender.kube.schema import Labels, List, Name
 from extender.kube.selectors import Selector, SelectorField, matches, or_nothing
 
-MAX_TERMS = 1000  # in each of a pod's four lists
 # InterPodAffinity's default hardPodAffinityWeight: how much a required term attracts other pods.
 HARD_AFFINITY_WEIGHT = 1
 
@@ -51,12 +50,9 @@ class _WeightedTerm(TypedDict):
     podAffinityTerm: _Term
 
 
-_Limit = Field(max_length=MAX_TERMS)
-
-
 class _Terms(TypedDict, total=False):
-    requiredDuringSchedulingIgnoredDuringExecution: Annotated[List[_Term], _Limit] | None
-    preferredDuringSchedulingIgnoredDuringExecution: Annotated[List[_WeightedTerm], _Limit] | None
+    requiredDuringSchedulingIgnoredDuringExecution: List[_Term] | None
+    preferredDuringSchedulingIgnoredDuringExecution: List[_WeightedTerm] | None
 
 
 class AffinitySchema(TypedDict, total=False):

@@ -10,6 +10,8 @@ from extender.kube.pod import Pod, PodSchema, read_pod
 from extender.kube.schema import InputError, Int32, List, Name, validate
 from extender.kube.selectors import NOTHING, Requirement, Selector, SelectorField, matches
 
+# Limits hold for the incoming pod alone: a running pod must not escape preemption by being unreadable.
+MAX_TERMS = 1000
 # Each of these costs a column for every pod on every offered node.
 MAX_RESOURCES = 64
 MAX_SPREAD_CONSTRAINTS = 64
@@ -65,6 +67,8 @@ _UNBOUND = TypeAdapter(_Unbound)
 
 def read_incoming(raw: object, where: str = "Pod") -> Incoming:
     pod = read_pod(validate(_POD, raw, where))
+    if sum(map(len, pod.affinity)) > MAX_TERMS:
+        raise InputError(f"{where}.spec.affinity: has more than {MAX_TERMS} terms")
     if len(pod.requests) > MAX_RESOURCES:
         raise InputError(f"{where}.spec: requests more than {MAX_RESOURCES} kinds of resource")
     spec = validate(_UNBOUND, raw, where).get("spec") or {}

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 # Buffered events arrive without a real await, so requests get a turn only when we give them one.
 EVENTS_PER_TURN = 16
+# Bytes. etcd stores objects of 1.5 MiB by default, and JSON can take six bytes for one.
+MAX_EVENT = 64 * 2**20
 
 
 class Timing(NamedTuple):
@@ -98,7 +100,7 @@ class Watcher:
             if not self.behind():
                 self.in_sync.set()
             count = 0
-            async for line in lines:
+            while line := await lines.readline(max_line_length=MAX_EVENT):
                 if line.strip():
                     self._apply(kind, orjson.loads(line))
                 count += 1

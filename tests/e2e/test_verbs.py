@@ -141,7 +141,17 @@ def test_a_refused_filter_request_shows_in_the_pods_condition(plane, wire_up):
     wire_up([node("n1")], edit=with_filter)
     [odd] = plane.api.create(pod("odd", apart=[term("web")] * 1001))
     message = failure(plane.api.wait_until_tried(odd))
-    assert f"Pod.spec.affinity.podAntiAffinity.{build.REQUIRED}: List should have at most 1000" in message
+    assert "Pod.spec.affinity: has more than 1000 terms" in message
+
+
+def test_a_pod_cannot_escape_by_being_enormous(plane, wire_up):
+    extender = wire_up([node("n1")])
+    squatter = pod("squatter", "n1", 4, prefer=[(1, term("web"))] * 1001)
+    squatter["spec"]["containers"][0]["env"] = [{"name": "A", "value": "<" * 900_000}]  # 5 MB as JSON
+    plane.api.create(squatter)
+    wait_until_mirrored(plane.api, extender)
+    assert place(plane.api, pod("urgent", cpu=2, priority=1000)) == "n1"
+    assert "cannot" not in (plane.folder / "extender.log").read_text()
 
 
 def test_a_burst_of_preemptors_evicts_one_pod_each(plane, wire_up):

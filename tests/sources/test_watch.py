@@ -43,9 +43,7 @@ async def test_it_resumes_from_the_last_bookmark(live, ending):
     assert len(live.fake.queries("list")) == 1
 
 
-@pytest.mark.parametrize(
-    "ending", [error_event(410), "HTTP 410", b"not json", b"[]", b"x" * 5_000_000], ids=lambda e: e[:9]
-)
+@pytest.mark.parametrize("ending", [error_event(410), "HTTP 410", b"not json", b"[]"], ids=lambda e: e[:9])
 async def test_it_lists_again_when_it_cannot_resume(live, ending):
     await live.synced(pod("kept"), pod("deleted"), pod("replaced"))
     live.fake.delete(pod("deleted"), announce=False)
