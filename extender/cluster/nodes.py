@@ -31,7 +31,7 @@ class Nodes:
         self.records[node.name] = node
         row = self._rows[node.name] = self.names.acquire(node.name)
         self.allocatable.set(row, node.allocatable)
-        self._total += Counter(dict(node.allocatable))
+        self._total.update(dict(node.allocatable))
         for label in node.labels:
             key, domain = label[0], self._domains.acquire(label)
             self._keys.acquire(key)
@@ -43,7 +43,10 @@ class Nodes:
         node, row = self.records.pop(name), self._rows.pop(name)
         self.names.release(row)
         self.allocatable.set(row, ())
-        self._total -= Counter(dict(node.allocatable))
+        for resource, amount in node.allocatable:
+            self._total[resource] -= amount
+            if not self._total[resource]:
+                del self._total[resource]
         for label in node.labels:
             key = label[0]
             self._domains.release(self._domains.ids[label])

@@ -10,7 +10,7 @@ from extender.cluster.resources import ResourceRows
 from extender.cluster.storage import Groups, Interner, Postings, ints, with_row
 from extender.cluster.terms import TermIndex
 from extender.kube.pod import Pod
-from extender.kube.resources import HostPort
+from extender.kube.resources import PortSet
 from scoring.arrays import Ints
 
 _FACTS = np.dtype(
@@ -77,13 +77,7 @@ class BoundPods:
         """Return (pod rows, bounds by node)."""
         return self._by_node.members(node_rows)
 
-    def holding(self, ports: tuple[HostPort, ...]) -> Ints:
+    def holding(self, wanted: PortSet) -> Ints:
         """The rows of the pods whose host ports conflict with these."""
-        return ints(
-            {
-                row
-                for port in ports
-                for row in self._by_port.get((port.protocol, port.port), ())
-                if any(map(port.conflicts, self.records[row].ports))
-            }
-        )
+        rows = {row for port in wanted.addresses for row in self._by_port.get(port, ())}
+        return ints(row for row in rows if wanted.conflicts(self.records[row].ports))

@@ -23,9 +23,20 @@ class HostPort(NamedTuple):
     port: int
     address: str
 
-    def conflicts(self, other: "HostPort") -> bool:
-        return (self.protocol, self.port) == (other.protocol, other.port) and (
-            self.address == other.address or ANY_ADDRESS in (self.address, other.address)
+
+class PortSet:
+    """Host ports that a pod wants. Some pods have thousands."""
+
+    def __init__(self, ports: Iterable[HostPort]) -> None:
+        self.addresses: dict[tuple[str, int], set[str]] = {}  # by protocol and port
+        for protocol, port, address in ports:
+            self.addresses.setdefault((protocol, port), set()).add(address)
+
+    def conflicts(self, ports: Iterable[HostPort]) -> bool:
+        return any(
+            address == ANY_ADDRESS or address in wanted or ANY_ADDRESS in wanted
+            for protocol, port, address in ports
+            if (wanted := self.addresses.get((protocol, port)))
         )
 
 

@@ -10,6 +10,7 @@ from extender.cluster.mirror import Cluster
 from extender.cluster.storage import ints
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
+from extender.kube.resources import PortSet
 from extender.verbs import affinity, nominated, spread
 from scoring.arrays import Bools, Ints, IntTable
 from scoring.fit import totals_by_node
@@ -61,37 +62,34 @@ def needs_of(cluster: Cluster, incoming: Incoming, names: Sequence[str], others:
     for i, other in ahead:
         missing[i] += ints(dict(other.requests).get(name, 0) for name in resources)
 
-    # Each further need is a count by node, with the rows of the pods that it counts.
-    counts = [_anti_affinity(cluster, pod, nodes, ahead)]
+    # Each further need is a pair of counts: (needed by node, given by pod).
+    counts = [_anti_affinity(cluster, pod, nodes, pods, ahead)]
     if pod.ports:
-        counts.append(_ports(cluster, pod, nodes, ahead))
+        wanted = PortSet(pod.ports)
+        holds_port = np.isin(pods, cluster.pods.holding(wanted))
+        conflicts = np.bincount(node[holds_port], minlength=len(nodes))
+        for i, other in ahead:
+            conflicts[i] += wanted.conflicts(other.ports)
+        counts.append((conflicts, holds_port.astype(np.int64)))
     for counted, excess, eligible in spread.excesses(cluster, incoming, nodes, ahead):
-        counts.append((excess, counted))
+        counts.append((excess, np.isin(pods, counted).astype(np.int64)))
         usable &= eligible
 
-    need = np.column_stack([missing, *(count for count, _ in counts)])
-    given = (np.bincount(rows, minlength=len(cluster.pods.facts))[pods] for _, rows in counts)
-    return Needs(pods, node, need, np.column_stack([requests, *given]), resources, usable)
+    need = np.column_stack([missing, *(needed for needed, _ in counts)])
+    gives = np.column_stack([requests, *(given for _, given in counts)])
+    return Needs(pods, node, need, gives, resources, usable)
 
 
 def _anti_affinity(
-    cluster: Cluster, pod: Pod, nodes: Ints, ahead: list[tuple[int, Pod]]
+    cluster: Cluster, pod: Pod, nodes: Ints, pods: Ints, ahead: list[tuple[int, Pod]]
 ) -> tuple[Ints, Ints]:
     """A conflict with a nominated pod, or with one on another node, is a need that no victim can meet."""
-    conflicts, counted = np.zeros(len(nodes), np.int64), [ints()]
+    conflicts, by_row = np.zeros(len(nodes), np.int64), np.zeros(len(cluster.pods.facts), np.int64)
     own = affinity.matched_by(cluster, pod.affinity.required_anti)
     for key, rows, _ in chain(own, affinity.matching(cluster, cluster.pods.terms.blocking, pod)):
         conflicts += affinity.pods_in_domain(cluster, key, rows, nodes)
-        counted.append(rows[affinity.has_keys(cluster, [key], cluster.pods.nodes_of(rows))])
+        np.add.at(by_row, rows[affinity.has_keys(cluster, [key], cluster.pods.nodes_of(rows))], 1)
     for i, other in ahead:
         conflicts[i] += affinity.repels(cluster, pod, other, nodes[i])
         conflicts[i] += affinity.repels(cluster, other, pod, nodes[i])
-    return conflicts, np.concatenate(counted)
-
-
-def _ports(cluster: Cluster, pod: Pod, nodes: Ints, ahead: list[tuple[int, Pod]]) -> tuple[Ints, Ints]:
-    rows = cluster.pods.holding(pod.ports)
-    conflicts = np.bincount(cluster.pods.nodes_of(rows), minlength=cluster.nodes.names.limit)[nodes]
-    for i, other in ahead:
-        conflicts[i] += any(ours.conflicts(theirs) for ours in pod.ports for theirs in other.ports)
-    return conflicts, rows
+    return conflicts, by_row[pods]

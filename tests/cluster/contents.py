@@ -2,6 +2,7 @@
 
 from extender.cluster.storage import ints
 from extender.kube.records import KINDS
+from extender.kube.resources import PortSet
 from extender.kube.selectors import Requirement
 from tests import generate
 from tests.build import GPU
@@ -33,7 +34,7 @@ def contents(cluster):
         ]
         allowed = sorted(cluster.budgets.allowed[budgets[start[0] : stop[0]]])
         requests = pods.requests.amounts(rows, RESOURCES).tolist()
-        return nodes.names.key(node), facts, requests, allowed, terms, uids(pods.holding(pod.ports))
+        return nodes.names.key(node), facts, requests, allowed, terms, uids(pods.holding(PortSet(pod.ports)))
 
     def describe_node(name):
         rows = nodes.rows([name])
