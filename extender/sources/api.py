@@ -115,4 +115,5 @@ async def connect(kubeconfig: Path | None) -> Api:
         await load()
         return Api(client.ApiClient(configuration), load)
     except Exception as error:  # the loader lets through whatever a malformed file causes
-        raise InputError(f"cannot use {'the service account' if in_cluster else files}: {error}") from None
+        cause = "it is not a kubeconfig" if isinstance(error, TypeError | AttributeError) else error
+        raise InputError(f"cannot use {'the service account' if in_cluster else files}: {cause}") from None

@@ -70,6 +70,8 @@ def _documents(data: bytes) -> list[object]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"neither JSON nor YAML: line {line}: {error.problem}") from None
+    except (LookupError, AttributeError):  # as PyYAML reports `!!bool maybe`
+        raise InputError("a YAML value does not suit its !! tag") from None
 
 
 def _check_size(data: bytes) -> None:

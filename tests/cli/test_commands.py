@@ -79,7 +79,9 @@ def failure_of(*arguments):
 def test_a_source_or_port_that_cannot_be_used_is_one_line(tmp_path):
     (tmp_path / "config").write_text("[]")
     assert "missing: No such file" in failure_of("--snapshot", str(tmp_path / "missing"))
-    assert f"cannot use {tmp_path}/config" in failure_of("--kubeconfig", str(tmp_path / "config"))
+    assert f"cannot use {tmp_path}/config: it is not a kubeconfig" in failure_of(
+        "--kubeconfig", str(tmp_path / "config")
+    )
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "cannot listen" in failure_of("--sample", "--listen", f"127.0.0.1:{taken.getsockname()[1]}")
 

@@ -67,6 +67,7 @@ REFUSED = {
     "deep yaml": ("- " * 100_000, "nested deeper than 200"),
     "a list that holds itself": ("&a [*a]", "recursion|nested"),
     "aliases without end": (LAUGHS, "aliases repeat more than"),
+    "a wrong tag": ("a: !!bool maybe", "does not suit its !! tag"),
     "code": ("!!python/object/apply:os.getpid []", "could not determine a constructor"),
 }
 
