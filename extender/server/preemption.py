@@ -55,7 +55,7 @@ class Preemptions:
         if self._api is None:
             return decision
         for pause in PAUSES:
-            if decision.doubt not in (None, Doubt.PENDING_CLAIM):
+            if decision.doubt not in (None, Doubt.PENDING_CLAIM) or decision.outcome is Outcome.FITS:
                 await asyncio.sleep(pause)
                 decision = decide()
         for _ in range(MAX_READS):

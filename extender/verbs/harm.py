@@ -27,7 +27,7 @@ def problem_for(
 ) -> tuple[Problem, Ints]:
     """Return the problem, and the row of each of its pods. offered, considered: over `needs.pods`."""
     facts = cluster.pods.facts
-    due = _due_times(cluster, preemptor, promises, now)[needs.pods]
+    due = _due_times(cluster, promises)[needs.pods]
     # The scheduler would wait for ever on a victim that is stuck terminating.
     eligible = (
         considered & (facts["priority"][needs.pods] < preemptor.priority) & (due >= now - OVERDUE_AFTER)
@@ -55,14 +55,12 @@ def problem_for(
     return problem, rows
 
 
-def _due_times(cluster: Cluster, preemptor: Pod, promises: Iterable[Promise], now: float) -> Floats:
+def _due_times(cluster: Cluster, promises: Iterable[Promise]) -> Floats:
     """By pod row: when it will be gone, counting the evictions that we asked for and do not see yet."""
     due = cluster.pods.facts["due"].copy()
     for promise in promises:
         for victim in promise.victims:
             row = cluster.pods.rows.get(victim.uid)
             if row is not None:
-                # However slow they are, a preemptor keeps to its own victims and takes no second set.
-                own = promise.preemptor.uid == preemptor.uid
-                due[row] = min(due[row], now if own else promise.made + max(victim.grace, 0))
+                due[row] = min(due[row], promise.made + max(victim.grace, 0))
     return due

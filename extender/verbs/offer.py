@@ -1,6 +1,6 @@
 """Holding the scheduler's offer against the mirror. Where they disagree, one of them is missing something."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from extender.cluster.mirror import Cluster
 from extender.kube.pod import Pod
+from extender.verbs.ledger import Promise
 from extender.verbs.needs import Needs
 from scoring.arrays import Bools
 
@@ -58,12 +59,12 @@ def look_up(cluster: Cluster, offer: Offer) -> Known:
 
 
 def audit(
-    cluster: Cluster, pod: Pod, known: Known, needs: Needs, busy: Iterable[str], now: float
+    cluster: Cluster, pod: Pod, known: Known, needs: Needs, promises: Collection[Promise], now: float
 ) -> tuple[Doubt | None, Bools]:
     """Return the doubt that hangs over the whole offer, and the nodes where only the offered set will do.
 
-    busy: nodes that our own recent replies are changing. There the two views are expected to differ, which
-    says nothing about the other nodes. The same goes for a node with a pod that we could not read.
+    On a node that our own recent replies are changing, the two views are expected to differ, which says
+    nothing about the other nodes. The same goes for a node with a pod that we could not read.
     """
     offered = known.victims[needs.pods]
     short = needs.left_short(offered)
@@ -74,8 +75,11 @@ def audit(
     too_few = (np.delete(short, needs.anti_affinity_column, axis=1) > 0).any(axis=1)
 
     blind = needs.count_by_node(cluster.pods.facts["unreadable"][needs.pods]) > 0
-    busy = set(busy)
-    excused = blind | np.fromiter((name in busy for name in known.names), np.bool_)
+    busy = {promise.preemptor.nominated_node for promise in promises}
+    excused = blind | _among(known.names, busy)
+    # Where our victims have just gone, a scheduler that still sees them offers more than is needed.
+    emptied = {victim.node for each in promises for victim in each.victims if victim.uid in cluster.departed}
+    spare &= ~_among(known.names, emptied)
     unknown = [each for each in known.unknown if each.node not in busy]
 
     if unknown:
@@ -89,6 +93,22 @@ def audit(
     else:
         return None, too_few | spare | blind
     return doubt, np.ones(len(known.names), np.bool_)
+
+
+def waive_unadvertised(cluster: Cluster, known: Known, needs: Needs) -> Needs:
+    """Drop the need for an extended resource on the offered nodes that have none of it.
+
+    The scheduler cannot be counting it: it was told to ignore it, or DRA provides it.
+    """
+    allocatable = cluster.nodes.allocatable.amounts(cluster.nodes.rows(known.names), needs.resources)
+    extended = np.array(["/" in name for name in needs.resources])
+    need = needs.need.copy()
+    need[:, : len(extended)][extended & (allocatable == 0)] = 0
+    return needs._replace(need=need)
+
+
+def _among(names: list[str], some: set[str]) -> Bools:
+    return np.fromiter((name in some for name in names), np.bool_)
 
 
 def _is_recent(pod: Pod, now: float) -> bool:

@@ -1,5 +1,6 @@
 """The preempt verb. The scheduler deletes whatever this names, unchecked."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -9,9 +10,9 @@ from extender.cluster.mirror import Cluster
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.verbs.harm import problem_for
-from extender.verbs.ledger import Ledger, is_settled
+from extender.verbs.ledger import Ledger, Promise, is_settled
 from extender.verbs.needs import needs_of
-from extender.verbs.offer import Doubt, Offer, Unknown, audit, look_up
+from extender.verbs.offer import Doubt, Offer, Unknown, audit, look_up, waive_unadvertised
 from scoring.arrays import NONE, Ints
 from scoring.victims.problem import Problem
 from scoring.victims.search import least_harmful
@@ -49,19 +50,19 @@ def preempt(
     if pod.due is not None or is_settled(cluster, pod.uid):
         return Decision(Outcome.NOT_PENDING)
     promises = ledger.open(cluster, now)
-    if pod.uid in promises and not promises[pod.uid].victims_going(cluster):
+    nominated = (cluster.pending.nominated | {uid: each.preemptor for uid, each in promises.items()}).values()
+    if pod.uid in promises and _must_wait(cluster, incoming, promises[pod.uid], nominated):
         return Decision(Outcome.AWAITING_VICTIMS)
 
     known = look_up(cluster, offer)
-    preemptors = {uid: promise.preemptor for uid, promise in promises.items()}
-    needs = needs_of(cluster, incoming, known.names, (cluster.pending.nominated | preemptors).values())
+    needs = needs_of(cluster, incoming, known.names, nominated)
     offered = known.victims[needs.pods]
     if pod.attaches:
         # Volume and device filters are not modelled. Any of these may have been chosen for their sake.
         needs = needs.insisting_on(offered & cluster.pods.facts["attaches"][needs.pods])
 
-    busy = (preemptor.nominated_node for preemptor in preemptors.values())
-    doubt, as_offered = audit(cluster, pod, known, needs, busy, now)
+    doubt, as_offered = audit(cluster, pod, known, needs, promises.values(), now)
+    needs = waive_unadvertised(cluster, known, needs) if doubt else needs
     needs = needs.insisting_on(offered & as_offered[needs.node])
     refusal = Decision(Outcome.NO_VICTIMS, doubt=doubt, unknown=next(iter(known.unknown), None))
     if (needs.usable & (needs.need <= 0).all(axis=1)).any():
@@ -83,6 +84,18 @@ def preempt(
         violations=_violators(problem, chosen),
         exact=exact,
     )
+
+
+def _must_wait(cluster: Cluster, incoming: Incoming, promise: Promise, nominated: Iterable[Pod]) -> bool:
+    """The scheduler often asks again before its own watch shows the evictions, even when ours does."""
+    node = promise.preemptor.nominated_node
+    if not promise.victims_going(cluster):
+        return True
+    if node not in cluster.nodes.records:
+        return False
+    needs = needs_of(cluster, incoming, [node], nominated)
+    victims = np.isin(needs.pods, [cluster.pods.rows.get(victim.uid, NONE) for victim in promise.victims])
+    return bool(needs.usable[0] and (needs.left_short(victims) <= 0).all())
 
 
 def _violators(problem: Problem, chosen: Ints) -> int:

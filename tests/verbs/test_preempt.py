@@ -228,6 +228,35 @@ def test_a_node_with_an_unreadable_pod_is_taken_as_offered():
     assert scene.victims({"a": SMALL}) == SMALL
 
 
+def test_an_unreadable_pod_is_never_a_victim():
+    scene = Scene()
+    scene.cluster.put(record(pod("odd", "a", 4))._replace(unreadable=True))
+    assert scene.victims({"a": ["odd"]}) == []
+
+
+@pytest.mark.parametrize(
+    ("nominee", "fields"),
+    [
+        ({"ports": [{"hostPort": 80}]}, {"ports": [{"hostPort": 80}]}),
+        ({"labels": DB}, {"apart": [term("db")]}),
+        ({"apart": [term("web")]}, {"labels": WEB}),
+        ({"labels": WEB}, {"labels": WEB, "topologySpreadConstraints": [spread("web")]}),
+    ],
+)
+def test_no_eviction_cures_a_conflict_with_a_nominated_pod(nominee, fields):
+    for priority, victims in ((1000, []), (999, ["x"])):
+        scene = Scene(pod("x", "a", 4), pod("first", priority=priority, nominated="a", **nominee))
+        assert scene.victims({"a": ["x"]}, **fields) == victims
+
+
+@pytest.mark.parametrize(("on_b", "min_domains", "evicted"), [(0, 1, 2), (1, 1, 1), (3, 1, 0), (3, 3, 2)])
+def test_spread_is_measured_from_the_emptiest_other_domain(on_b, min_domains, evicted):
+    webs = [pod(f"web{i}", on, 0, 10, labels=WEB) for i, on in enumerate("aa" + "b" * on_b)]
+    scene = Scene(*webs, pod("low", "a", 4), pod("full", "b", 4, 1000))
+    victims = scene.victims(labels=WEB, topologySpreadConstraints=[spread("web", minDomains=min_domains)])
+    assert (len(victims), victims[-1]) == (evicted + 1, "low")
+
+
 def test_room_that_came_free_means_no_eviction_anywhere():
     scene = Scene(pod("gone", "a", 4), pod("other", "b", 4))
     scene.cluster.remove("Pod", "gone")
@@ -246,7 +275,39 @@ def test_once_its_victims_are_going_a_preemptor_takes_no_others():
     assert scene.victims() == ["db"]
     scene.cluster.put(record(pod("db", "a", 4, labels=DB, due=600)))
     scene.cluster.put(record(pdb("db", "db", 0)))
-    assert scene.victims(after=1) == ["db"]
+    assert scene.decide(after=1).outcome == Outcome.AWAITING_VICTIMS
+
+
+@pytest.mark.parametrize("stale_offer", [{"a": SMALL}, {"b": ["x"]}, {"a": SMALL, "b": ["stranger"]}])
+def test_a_scheduler_that_trails_the_mirror_does_not_evict_twice(stale_offer):
+    scene = Scene(*BIG_AND_SMALL, pod("x", "b", 4, 10))
+    assert scene.victims() == ["big"]
+    scene.cluster.remove("Pod", "big")
+    assert scene.victims(stale_offer) == []
+
+
+def test_nor_for_a_second_preemptor_that_fits_in_the_same_room():
+    scene = Scene(pod("big", "a", 3, age=900), *(pod(name, "a", 0.25, age=9) for name in SMALL))
+    assert scene.victims(cpu=1) == ["big"]
+    scene.cluster.remove("Pod", "big")
+    assert scene.decide({"a": SMALL}, "second", cpu=0.5).outcome == Outcome.FITS
+
+
+@pytest.mark.parametrize("loss", ["taken", "node deleted"])
+def test_a_preemptor_that_lost_its_room_may_try_again_at_once(loss):
+    scene = Scene(pod("x", "a", 4), pod("y", "b", 4, 10))
+    assert scene.victims() == ["x"]
+    scene.cluster.remove("Pod", "x")
+    if loss == "taken":
+        scene.cluster.put(record(pod("thief", "a", 4, 2000)))
+    else:
+        scene.cluster.remove("Node", "a")
+    assert scene.victims() == ["y"]
+
+
+def test_a_resource_that_the_scheduler_ignores_does_not_block_preemption():
+    decision = Scene(*BIG_AND_SMALL).decide({"a": SMALL}, requests={"example.com/licence": "1"})
+    assert ([victim.name for victim in decision.victims], decision.doubt) == (SMALL, Doubt.TOO_FEW_VICTIMS)
 
 
 def test_two_preemptors_do_not_count_on_the_same_room():
