@@ -94,6 +94,7 @@ class ControlPlane:
     def scheduler(self, config: dict[str, Any], *flags: str) -> AbstractContextManager[None]:
         # The default client limit would cap the scheduler at 50 pods a second.
         connection = {"kubeconfig": str(self.kubeconfig(SCHEDULER)), "qps": 5000, "burst": 5000}
+        connection |= config.get("clientConnection", {})
         path, port = self.folder / "scheduler.json", free_port()
         path.write_text(
             json.dumps(config | {"clientConnection": connection, "leaderElection": {"leaderElect": False}})

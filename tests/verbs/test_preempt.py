@@ -257,6 +257,12 @@ def test_spread_is_measured_from_the_emptiest_other_domain(on_b, min_domains, ev
     assert (len(victims), victims[-1]) == (evicted + 1, "low")
 
 
+def test_a_nominated_pod_can_raise_the_emptiest_domain():
+    others = [pod("web", "b", 4, 1000, labels=WEB), pod("first", priority=1000, nominated="a", labels=WEB)]
+    scene = Scene(pod("x", "a", 4), *others)
+    assert scene.victims(labels=WEB, topologySpreadConstraints=[spread("web")]) == ["x"]
+
+
 def test_room_that_came_free_means_no_eviction_anywhere():
     scene = Scene(pod("gone", "a", 4), pod("other", "b", 4))
     scene.cluster.remove("Pod", "gone")
