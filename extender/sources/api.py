@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -102,18 +102,21 @@ class Api:
 async def connect(kubeconfig: Path | None) -> Api:
     """Without a file: the pod's service account, then $KUBECONFIG or ~/.kube/config. Raises InputError."""
     configuration = client.Configuration()
-    in_cluster = kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ
     files = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
 
     async def load() -> None:
         await config.load_kube_config(files, client_configuration=configuration, persist_config=False)
 
     try:
-        if in_cluster:
-            config.load_incluster_config(configuration)  # it re-reads the token by itself
-            return Api(client.ApiClient(configuration))
+        if kubeconfig is None:
+            with suppress(
+                config.ConfigException
+            ):  # not in a pod, or in one without a token, as static pods are
+                config.load_incluster_config(configuration)  # it re-reads the token by itself
+                return Api(client.ApiClient(configuration))
         await load()
         return Api(client.ApiClient(configuration), load)
     except Exception as error:  # the loader lets through whatever a malformed file causes
         cause = "it is not a kubeconfig" if isinstance(error, TypeError | AttributeError) else error
-        raise InputError(f"cannot use {'the service account' if in_cluster else files}: {cause}") from None
+        source = files if kubeconfig else f"a service account or {files}"
+        raise InputError(f"cannot use {source}: {cause}") from None
