@@ -1,6 +1,7 @@
 """What the real scheduler evicts from a full production cluster, with the extender and without."""
 
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -19,6 +20,10 @@ from loadtests.rig.kube_api import KubeApi, Object
 from loadtests.rig.reprieve import scheduler_config
 
 console = Console()
+
+# Seconds. Rarely, a nominated pod is not retried. The flag retries it after this long, and it is reported.
+STALL = 10
+RETRY_FLAG = f"--pod-max-in-unschedulable-pods-duration={STALL}s"
 
 
 def name_of(pod: Object) -> str:
@@ -61,7 +66,10 @@ def submit(api: KubeApi, running: list[Object], preemptors: list[Object], label:
         api.create(pod)
         tried = api.wait_until_tried(pod)
         if tried["spec"].get("nodeName") or tried["status"].get("nominatedNodeName"):
+            nominated = time.monotonic()
             neighbours = on_node[api.wait_until_bound(pod)]
+            if time.monotonic() - nominated > STALL:
+                console.print(f"{label}: {name_of(pod)} stalled after its nomination")
             victims = [other for other in neighbours if not api.get(other)]
             neighbours[:] = [*(other for other in neighbours if other not in victims), pod]
             placements.append(Placement(pod, victims))
@@ -108,7 +116,7 @@ def compare(plane: ControlPlane, nodes: list[Object], pods: list[Object]) -> Non
             "kube-reprieve": guard,
         }
         for label, config in configs.items():
-            with plane.scheduler(config):
+            with plane.scheduler(config, RETRY_FLAG):
                 results[label] = submit(plane.api, running, preemptors, label)
         doubts, inexact = (
             extender.metric(f"reprieve_{name}_total") for name in ("doubts", "search_limit_reached")
