@@ -70,6 +70,7 @@ async def serving(source: Api | Iterable[Record], host: str, port: int) -> Async
         elif not isinstance(source, Api):
             for record in source:
                 cluster.put(record)
+            del source  # the mirror keeps smaller copies
             _announce(cluster)
         service.started = True
         yield url

@@ -41,9 +41,7 @@ class Decision(NamedTuple):
     unknown: Unknown | None = None  # the first part of the offer that the mirror lacks
 
 
-def preempt(
-    cluster: Cluster, ledger: Ledger, incoming: Incoming, offer: Offer, now: float, steps: int = SEARCH_STEPS
-) -> Decision:
+def preempt(cluster: Cluster, ledger: Ledger, incoming: Incoming, offer: Offer, now: float) -> Decision:
     pod = incoming.pod
     if not incoming.may_preempt:
         return Decision(Outcome.NEVER)
@@ -73,7 +71,7 @@ def preempt(
     needs.need[~needs.usable, 0] = 1
     considered = needs.usable[needs.node] & (offered | ~as_offered[needs.node])
     problem, rows = problem_for(cluster, pod, needs, offered, considered, promises.values(), now)
-    node, chosen, exact = least_harmful(problem, steps)
+    node, chosen, exact = least_harmful(problem, SEARCH_STEPS)
     if node == NONE:
         return refusal
     victims = (cluster.pods.records[row] for row in rows[chosen].tolist())
