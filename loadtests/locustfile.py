@@ -12,8 +12,7 @@ from locust.env import Environment
 
 from extender.sources import snapshot
 
-_manifests: list[Any] = [raw for kind, raw, _ in snapshot.objects(snapshot.SAMPLE) if kind == "Pod"]
-PODS = {manifest["metadata"]["name"]: manifest for manifest in _manifests}
+PODS = snapshot.sample_pods()
 NODES = ["node-1", "node-2", "node-3", "node-4"]
 OFFER = {"node-1": {"Pods": [{"UID": f"uid-worker-{i}"} for i in (1, 2, 3, 4)]}}
 BEST = {"node-1": {"Pods": [{"UID": "uid-archiver"}], "NumPDBViolations": 0}}

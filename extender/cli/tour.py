@@ -19,8 +19,7 @@ console = Console(markup=False, highlight=False)
 
 async def tour() -> None:
     records = snapshot.load(snapshot.SAMPLE)
-    manifests: list[Any] = [raw for kind, raw, _ in snapshot.objects(snapshot.SAMPLE) if kind == "Pod"]
-    pods = {manifest["metadata"]["name"]: manifest for manifest in manifests}
+    pods = snapshot.sample_pods()
     console.print("Starting. The first run compiles the kernels, which takes about 20 seconds.", style="dim")
     async with (
         serving(records, "127.0.0.1", 0) as url,

@@ -1,7 +1,6 @@
 """PDBs, and which of them each bound pod's eviction would spend."""
 
 from extender.cluster.anchors import AnchorIndex
-from extender.cluster.labels import in_namespaces
 from extender.cluster.pods import BoundPods
 from extender.cluster.storage import Interner, RaggedRows, ints, with_row
 from extender.kube.budget import Budget
@@ -58,6 +57,5 @@ class Budgets:
         return Ragged(start[rows], stop[rows], values)
 
     def _match_pods_of(self, budget: Budget) -> None:
-        selector = (in_namespaces(frozenset([budget.namespace])), *budget.selector)
-        for row in self._pods.labels.select(selector).tolist():
+        for row in self._pods.labels.select_in(budget.namespace, budget.selector).tolist():
             self.match_pod(row)

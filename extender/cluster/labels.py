@@ -68,6 +68,8 @@ class LabelIndex:
                 if (count := sum(map(len, postings))) < fewest:
                     rarest, fewest = postings, count
         classes = ints(self._classes.ids.values() if rarest is None else chain.from_iterable(rarest))
-        return self._pods.members(classes[selectors.match(ints(clauses), self._class_tokens.view, classes)])[
-            0
-        ]
+        matching = classes[selectors.match(ints(clauses), self._class_tokens.view, classes)]
+        return self._pods.members(matching)[0]
+
+    def select_in(self, namespace: str, selector: Selector) -> Ints:
+        return self.select((in_namespaces(frozenset([namespace])), *selector))

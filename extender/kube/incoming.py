@@ -1,12 +1,13 @@
 """The pod being scheduled: its record, and the constraints that matter only while it is unbound."""
 
-from typing import Annotated, Literal, NamedTuple, Required
+from typing import Annotated, Literal, NamedTuple, Required, cast
 
 from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
 from extender.kube.placement import Placement, PlacementSpec, read_placement
-from extender.kube.pod import Pod, PodSchema, read_pod
+from extender.kube.pod import Pod
+from extender.kube.records import read
 from extender.kube.schema import InputError, Int32, List, Name, validate
 from extender.kube.selectors import NOTHING, Requirement, Selector, SelectorField, matches
 
@@ -61,12 +62,11 @@ class _Unbound(TypedDict, total=False):
     spec: _Spec | None
 
 
-_POD = TypeAdapter(PodSchema)
 _UNBOUND = TypeAdapter(_Unbound)
 
 
 def read_incoming(raw: object, where: str = "Pod") -> Incoming:
-    pod = read_pod(validate(_POD, raw, where))
+    pod = cast(Pod, read("Pod", raw, where))
     if sum(map(len, pod.affinity)) > MAX_TERMS:
         raise InputError(f"{where}.spec.affinity: has more than {MAX_TERMS} terms")
     if len(pod.requests) > MAX_RESOURCES:

@@ -109,9 +109,8 @@ async def connect(kubeconfig: Path | None) -> Api:
 
     try:
         if kubeconfig is None:
-            with suppress(
-                config.ConfigException
-            ):  # not in a pod, or in one without a token, as static pods are
+            # It fails outside a pod, and in one without a token, as static pods are.
+            with suppress(config.ConfigException):
                 config.load_incluster_config(configuration)  # it re-reads the token by itself
                 return Api(client.ApiClient(configuration))
         await load()

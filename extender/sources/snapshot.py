@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -30,6 +31,12 @@ def load(path: Path) -> list[Record]:
         return list(records.values())
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
         raise InputError(f"{path}: {error.strerror if isinstance(error, OSError) else error}") from None
+
+
+def sample_pods() -> dict[str, Any]:
+    """The sample's pods as JSON, by name, to put in requests."""
+    pods: list[Any] = [raw for kind, raw, _ in objects(SAMPLE) if kind == "Pod"]
+    return {pod["metadata"]["name"]: pod for pod in pods}
 
 
 def objects(path: Path) -> Iterator[tuple[Kind, object, str]]:

@@ -41,8 +41,8 @@ def filter_nodes(cluster: Cluster, pod: Pod, names: Sequence[str]) -> Filtered:
     # The scheduler filters with the node's nominated pods, then without. The first failure gives the reason.
     lonely_with_nominated = lonely.copy()
     keys = [term.topology_key for term in pod.affinity.required]
-    others = cluster.pending.nominated.values() if _applies(cluster, pod, blockers) else ()
-    for i, other in nominated.ahead_of(pod, others, names):
+    ahead = nominated.ahead_of(pod, cluster.pending.nominated.values(), names)
+    for i, other in ahead if ahead and _applies(cluster, pod, blockers) else ():
         repelling[i] |= affinity.repels(cluster, pod, other, rows[i])
         repelled[i] |= affinity.repels(cluster, other, pod, rows[i])
         if lonely[i] and all(affinity.term_matches(cluster, term, other) for term in pod.affinity.required):

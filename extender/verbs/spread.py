@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extender.cluster.labels import in_namespaces
 from extender.cluster.mirror import Cluster
 from extender.cluster.storage import ints
 from extender.kube.incoming import Incoming, Spread
@@ -29,8 +28,7 @@ def excesses(
     for spread in incoming.spread:
         eligible = _eligible_nodes(cluster, incoming, spread)
         # Until 1.38, an empty selector counts no bound pod.
-        own_namespace = in_namespaces(frozenset([pod.namespace]))
-        rows = cluster.pods.labels.select((own_namespace, *spread.selector)) if spread.selector else ints()
+        rows = cluster.pods.labels.select_in(pod.namespace, spread.selector) if spread.selector else ints()
         rows = rows[
             np.isinf(cluster.pods.facts["due"][rows]) & np.isin(cluster.pods.nodes_of(rows), eligible)
         ]
@@ -43,7 +41,7 @@ def excesses(
         # Skew is measured from the emptiest other domain: evictions here do not change that one.
         if len(counts) < spread.min_domains:
             excess = here - spread.max_skew
-        elif len(counts) == 1:
+        elif len(counts) == 1:  # no skew is possible, whatever is added below
             excess = np.full(len(nodes), -len(nominated) - 1)
         else:
             excess = here - np.where(here == counts[0], counts[1], counts[0]) - spread.max_skew
