@@ -95,12 +95,12 @@ def audit(
     return doubt, np.ones(len(known.names), np.bool_)
 
 
-def waive_unadvertised(cluster: Cluster, known: Known, needs: Needs) -> Needs:
+def waive_unadvertised(cluster: Cluster, names: Sequence[str], needs: Needs) -> Needs:
     """Drop the need for an extended resource on the offered nodes that have none of it.
 
     The scheduler cannot be counting it: it was told to ignore it, or DRA provides it.
     """
-    allocatable = cluster.nodes.allocatable.amounts(cluster.nodes.rows(known.names), needs.resources)
+    allocatable = cluster.nodes.allocatable.amounts(cluster.nodes.rows(names), needs.resources)
     extended = np.array(["/" in name for name in needs.resources])
     need = needs.need.copy()
     need[:, : len(extended)][extended & (allocatable == 0)] = 0

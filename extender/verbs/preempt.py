@@ -60,7 +60,7 @@ def preempt(cluster: Cluster, ledger: Ledger, incoming: Incoming, offer: Offer, 
         needs = needs.insisting_on(offered & cluster.pods.facts["attaches"][needs.pods])
 
     doubt, as_offered = audit(cluster, pod, known, needs, promises.values(), now)
-    needs = waive_unadvertised(cluster, known, needs) if doubt else needs
+    needs = waive_unadvertised(cluster, known.names, needs) if doubt else needs
     needs = needs.insisting_on(offered & as_offered[needs.node])
     refusal = Decision(Outcome.NO_VICTIMS, doubt=doubt, unknown=next(iter(known.unknown), None))
     if (needs.usable & (needs.need <= 0).all(axis=1)).any():
@@ -91,7 +91,7 @@ def _must_wait(cluster: Cluster, incoming: Incoming, promise: Promise, nominated
         return True
     if node not in cluster.nodes.records:
         return False
-    needs = needs_of(cluster, incoming, [node], nominated)
+    needs = waive_unadvertised(cluster, [node], needs_of(cluster, incoming, [node], nominated))
     victims = np.isin(needs.pods, [cluster.pods.rows.get(victim.uid, NONE) for victim in promise.victims])
     return bool(needs.usable[0] and (needs.left_short(victims) <= 0).all())
 

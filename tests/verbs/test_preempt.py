@@ -349,3 +349,10 @@ def test_the_ledger_forgets():
     for i in range(20):
         assert scene.victims(name=f"p{i}", after=5 * i) == ["x"]
     assert len(scene.ledger) == 1
+
+
+def test_a_preemptor_with_an_ignored_resource_does_not_evict_twice():
+    scene, licence = Scene(pod("x", "a", 4), pod("y", "b", 4)), {"example.com/licence": "1"}
+    assert scene.victims({"a": ["x"]}, requests=licence) == ["x"]
+    scene.cluster.remove("Pod", "x")
+    assert scene.decide({"b": ["y"]}, requests=licence).outcome == Outcome.AWAITING_VICTIMS
