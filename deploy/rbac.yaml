@@ -1,4 +1,4 @@
-# All that the extender needs from the API server. It writes nothing.
+# All that the extender needs from the API server.
 # kube-scheduler's own role already covers this, so a sidecar that shares its credentials needs no more.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -14,3 +14,10 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
+  # Shadow mode uses neither of the last two.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch] # to clear a stale nomination
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create] # to tell a preemptor that it was held back

@@ -1,9 +1,12 @@
 """Terse builders of Kubernetes objects. What they make, the real API server accepts."""
 
+import json
 from datetime import UTC, datetime
+from pathlib import Path
 
 from extender.cluster.mirror import Cluster
 from extender.kube.records import read
+from extender.policy.file import parse
 
 HOST = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
@@ -11,6 +14,7 @@ GPU = "nvidia.com/gpu"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 NOW = 1_750_000_000
+DEPLOY = Path(__file__).parents[1] / "deploy"
 
 
 def timestamp(seconds_from_now):
@@ -29,9 +33,9 @@ def node(name, cpu=4, zone=None, labels=None, resources=None, **spec):
     }
 
 
-def namespace(name, **labels):
-    labels = {"kubernetes.io/metadata.name": name, **labels}
-    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
+def namespace(name, annotations=None, **labels):
+    metadata = {"name": name, "labels": {"kubernetes.io/metadata.name": name, **labels}}
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata | {"annotations": annotations}}
 
 
 def container(name="main", ports=(), sidecar=False, **requests):
@@ -59,6 +63,8 @@ def pod(
     due=None,
     nominated=None,
     daemon=False,
+    owner=None,
+    annotations=None,
     near=(),
     apart=(),
     prefer=(),
@@ -75,9 +81,11 @@ def pod(
         status["nominatedNodeName"] = nominated
     if due is not None:
         metadata["deletionTimestamp"] = timestamp(due)
-    if daemon:
-        owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "d", "controller": True}
-        metadata["ownerReferences"] = [owner]
+    if annotations:
+        metadata["annotations"] = annotations
+    if kind := "DaemonSet" if daemon else owner:
+        reference = {"apiVersion": "apps/v1", "kind": kind, "name": "d", "uid": "d", "controller": True}
+        metadata["ownerReferences"] = [reference]
     affinity = {
         side: {
             REQUIRED: list(required),
@@ -108,18 +116,31 @@ def spread(app, key=ZONE, max_skew=1, **fields):
     return {"maxSkew": max_skew, "whenUnsatisfiable": "DoNotSchedule", **term(app, key), **fields}
 
 
-def pdb(name, selector, allowed, namespace="default", disrupted=()):
+def pdb(name, selector, allowed, namespace="default", disrupted=(), **status):
     return {
         "apiVersion": "policy/v1",
         "kind": "PodDisruptionBudget",
         "metadata": {"name": name, "namespace": namespace},
         "spec": {"selector": {"matchLabels": {"app": selector}} if isinstance(selector, str) else selector},
-        "status": {"disruptionsAllowed": allowed, "disruptedPods": dict.fromkeys(disrupted, timestamp(0))},
+        "status": {
+            "disruptionsAllowed": allowed,
+            "disruptedPods": dict.fromkeys(disrupted, timestamp(0)),
+            **status,
+        },
     }
 
 
 def claim(name="data"):
     return [{"name": "volume", "persistentVolumeClaim": {"claimName": name}}]
+
+
+def policy(**preemption):
+    """The text of a policy file."""
+    return json.dumps({"apiVersion": "kube-reprieve/v1", "kind": "Policy", "preemption": preemption})
+
+
+def loaded(**preemption):
+    return parse(policy(**preemption).encode())
 
 
 def record(raw):

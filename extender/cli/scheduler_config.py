@@ -2,12 +2,11 @@
 
 from enum import StrEnum
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 import typer
 import yaml
 
-from extender.cli.serve import DEFAULT_LISTEN
+from extender.cli.options import DEFAULT_URL, checked_url
 
 # The scheduler multiplies our 0..10 by ten, so this gives affinity the weight that it has in-tree.
 AFFINITY_WEIGHT = 2
@@ -23,9 +22,7 @@ def scheduler_config(
         Profile,
         typer.Option(case_sensitive=False, help="guard: only preemption. score: also affinity preferences."),
     ] = Profile.GUARD,
-    url: Annotated[
-        str, typer.Option(help="Where the scheduler finds the extender.")
-    ] = f"http://{DEFAULT_LISTEN}",
+    url: Annotated[str, typer.Option(help="Where the scheduler finds the extender.")] = DEFAULT_URL,
     candidate_percentage: Annotated[
         int, typer.Option(min=0, max=100, help="Share of nodes that the scheduler offers for preemption.")
     ] = 100,
@@ -38,7 +35,7 @@ def scheduler_config(
 ) -> None:
     """Print a KubeSchedulerConfiguration for kube-scheduler's --config."""
     extender: dict[str, Any] = {
-        "urlPrefix": _checked(url),
+        "urlPrefix": checked_url(url),
         "preemptVerb": "preempt",
         "nodeCacheCapable": True,
         # If it were ignorable, the scheduler would evict its own choice whenever we fail.
@@ -60,14 +57,3 @@ def scheduler_config(
         "extenders": [extender],
     }
     typer.echo(yaml.safe_dump(config, sort_keys=False), nl=False)
-
-
-def _checked(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        plain = url.isprintable() and not set(url) & set(" ?#")  # the scheduler appends /verb to it
-        if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return url.rstrip("/")
-    except ValueError:
-        pass
-    raise typer.BadParameter(f"expected a URL such as http://{DEFAULT_LISTEN}", param_hint="--url")

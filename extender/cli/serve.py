@@ -11,18 +11,17 @@ from urllib.parse import urlsplit
 import typer
 import uvloop
 
-from extender.kube.schema import InputError
-
-DEFAULT_LISTEN = "127.0.0.1:8888"
+from extender.cli import options
+from extender.cli.options import DEFAULT_LISTEN
 
 
 def serve(
-    kubeconfig: Annotated[Path | None, typer.Option(help="Mirror the cluster in this kubeconfig.")] = None,
-    snapshot: Annotated[
-        Path | None,
-        typer.Option(help="Serve what `kubectl get nodes,pods,namespaces,pdb -A -o json` (or yaml) printed."),
+    kubeconfig: options.Kubeconfig = None,
+    snapshot: options.Snapshot = None,
+    sample: options.Sample = False,
+    policy: Annotated[
+        Path | None, typer.Option(help="The policy file. It is reloaded when it changes.")
     ] = None,
-    sample: Annotated[bool, typer.Option("--sample", help="Serve the built-in sample cluster.")] = False,
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Port 0 takes a free one.")
     ] = DEFAULT_LISTEN,
@@ -34,8 +33,7 @@ def serve(
 
     With no source given, it uses the pod's service account, then $KUBECONFIG, then ~/.kube/config.
     """
-    if sum(map(bool, (kubeconfig, snapshot, sample))) > 1:
-        raise typer.BadParameter("give only one of --kubeconfig, --snapshot and --sample")
+    options.at_most_one(kubeconfig=kubeconfig, snapshot=snapshot, sample=sample)
     host, port = _address(listen)
     if not (allow_remote or _is_loopback(host)):
         cause = (
@@ -45,20 +43,19 @@ def serve(
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     # Until we are serving there is nothing to finish, and a compile cannot be interrupted gently.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    try:
-        uvloop.run(_serve(kubeconfig, snapshot, sample, host, port))
-    except InputError as error:
-        typer.echo(f"reprieve: {error}", err=True)
-        raise typer.Exit(1) from None
+    with options.exiting_on_bad_input():
+        uvloop.run(_serve(kubeconfig, snapshot, sample, policy, host, port))
 
 
-async def _serve(kubeconfig: Path | None, snapshot: Path | None, sample: bool, host: str, port: int) -> None:
+async def _serve(
+    kubeconfig: Path | None, snapshot: Path | None, sample: bool, policy: Path | None, host: str, port: int
+) -> None:
     from extender.server.lifecycle import serving
     from extender.sources.api import connect
     from extender.sources.snapshot import SAMPLE, load
 
     path = SAMPLE if sample else snapshot
-    async with serving(load(path) if path else await connect(kubeconfig), host, port):
+    async with serving(load(path) if path else await connect(kubeconfig), host, port, policy):
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)

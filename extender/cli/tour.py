@@ -1,6 +1,6 @@
 """What `reprieve demo` shows. It plays the scheduler's part for the sample's pending pods."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import aiohttp
@@ -68,7 +68,7 @@ async def _placement_table(http: aiohttp.ClientSession, cluster: Cluster, pod: A
 
 
 async def _preemption_table(http: aiohttp.ClientSession, cluster: Cluster, pods: list[Any]) -> Table:
-    def describe(node: str, victims: list[Pod]) -> str:
+    def describe(node: str, victims: Sequence[Pod]) -> str:
         names = ", ".join(victim.name for victim in victims)
         return f"{names} on {node}\n{len(victims)} evicted, {_cpus(victims)} CPUs"
 
@@ -89,8 +89,8 @@ async def _preemption_table(http: aiohttp.ClientSession, cluster: Cluster, pods:
             ours = describe(node, [cluster.pods.records[row] for row in rows])
         label = f"{incoming.pod.name}, {_cpus([incoming.pod])} CPUs"
         if incoming.may_preempt:
-            node = stock.pick(candidates)
-            table.add_row(label, describe(node, candidates[node].victims), ours)
+            theirs = stock.pick(candidates)
+            table.add_row(label, describe(theirs.node, theirs.victims), ours)
         else:
             table.add_row(f"{label}\npreemptionPolicy: Never", "nobody", ours)
     return table

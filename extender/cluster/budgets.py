@@ -1,5 +1,7 @@
 """PDBs, and which of them each bound pod's eviction would spend."""
 
+import numpy as np
+
 from extender.cluster.anchors import AnchorIndex
 from extender.cluster.pods import BoundPods
 from extender.cluster.storage import Interner, RaggedRows, ints, with_row
@@ -17,10 +19,17 @@ class Budgets:
         self._index: AnchorIndex[str] = AnchorIndex()
         self._by_pod = RaggedRows()
 
+    @property
+    def numbers(self) -> dict[str, int]:
+        """By key."""
+        return self._numbers.ids
+
     def put(self, budget: Budget) -> None:
         old = self.records.get(budget.key)
-        # Most updates change only the count, which needs no matching.
-        if old is None or old._replace(allowed=budget.allowed) != budget:
+        if old == budget:
+            return  # so a record stays the same object until its content changes
+        # Most updates change only the counts, which needs no matching.
+        if old is None or (old.selector, old.disrupted) != (budget.selector, budget.disrupted):
             if old is not None:
                 self.remove(budget.key)
             self.records[budget.key] = budget
@@ -55,6 +64,13 @@ class Budgets:
         """PDB numbers for each of these pods."""
         start, stop, values = self._by_pod.view
         return Ragged(start[rows], stop[rows], values)
+
+    def healthy(self, budget: Budget) -> int:
+        """How many pods the disruption controller will count, once it has seen what the mirror has."""
+        rows, records = self._pods.labels.select_in(budget.namespace, budget.selector), self._pods.records
+        rows = rows[self._pods.facts["ready"][rows] & np.isinf(self._pods.facts["due"][rows])]
+        disrupted = sum(records[row].name in budget.disrupted for row in rows) if budget.disrupted else 0
+        return len(rows) - disrupted
 
     def _match_pods_of(self, budget: Budget) -> None:
         for row in self._pods.labels.select_in(budget.namespace, budget.selector).tolist():

@@ -14,7 +14,6 @@ from extender.kube.namespace import Namespace
 from extender.kube.node import Node
 from extender.kube.pod import Pod
 from extender.kube.records import Kind, Record
-from extender.kube.schema import Labels
 
 # Enough to cover the time by which the scheduler's cache can trail ours, at any real rate of deletion.
 DEPARTED_LIMIT = 10_000
@@ -46,10 +45,13 @@ class Cluster:
         row = self.pods.rows.get(uid)
         return self.pending.records.get(uid) if row is None else self.pods.records[row]
 
-    def namespace_labels(self, name: str) -> Labels:
-        namespace = self.namespaces.get(name)
-        # The API server puts this label on every namespace, so it holds for one that we have not seen.
-        return (("kubernetes.io/metadata.name", name),) if namespace is None else namespace.labels
+    def is_going(self, uid: str) -> bool:
+        """Whether a pod is terminating or gone."""
+        pod = self.pod(uid)
+        return pod is None or pod.due is not None
+
+    def namespace(self, name: str) -> Namespace:
+        return self.namespaces.get(name) or Namespace.unseen(name)
 
     def put(self, record: Record) -> None:
         """Add a record, or replace the one with its key."""

@@ -1,6 +1,7 @@
 """Bound pods by row, and their indexes."""
 
 import math
+from itertools import count
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _FACTS = np.dtype(
         ("started", np.float64),  # infinite if it has not
         ("due", np.float64),  # infinite unless terminating
         ("daemon", np.bool_),
+        ("ready", np.bool_),
         ("attaches", np.bool_),
         ("unreadable", np.bool_),
     ],
@@ -31,10 +33,13 @@ class BoundPods:
     def __init__(self, nodes: Nodes) -> None:
         self.records: dict[int, Pod] = {}  # by row
         self.facts = np.zeros(0, _FACTS)  # by row
+        # By row: a new number for each record, and 0 for none. It tells caches which rows have changed.
+        self.serials = ints()
         self.requests = ResourceRows()
         self.labels = LabelIndex()
         self.terms = TermIndex()
         self._nodes = nodes
+        self._next_serial = count(1)
         self._uids: Interner[str] = Interner()
         self._by_node = Groups()
         self._by_port: Postings[tuple[str, int], int] = Postings()
@@ -47,9 +52,19 @@ class BoundPods:
     def add(self, pod: Pod) -> int:
         row, node = self._uids.acquire(pod.uid), self._nodes.names.acquire(pod.node)
         self.records[row] = pod
-        self.facts = with_row(self.facts, row)
+        self.facts, self.serials = with_row(self.facts, row), with_row(self.serials, row)
+        self.serials[row] = next(self._next_serial)
         started, due = (math.inf if time is None else time for time in (pod.started, pod.due))
-        self.facts[row] = node, pod.priority, started, due, pod.daemon, pod.attaches, pod.unreadable
+        self.facts[row] = (
+            node,
+            pod.priority,
+            started,
+            due,
+            pod.daemon,
+            pod.ready,
+            pod.attaches,
+            pod.unreadable,
+        )
         self.requests.set(row, pod.requests)
         self.labels.add(row, pod.namespace, pod.labels)
         self.terms.add(row, pod.affinity)
@@ -61,6 +76,7 @@ class BoundPods:
     def remove(self, row: int) -> None:
         pod = self.records.pop(row)
         node = self._nodes.names.ids[pod.node]
+        self.serials[row] = 0
         self.requests.set(row, ())
         self.labels.remove(row, pod.namespace, pod.labels)
         self.terms.remove(row, pod.affinity)

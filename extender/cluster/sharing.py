@@ -18,6 +18,10 @@ def with_shared_parts(pod: Pod) -> Pod:
         node=_first_seen(pod.node),
         # One by one too, for pods that differ in a single label.
         labels=_first_seen(tuple(map(_first_seen, pod.labels))),
+        annotations=_first_seen(tuple((_first_seen(key), text) for key, text in pod.annotations)),
+        owners=_first_seen(pod.owners),
+        priority_class=_first_seen(pod.priority_class),
+        scheduler=_first_seen(pod.scheduler),
         requests=_first_seen(pod.requests),
         ports=_first_seen(pod.ports),
         affinity=_first_seen(pod.affinity),

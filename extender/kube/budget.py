@@ -14,6 +14,8 @@ class Budget(NamedTuple):
     selector: Selector
     allowed: int
     disrupted: frozenset[str]  # names of pods that `allowed` has been charged for already
+    healthy: int = 0  # how many pods `allowed` was worked out from
+    outdated: bool = False  # `allowed` is for an earlier spec
 
     @property
     def key(self) -> str:
@@ -27,6 +29,8 @@ class _Spec(TypedDict, total=False):
 class _Status(TypedDict, total=False):
     disruptionsAllowed: Int32 | None
     disruptedPods: Map[Present] | None
+    currentHealthy: Int32 | None
+    observedGeneration: int | None
 
 
 class BudgetSchema(TypedDict, total=False):
@@ -43,4 +47,6 @@ def read_budget(budget: BudgetSchema) -> Budget:
         or_nothing((budget.get("spec") or {}).get("selector")),
         max(0, status.get("disruptionsAllowed") or 0),
         frozenset(status.get("disruptedPods") or ()),
+        status.get("currentHealthy") or 0,
+        0 < (status.get("observedGeneration") or 0) < (budget["metadata"].get("generation") or 0),
     )

@@ -6,10 +6,17 @@ from typing_extensions import TypedDict
 
 from extender.kube.schema import Labels, NamedMetadata
 
+NAME_LABEL = "kubernetes.io/metadata.name"  # the API server puts it on every namespace
+
 
 class Namespace(NamedTuple):
     name: str
     labels: Labels
+    annotations: Labels = ()
+
+    @classmethod
+    def unseen(cls, name: str) -> "Namespace":
+        return cls(name, ((NAME_LABEL, name),))
 
     @property
     def key(self) -> str:
@@ -21,4 +28,7 @@ class NamespaceSchema(TypedDict):
 
 
 def read_namespace(namespace: NamespaceSchema) -> Namespace:
-    return Namespace(namespace["metadata"].get("name") or "", namespace["metadata"].get("labels") or ())
+    metadata = namespace["metadata"]
+    return Namespace(
+        metadata.get("name") or "", metadata.get("labels") or (), metadata.get("annotations") or ()
+    )

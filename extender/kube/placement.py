@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 from extender.kube.node import Node, Taint
 from extender.kube.schema import Labels, LabelsField, List
 
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
@@ -63,7 +64,7 @@ class Placement(NamedTuple):
 
     def admits(self, node: Node) -> bool:
         """Whether the node passes NodeUnschedulable, TaintToleration and NodeAffinity."""
-        cordon = (Taint("node.kubernetes.io/unschedulable", "", "NoSchedule"),) if node.cordoned else ()
+        cordon = (CORDON,) if node.cordoned else ()
         return self.tolerates(node.taints + cordon) and self.selects(node)
 
 

@@ -25,7 +25,11 @@ class Pod(NamedTuple):
     name: str
     node: str = ""  # empty while unbound
     labels: Labels = ()
+    annotations: Labels = ()
+    owners: tuple[str, ...] = ()  # their kinds
     priority: int = 0
+    priority_class: str = ""
+    scheduler: str = ""
     requests: Resources = ()
     ports: tuple[HostPort, ...] = ()
     affinity: Affinity = NO_AFFINITY
@@ -36,6 +40,7 @@ class Pod(NamedTuple):
     due: float | None = None  # when a terminating pod's grace period ends
     grace: int = DEFAULT_GRACE
     daemon: bool = False
+    ready: bool = False
     gated: bool = False
     finished: bool = False
     has_claims: bool = False  # for volumes or devices; binding can wait on them for minutes
@@ -72,6 +77,8 @@ class _Binding(TypedDict, total=False):
 
 class _Spec(ResourceSpec, _Binding, total=False):
     priority: Int32 | None
+    priorityClassName: str | None
+    schedulerName: str | None
     affinity: AffinitySchema | None
     volumes: List[_Volume] | None
     resourceClaims: List[Present] | None
@@ -109,13 +116,18 @@ def read_pod(pod: PodSchema) -> Pod:
     volumes = {kind for volume in spec.get("volumes") or () for kind, present in volume.items() if present}
     has_claims = bool(volumes & {"persistentVolumeClaim", "ephemeral"} or spec.get("resourceClaims"))
     grace = spec.get("terminationGracePeriodSeconds")
+    owners, conditions = metadata.get("ownerReferences") or (), status.get("conditions") or ()
     return Pod(
         uid,
         namespace,
         name,
         node=node,
         labels=metadata.get("labels") or (),
+        annotations=metadata.get("annotations") or (),
+        owners=tuple(owner.get("kind") or "" for owner in owners),
         priority=spec.get("priority") or 0,
+        priority_class=spec.get("priorityClassName") or "",
+        scheduler=spec.get("schedulerName") or "default-scheduler",
         requests=pod_requests(spec, status if node else {}),
         ports=host_ports(spec),
         affinity=read_affinity(spec.get("affinity"), namespace),
@@ -125,7 +137,10 @@ def read_pod(pod: PodSchema) -> Pod:
         started=status.get("startTime"),
         due=metadata.get("deletionTimestamp"),
         grace=DEFAULT_GRACE if grace is None else grace,
-        daemon={"kind": "DaemonSet", "controller": True} in (metadata.get("ownerReferences") or ()),
+        daemon={"kind": "DaemonSet", "controller": True} in owners,
+        # A pod with no conditions at all was written by hand, and stands for one that runs.
+        ready=not conditions
+        or any(c.get("type") == "Ready" and c.get("status") == "True" for c in conditions),
         gated=bool(spec.get("schedulingGates")),
         finished=status.get("phase") in ("Succeeded", "Failed"),
         has_claims=has_claims,

@@ -72,6 +72,7 @@ class ResourceSpec(TypedDict, total=False):
 
 class _Condition(TypedDict, total=False):
     type: str | None
+    status: str | None
     reason: str | None
 
 
@@ -93,7 +94,10 @@ def in_units(thousandths: ResourceList) -> Resources:
 def pod_requests(spec: ResourceSpec, status: ResourceStatus) -> Resources:
     statuses = [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
     resized = {each.get("name"): each for each in statuses if each.get("resources") is not None}
-    infeasible = {"type": "PodResizePending", "reason": "Infeasible"} in (status.get("conditions") or ())
+    infeasible = any(
+        each.get("type") == "PodResizePending" and each.get("reason") == "Infeasible"
+        for each in status.get("conditions") or ()
+    )
 
     def held_by(container: _Container) -> ResourceList:
         """During an in-place resize, a container holds the larger of what it had and what it wants."""

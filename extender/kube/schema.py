@@ -28,6 +28,11 @@ def quote(value: object) -> str:
     return repr(value[:80]) if isinstance(value, str) else type(value).__name__
 
 
+def printable(text: str) -> str:
+    """A user's text with its control characters escaped, for a terminal or a log."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
 def _seconds(value: object) -> float:
     try:
         # YAML hands over an unquoted time already parsed.
@@ -46,6 +51,17 @@ def _labels(labels: dict[str, str | None]) -> Labels:
     return tuple((key, labels[key] or "") for key in sorted(labels))
 
 
+# Characters. Longer annotations are documents, such as kubectl's last applied configuration.
+MAX_ANNOTATION = 253
+TOO_LONG = "(too long to keep)"
+
+
+def _annotations(annotations: dict[str, str | None]) -> Labels:
+    return tuple(
+        (key, TOO_LONG if len(text) > MAX_ANNOTATION else text) for key, text in _labels(annotations)
+    )
+
+
 # Stopping at the first bad item keeps a long bad list as cheap as a short one.
 List = Annotated[list[T], Field(fail_fast=True)]
 Map = Annotated[dict[str, T], Field(fail_fast=True)]
@@ -54,6 +70,7 @@ Int32 = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 Time = Annotated[float, PlainValidator(_seconds)]  # seconds since the epoch
 Present = Annotated[bool, PlainValidator(lambda _: True)]  # an object whose content we do not read
 LabelsField = Annotated[Labels, ValidateAs(Map[str | None], _labels)]
+AnnotationsField = Annotated[Labels, ValidateAs(Map[str | None], _annotations)]
 
 
 class Owner(TypedDict, total=False):
@@ -66,6 +83,8 @@ class Metadata(TypedDict, total=False):
     namespace: str | None
     uid: str | None
     labels: LabelsField | None
+    annotations: AnnotationsField | None
+    generation: int | None
     creationTimestamp: Time | None
     deletionTimestamp: Time | None
     ownerReferences: List[Owner] | None

@@ -42,9 +42,14 @@ def having(labels: Iterable[tuple[str, str]]) -> Selector:
     return tuple(requirement(key, "In", (value,)) for key, value in labels)
 
 
-def requirement(key: str, operator: Operator, values: tuple[str, ...]) -> Requirement:
+def checked_key(key: str, of: str = "label") -> str:
     if not _KEY.fullmatch(key):
-        raise ValueError(f"{quote(key)} is not a valid label key")
+        raise ValueError(f"{quote(key)} is not a valid {of} key")
+    return key
+
+
+def requirement(key: str, operator: Operator, values: tuple[str, ...]) -> Requirement:
+    checked_key(key)
     for value in values:
         if not _VALUE.fullmatch(value):
             raise ValueError(f"{quote(value)} is not a valid label value")

@@ -5,6 +5,7 @@ import gc
 import logging
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -37,22 +38,24 @@ log.addFilter(_shorten_protocol_errors)
 
 
 @asynccontextmanager
-async def serving(source: Api | Iterable[Record], host: str, port: int) -> AsyncIterator[URL]:
+async def serving(
+    source: Api | Iterable[Record], host: str, port: int, policy: Path | None = None
+) -> AsyncIterator[URL]:
     """Listen at once, and enter when the kernels are compiled. A live source may not be in sync by then."""
     cluster = Cluster()
     watcher = Watcher(source, cluster) if isinstance(source, Api) else None
-    service = Service(cluster, watcher)
-    runner = web.AppRunner(
-        service.app(),
-        logger=log,
-        access_log=None,
-        auto_decompress=False,
-        keepalive_timeout=KEEP_ALIVE,
-        shutdown_timeout=SHUTDOWN,
-    )
     async with AsyncExitStack() as stack:
         if watcher:
             stack.push_async_callback(watcher.api.close)
+        service = Service(cluster, watcher, policy)
+        runner = web.AppRunner(
+            service.app(),
+            logger=log,
+            access_log=None,
+            auto_decompress=False,
+            keepalive_timeout=KEEP_ALIVE,
+            shutdown_timeout=SHUTDOWN,
+        )
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         try:

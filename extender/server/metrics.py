@@ -1,14 +1,15 @@
-"""Prometheus metrics. Every label has a fixed set of values."""
+"""Prometheus metrics. Every label has a fixed set of values, or is the name of a rule in the policy."""
 
 from collections.abc import Iterator, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from extender.cluster.mirror import Cluster
 from extender.kube.records import KINDS, Kind
-from extender.verbs.preempt import Decision
+from extender.server.policy_file import PolicyFile
+from extender.verbs.report import Report, Victim
 
 _BUCKETS = [0.0001 * 2**power for power in range(17)]  # 0.1 ms to 6.5 s
 
@@ -30,10 +31,25 @@ class _Mirror(Collector):
         yield from (objects, unreadable)
 
 
+class _Policy(Collector):
+    def __init__(self, policy: PolicyFile) -> None:
+        self._policy = policy
+
+    def collect(self) -> Iterator[Metric]:
+        loaded = self._policy.loaded
+        labels = {"hash": loaded.digest, "mode": loaded.policy.preemption.mode}
+        yield InfoMetricFamily("reprieve_policy", "The policy in force.", labels)
+        yield GaugeMetricFamily(
+            "reprieve_policy_last_reload_successful", "0 while the file is bad.", self._policy.is_current
+        )
+        yield CounterMetricFamily("reprieve_policy_reload_errors", "Bad edits.", self._policy.failures)
+
+
 class Metrics:
-    def __init__(self, cluster: Cluster, unreadable: Mapping[Kind, int]) -> None:
+    def __init__(self, cluster: Cluster, unreadable: Mapping[Kind, int], policy: PolicyFile) -> None:
         registry = self.registry = CollectorRegistry()
         registry.register(_Mirror(cluster, unreadable))
+        registry.register(_Policy(policy))
         ProcessCollector(registry=registry)
         self.seconds = Histogram(
             "reprieve_request_seconds",
@@ -42,19 +58,36 @@ class Metrics:
             buckets=_BUCKETS,
             registry=registry,
         )
-        self.errors = Counter("reprieve_request_errors", "Requests refused.", ["verb"], registry=registry)
-        self._decisions = Counter("reprieve_preemptions", "Preempt replies.", ["outcome"], registry=registry)
-        self._victims = Counter("reprieve_victims", "Pods named as victims.", registry=registry)
-        self._doubts = Counter(
-            "reprieve_doubts", "Preempt replies limited to the offered sets.", ["doubt"], registry=registry
-        )
-        self._inexact = Counter(
-            "reprieve_search_limit_reached", "Victim searches that ran out of steps.", registry=registry
-        )
 
-    def count(self, decision: Decision) -> None:
-        self._decisions.labels(decision.outcome).inc()
-        self._victims.inc(len(decision.victims))
-        self._inexact.inc(not decision.exact)
-        if decision.doubt:
-            self._doubts.labels(decision.doubt).inc()
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"reprieve_{name}", meaning, labels, registry=registry)
+
+        self.errors = counter("request_errors", "Requests refused.", "verb")
+        self.writes = counter("api_writes", "Writes to the API server.", "write", "result")
+        self._decisions = counter("preemptions", "Preempt replies.", "outcome")
+        self._victims = counter("victims", "Pods named as victims.")
+        self._doubts = counter("doubts", "Preempt replies limited to the offered sets.", "doubt")
+        self._inexact = counter("search_limit_reached", "Victim searches that ran out of steps.")
+        self._spared = counter("spared", "Pods that stock would have evicted, and we did not.", "rule")
+        self._held_back = counter("held_back", "Refusals that a rule had a part in.", "rule")
+        self._overrides = counter("overrides", "Victims named despite a protection.", "rule")
+        self._differences = counter("shadow_differences", "Pods that enforcing would have spared.", "rule")
+
+    def count(self, entry: Report) -> None:
+        shadow = entry["mode"] == "shadow"
+        self._decisions.labels("shadow" if shadow else entry["outcome"]).inc()
+        self._inexact.inc(not entry["exact"])
+        if entry["doubt"]:
+            self._doubts.labels(entry["doubt"]).inc()
+        _count_rules(self._differences if shadow else self._spared, entry["stock"]["victims"])
+        if not shadow:
+            self._victims.inc(len(entry["victims"]))
+            _count_rules(self._overrides, entry["victims"])
+            for rule in entry["heldBy"]:
+                self._held_back.labels(rule).inc()
+
+
+def _count_rules(counter: Counter, victims: list[Victim]) -> None:
+    for victim in victims:
+        if victim["rule"]:
+            counter.labels(victim["rule"]).inc()

@@ -3,6 +3,7 @@
 No reply holds a null: in a preempt reply, one would crash the scheduler.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import orjson
@@ -12,9 +13,9 @@ from typing_extensions import TypedDict
 from extender.kube.incoming import Incoming, read_incoming
 from extender.kube.records import Record, read
 from extender.kube.schema import InputError, List, Map, Name, quote, validate
+from extender.verbs.decision import Decision
 from extender.verbs.filter import UNKNOWN_NODE, Filtered
 from extender.verbs.offer import Offer
-from extender.verbs.preempt import Decision
 from scoring.arrays import Ints
 
 # A real Node is 5 to 25 KB, so this is twice the largest request from 5,000 nodes.
@@ -32,8 +33,9 @@ class NodesRequest(NamedTuple):
 
 
 class PreemptRequest(NamedTuple):
-    incoming: Incoming
+    pod: object  # its JSON; shadow mode passes the offer through even if this cannot be read
     offer: Offer
+    violations: dict[str, int]  # of PDBs, by node
     field: str  # the one that held the offer
 
 
@@ -75,7 +77,7 @@ _ARGS = TypeAdapter(_Args)
 _FIELDS = {field.lower(): field for field in _Args.__annotations__}
 
 
-def _read_args(body: bytes) -> tuple[Incoming, _Args]:
+def _read_args(body: bytes) -> _Args:
     try:
         value = orjson.loads(body)
     except orjson.JSONDecodeError as error:
@@ -85,11 +87,12 @@ def _read_args(body: bytes) -> tuple[Incoming, _Args]:
     args = validate(_ARGS, value)
     if args.get("Pod") is None:
         raise InputError("Pod: Field required")
-    return read_incoming(args["Pod"]), args
+    return args
 
 
 def read_nodes_request(body: bytes) -> NodesRequest:
-    incoming, args = _read_args(body)
+    args = _read_args(body)
+    incoming = read_incoming(args["Pod"])
     names, node_list = args.get("NodeNames") or [], args.get("Nodes")
     if names or node_list is None:
         return NodesRequest(incoming, names, {}, None)
@@ -101,16 +104,19 @@ def read_nodes_request(body: bytes) -> NodesRequest:
 
 
 def read_preempt_request(body: bytes) -> PreemptRequest:
-    incoming, args = _read_args(body)
-    if meta := args.get("NodeNameToMetaVictims"):
+    args = _read_args(body)
+    meta, whole = args.get("NodeNameToMetaVictims") or {}, args.get("NodeNameToVictims") or {}
+    if meta:
         offer = {node: [pod["UID"] for pod in (each or {}).get("Pods") or ()] for node, each in meta.items()}
-        return PreemptRequest(incoming, offer, "NodeNameToMetaVictims")
-    whole = args.get("NodeNameToVictims") or {}
-    offer = {
-        node: [pod["metadata"]["uid"] for pod in (each or {}).get("Pods") or ()]
-        for node, each in whole.items()
-    }
-    return PreemptRequest(incoming, offer, "NodeNameToVictims")
+    else:
+        offer = {
+            node: [pod["metadata"]["uid"] for pod in (each or {}).get("Pods") or ()]
+            for node, each in whole.items()
+        }
+    violations = {node: each.get("NumPDBViolations") or 0 for node, each in (meta or whole).items() if each}
+    return PreemptRequest(
+        args["Pod"], offer, violations, "NodeNameToMetaVictims" if meta else "NodeNameToVictims"
+    )
 
 
 def filter_reply(request: NodesRequest, result: Filtered) -> bytes:
@@ -140,14 +146,21 @@ def prioritize_reply(request: NodesRequest, scores: Ints) -> bytes:
 
 def preempt_reply(request: PreemptRequest, decision: Decision) -> bytes:
     if decision.victims:
-        pods = [{"UID": victim.uid} for victim in decision.victims]
-        victims = {decision.node: {"Pods": pods, "NumPDBViolations": decision.violations}}
-        return orjson.dumps({"NodeNameToMetaVictims": victims})
+        uids = [victim.uid for victim in decision.victims]
+        return victims_reply({decision.node: uids}, {decision.node: decision.violations})
     if decision.unknown:
         node, uid = decision.unknown
         cause = ": the node is unknown" if uid is None else f".Pods: UID {quote(uid)} is unknown on this node"
         return error_reply("preempt", f"{request.field}.{node[:253]}{cause}")
-    return orjson.dumps({"NodeNameToMetaVictims": {}})
+    return victims_reply({}, {})
+
+
+def victims_reply(victims: Offer, violations: Mapping[str, int]) -> bytes:
+    by_node = {
+        node: {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": violations.get(node, 0)}
+        for node, uids in victims.items()
+    }
+    return orjson.dumps({"NodeNameToMetaVictims": by_node})
 
 
 def error_reply(verb: str, message: str) -> bytes:

@@ -1,9 +1,9 @@
-"""Reads from the API server. Bodies stay raw: the client's models cost fifty times what orjson does."""
+"""Calls to the API server. Bodies stay raw: the client's models cost fifty times what orjson does."""
 
-import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import orjson
 from kubernetes_asyncio import client, config
 
 from extender.kube.pod import Pod
-from extender.kube.records import Kind, Record, read
+from extender.kube.records import Kind
 from extender.kube.schema import InputError
 
 PAGE_SIZE = 500
@@ -31,14 +31,12 @@ class Api:
     ) -> None:
         """renew: loads the credentials again."""
         self._client, self._renew = api_client, renew
-        self._core = client.CoreV1Api(api_client)
+        self._core, self._policy = client.CoreV1Api(api_client), client.PolicyV1Api(api_client)
         self._listers: dict[Kind, Callable[..., Any]] = {
             "Node": self._core.list_node,
             "Pod": self._core.list_pod_for_all_namespaces,
             "Namespace": self._core.list_namespace,
-            "PodDisruptionBudget": client.PolicyV1Api(
-                api_client
-            ).list_pod_disruption_budget_for_all_namespaces,
+            "PodDisruptionBudget": self._policy.list_pod_disruption_budget_for_all_namespaces,
         }
 
     async def close(self) -> None:
@@ -64,23 +62,69 @@ class Api:
         async with self._list(kind, silence, watch=True, **options) as response:
             yield response.content
 
-    async def read_again(self, pods: tuple[Pod, ...]) -> dict[str, Record | None]:
-        """These pods as they are now, by UID; None for one that is gone."""
-        async with asyncio.TaskGroup() as group:
-            reads = {pod.uid: group.create_task(self._read_again(pod)) for pod in pods}
-        return {uid: task.result() for uid, task in reads.items()}
-
-    async def _read_again(self, pod: Pod) -> Record | None:
+    async def pod(self, namespace: str, name: str) -> Any:
+        """Its JSON, or None if there is no such pod."""
         try:
-            async with self._call(
-                self._core.read_namespaced_pod, name=pod.name, namespace=pod.namespace
-            ) as reply:
-                current = read("Pod", orjson.loads(await reply.read()))
+            return await self._json(self._core.read_namespaced_pod, name=name, namespace=namespace)
         except ApiError as error:
             if error.status == 404:
                 return None
             raise
-        return current if current.key == pod.uid else None
+
+    async def namespace(self, name: str) -> list[Any]:
+        """One or none. As a list, it needs no right beyond the watch's."""
+        return await self._items(self._core.list_namespace, field_selector=f"metadata.name={name}")
+
+    async def budgets(self, namespace: str) -> list[Any]:
+        return await self._items(self._policy.list_namespaced_pod_disruption_budget, namespace=namespace)
+
+    async def priority_classes(self) -> list[Any]:
+        return await self._items(client.SchedulingV1Api(self._client).list_priority_class)
+
+    async def warn(self, pod: Pod, reason: str, message: str, now: float) -> None:
+        """Put a Warning Event on a pod."""
+        time = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        about = {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "namespace": pod.namespace,
+            "name": pod.name,
+            "uid": pod.uid,
+        }
+        event = {
+            "metadata": {"generateName": "kube-reprieve-"},
+            "involvedObject": about,
+            "type": "Warning",
+            "reason": reason,
+            "message": message,
+            "source": {"component": "kube-reprieve"},
+            "firstTimestamp": time,
+            "lastTimestamp": time,
+            "count": 1,
+        }
+        await self._json(self._core.create_namespaced_event, namespace=pod.namespace, body=event)
+
+    async def clear_nomination(self, pod: Pod) -> None:
+        """It fails if the pod has been replaced, or nominated to another node."""
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": pod.uid},
+            {"op": "test", "path": "/status/nominatedNodeName", "value": pod.nominated_node},
+            {"op": "remove", "path": "/status/nominatedNodeName"},
+        ]
+        await self._json(
+            self._core.patch_namespaced_pod_status,
+            name=pod.name,
+            namespace=pod.namespace,
+            body=patch,
+            _content_type="application/json-patch+json",
+        )
+
+    async def _items(self, method: Callable[..., Any], **options: object) -> list[Any]:
+        return (await self._json(method, **options)).get("items") or []
+
+    async def _json(self, method: Callable[..., Any], **options: object) -> Any:
+        async with self._call(method, **options) as response:
+            return orjson.loads(await response.read())
 
     def _list(self, kind: Kind, silence: float, **options: object) -> Any:
         if kind == "Pod":  # as the scheduler does
@@ -94,7 +138,7 @@ class Api:
         async with await method(_preload_content=False, **options) as response:
             if response.status == 401 and self._renew:
                 await self._renew()  # for the next call
-            if response.status != 200:
+            if response.status not in (200, 201):
                 raise ApiError(response.status, await response.text(errors="replace"))
             yield response
 

@@ -56,6 +56,10 @@ class Watcher:
     async def run(self) -> None:
         await asyncio.gather(*map(self._follow, KINDS))
 
+    async def list_once(self) -> None:
+        for kind in KINDS:
+            await self._list(kind)
+
     async def _follow(self, kind: Kind) -> None:
         clock, backoff = asyncio.get_running_loop().time, self._timing.first_backoff
         while True:

@@ -27,7 +27,7 @@ class Matched(NamedTuple):
 
 
 def term_matches(cluster: Cluster, term: Term, pod: Pod) -> bool:
-    return term.matches(pod.labels, pod.namespace, cluster.namespace_labels(pod.namespace))
+    return term.matches(pod.labels, pod.namespace, cluster.namespace(pod.namespace).labels)
 
 
 def matched_by(cluster: Cluster, terms: Iterable[Term]) -> Iterator[Matched]:
@@ -105,6 +105,6 @@ def _with_namespaces(cluster: Cluster, term: Term) -> Selector:
         names |= {
             name
             for name in cluster.pods.labels.namespaces.ids
-            if matches(term.namespace_selector, cluster.namespace_labels(name))
+            if matches(term.namespace_selector, cluster.namespace(name).labels)
         }
     return (in_namespaces(names), *term.selector)

@@ -1,66 +1,143 @@
 """Who may be a victim, and what harm each would do: the input of the victim search."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from extender.cluster.mirror import Cluster
 from extender.kube.pod import Pod
-from extender.verbs.ledger import Promise
+from extender.policy.model import BuiltIn
+from extender.policy.standings import Standings
+from extender.verbs.charges import uncounted
+from extender.verbs.ledger import Ledger
 from extender.verbs.needs import Needs
-from scoring.arrays import Bools, Floats, Ints
-from scoring.victims.problem import Problem
+from scoring.arrays import NONE, Bools, Ints, Ragged
+from scoring.victims.problem import FORBIDDEN, OVERRIDE, VIOLATION, Problem
 
 # Seconds.
 LEAVING_WITHIN = 120  # a pod that will be gone this soon costs nothing to name
 OVERDUE_AFTER = 5  # past its grace period; a healthy kubelet needs a moment, and clocks differ
 
 
-def problem_for(
-    cluster: Cluster,
-    preemptor: Pod,
-    needs: Needs,
-    offered: Bools,
-    considered: Bools,
-    promises: Iterable[Promise],
-    now: float,
-) -> tuple[Problem, Ints]:
-    """Return the problem, and the row of each of its pods. offered, considered: over `needs.pods`."""
-    facts = cluster.pods.facts
-    due = _due_times(cluster, promises)[needs.pods]
-    # The scheduler would wait for ever on a victim that is stuck terminating.
-    eligible = (
-        considered & (facts["priority"][needs.pods] < preemptor.priority) & (due >= now - OVERDUE_AFTER)
-    )
-    eligible &= ~facts["unreadable"][needs.pods]
-    rows = needs.pods[eligible]
+class Stakes(NamedTuple):
+    """For one preemptor and P pods."""
 
+    rows: Ints  # (P,)
+    eligible: Bools  # (P,) protection aside
+    protection: Ints  # (P,) its number, or NONE
+    cost: Ints  # (P,) 0 for a pod that is leaving
+    runtime: Ints  # (P,) seconds
+    budgets: Ragged  # by pod: the PDBs that its eviction would spend
+    allowed: Ints  # by PDB
+    hard: Bools  # by PDB
+    overrides: frozenset[str]  # the rules that the preemptor may pass
+
+    def rules_against(self, standings: Standings, pods: Ints, node: Ints) -> Iterator[tuple[int, str]]:
+        """Those of these pods that a rule covers, with the rule, if all that share a node go together."""
+        for pod in pods[self.protection[pods] != NONE].tolist():
+            yield pod, standings.names[self.protection[pod]]
+        if self.hard.any():
+            spent = [(pod, budget) for pod, budget in self.spending(pods) if self.hard[budget]]
+            totals = Counter((node[pod], budget) for pod, budget in spent)
+            overspent = {pod for pod, budget in spent if totals[node[pod], budget] > self.allowed[budget]}
+            yield from ((pod, BuiltIn.BUDGET) for pod in overspent if self.protection[pod] == NONE)
+
+    def spending(self, pods: Ints) -> Iterator[tuple[int, int]]:
+        """(pod, PDB) pairs."""
+        start, stop, budgets = self.budgets
+        for pod in pods[start[pods] < stop[pods]].tolist():
+            yield from ((pod, budget) for budget in budgets[start[pod] : stop[pod]].tolist())
+
+
+def stakes_of(
+    cluster: Cluster, standings: Standings, ledger: Ledger, preemptor: Pod, rows: Ints, now: float
+) -> Stakes:
+    facts = cluster.pods.facts
+    seen_due = facts["due"][rows]
+    protection = standings.protection(rows, now)
+    # Only the watch can lift a protection. A reply of ours may never have been acted on.
+    protection[(seen_due <= now + LEAVING_WITHIN) & (protection != standings.static)] = NONE
+    leaving = (seen_due <= now + LEAVING_WITHIN) | (
+        _about_to_leave(cluster, ledger, now)[rows] & (protection == NONE)
+    )
+
+    # The scheduler would wait for ever on a victim that is stuck terminating.
+    eligible = (facts["priority"][rows] < preemptor.priority) & (seen_due >= now - OVERDUE_AFTER)
+    eligible &= ~facts["unreadable"][rows]
+
+    allowed, hard = cluster.budgets.allowed.copy(), np.zeros(len(cluster.budgets.allowed), np.bool_)
+    charged = ledger.charged(cluster, now)
+    spent = uncounted(cluster, charged, now)
+    for budget in standings.hard_budgets():
+        number = cluster.budgets.numbers[budget.key]
+        hard[number] = True
+        allowed[number] = 0 if budget.outdated else max(0, budget.allowed - spent.get(budget.key, 0))
+    start, stop, budgets = cluster.budgets.of_pods(rows)
+    # On a retry, the preemptor has paid for its slow victims already.
+    paid = [
+        cluster.pods.rows.get(uid, NONE) for uid, each in charged.items() if each.preemptor == preemptor.uid
+    ]
+    free = leaving | np.isin(rows, paid) if paid else leaving
+
+    return Stakes(
+        rows,
+        eligible,
+        protection,
+        np.where(leaving, 0, standings.costs(rows)),
+        np.maximum(now - facts["started"][rows], 0).astype(np.int64),
+        Ragged(start, np.where(free, start, stop), budgets),
+        allowed,
+        hard,
+        standings.overridable_by(preemptor),
+    )
+
+
+def problem_for(
+    cluster: Cluster, standings: Standings, stakes: Stakes, needs: Needs, offered: Bools, considered: Bools
+) -> tuple[Problem, Ints]:
+    """Return the problem, and the position in `needs.pods` of each of its pods."""
+    # NONE picks the last item.
+    passable = np.array([*(name in stakes.overrides for name in standings.names), True])
+    eligible = stakes.eligible & considered & passable[stakes.protection] & needs.usable[needs.node]
+    pods = np.flatnonzero(eligible)
+    rows, facts = stakes.rows[pods], cluster.pods.facts
+
+    # An unusable node is left with a need and no pods to meet it.
+    need = needs.need.copy()
+    need[~needs.usable, 0] = 1
     unit_sizes = cluster.nodes.unit_sizes()
-    unit_size = np.zeros(needs.need.shape[1])
+    unit_size = np.zeros(need.shape[1])
     unit_size[: len(needs.resources)] = [unit_sizes.get(name, 0) for name in needs.resources]
+    start, stop, budgets = stakes.budgets
     problem = Problem(
         bounds=np.concatenate([[0], np.cumsum(needs.count_by_node(eligible))]),
-        need=needs.need,
+        need=need,
         gives=needs.gives.compress(eligible, axis=0),
         unit_size=unit_size,
         # A DaemonSet pod cannot move to another node, so it goes last within its priority.
         level=facts["priority"][rows] + 0.5 * facts["daemon"][rows],
-        cost=(due[eligible] > now + LEAVING_WITHIN).astype(np.int64),
+        cost=stakes.cost[pods],
         size=cluster.pods.requests.sizes(rows, unit_sizes),
-        runtime=np.maximum(now - facts["started"][rows], 0).astype(np.int64),
-        offered=offered[eligible],
-        budgets=cluster.budgets.of_pods(rows),
-        allowed=cluster.budgets.allowed,
+        runtime=stakes.runtime[pods],
+        offered=offered[pods],
+        protected=stakes.protection[pods] != NONE,
+        budgets=Ragged(start[pods], stop[pods], budgets),
+        allowed=stakes.allowed,
+        breach=np.where(
+            stakes.hard, OVERRIDE if BuiltIn.BUDGET in stakes.overrides else FORBIDDEN, VIOLATION
+        ),
     )
-    return problem, rows
+    return problem, pods
 
 
-def _due_times(cluster: Cluster, promises: Iterable[Promise]) -> Floats:
-    """By pod row: when it will be gone, counting the evictions that we asked for and do not see yet."""
-    due = cluster.pods.facts["due"].copy()
-    for promise in promises:
+def _about_to_leave(cluster: Cluster, ledger: Ledger, now: float) -> Bools:
+    """By pod row: the evictions that we asked for and may not see yet, if they will be quick."""
+    leaving = np.zeros(len(cluster.pods.facts), np.bool_)
+    # If an override was never acted on, nobody else may have its victims for nothing.
+    for promise in (each for each in ledger.open(cluster, now).values() if not each.overriding):
         for victim in promise.victims:
-            row = cluster.pods.rows.get(victim.uid)
-            if row is not None:
-                due[row] = min(due[row], promise.made + max(victim.grace, 0))
-    return due
+            if victim.uid in cluster.pods.rows and promise.made + victim.grace <= now + LEAVING_WITHIN:
+                leaving[cluster.pods.rows[victim.uid]] = True
+    return leaving

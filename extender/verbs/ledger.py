@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from extender.cluster.mirror import Cluster
 from extender.kube.pod import Pod
+from extender.verbs import charges
+from extender.verbs.charges import Charge
+from extender.verbs.decision import Decision
 
 # Seconds. By then the watch shows the nomination and the evictions, or the scheduler never acted.
 HOLD = 5.0
@@ -14,10 +17,7 @@ class Promise(NamedTuple):
     preemptor: Pod  # with its node as `nominated_node`
     victims: tuple[Pod, ...]
     made: float
-
-    def victims_going(self, cluster: Cluster) -> bool:
-        current = (cluster.pod(victim.uid) for victim in self.victims)
-        return all(pod is None or pod.due is not None for pod in current)
+    overriding: bool
 
 
 def is_settled(cluster: Cluster, uid: str) -> bool:
@@ -28,24 +28,44 @@ def is_settled(cluster: Cluster, uid: str) -> bool:
 class Ledger:
     def __init__(self) -> None:
         self._promises: OrderedDict[str, Promise] = OrderedDict()  # by the preemptor's UID, oldest first
+        self._charges: dict[str, Charge] = {}  # by the victim's UID, so that none is charged twice
 
     def __len__(self) -> int:
-        return len(self._promises)
+        return len(self._promises) + len(self._charges)
 
-    def record(self, preemptor: Pod, node: str, victims: tuple[Pod, ...], now: float) -> None:
+    def record(self, cluster: Cluster, preemptor: Pod, decision: Decision, now: float) -> None:
         self._promises.pop(preemptor.uid, None)
-        while self._promises and _expired(next(iter(self._promises.values())), now):
+        while self._promises and _expired(next(iter(self._promises.values())).made, now):
             self._promises.popitem(last=False)
-        self._promises[preemptor.uid] = Promise(preemptor._replace(nominated_node=node), victims, now)
+        nominated = preemptor._replace(nominated_node=decision.node)
+        self._promises[preemptor.uid] = Promise(nominated, decision.victims, now, bool(decision.overridden))
+        self._charges = {
+            uid: charge
+            for uid, charge in self._charges.items()
+            if not charges.is_over(cluster, uid, charge, now)
+        } | {uid: Charge(preemptor.uid, now, budgets) for uid, budgets in decision.charges.items()}
 
     def open(self, cluster: Cluster, now: float) -> dict[str, Promise]:
         """The promises that still hold, by the preemptor's UID."""
+        return {uid: each for uid, each in self._promises.items() if _holds(cluster, uid, each.made, now)}
+
+    def nominated(self, cluster: Cluster, now: float) -> list[Pod]:
+        """The cluster's nominated pods, with those that the watch has yet to show."""
+        promised = {uid: promise.preemptor for uid, promise in self.open(cluster, now).items()}
+        return list((cluster.pending.nominated | promised).values())
+
+    def charged(self, cluster: Cluster, now: float) -> dict[str, Charge]:
+        """By the victim's UID. A reply that the scheduler did not act on gives its charges back."""
         return {
-            uid: promise
-            for uid, promise in self._promises.items()
-            if not _expired(promise, now) and not is_settled(cluster, uid)
+            uid: charge
+            for uid, charge in self._charges.items()
+            if cluster.is_going(uid) or _holds(cluster, charge.preemptor, charge.made, now)
         }
 
 
-def _expired(promise: Promise, now: float) -> bool:
-    return abs(now - promise.made) >= HOLD  # the wall clock can be set back
+def _holds(cluster: Cluster, preemptor: str, made: float, now: float) -> bool:
+    return not _expired(made, now) and not is_settled(cluster, preemptor)
+
+
+def _expired(made: float, now: float) -> bool:
+    return abs(now - made) >= HOLD  # the wall clock can be set back

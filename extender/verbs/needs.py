@@ -15,6 +15,8 @@ from extender.verbs import affinity, nominated, spread
 from scoring.arrays import Bools, Ints, IntTable
 from scoring.fit import totals_by_node
 
+ANTI_AFFINITY, HOST_PORTS, SPREAD = "anti-affinity", "host-ports", "topology-spread"
+
 
 class Needs(NamedTuple):
     """N nodes, all P pods on them, and D needs."""
@@ -23,7 +25,8 @@ class Needs(NamedTuple):
     node: Ints  # (P,) the position of each pod's node
     need: IntTable  # (N, D)
     gives: IntTable  # (P, D)
-    resources: list[str]  # the names of the first columns. Anti-affinity comes next
+    resources: list[str]  # the names of the first columns
+    conflicts: list[str]  # of the next ones, which count pods. Anti-affinity is first
     usable: Bools  # (N,) false where the preemptor fails for a reason that no eviction cures
 
     @property
@@ -33,6 +36,10 @@ class Needs(NamedTuple):
     def left_short(self, victims: Bools) -> IntTable:
         """(N, D) what is still needed without these pods."""
         return self.need - totals_by_node(self.gives[victims], self.node[victims], len(self.need))
+
+    def short_of(self, node: int) -> dict[str, int]:
+        named = zip(self.resources + self.conflicts, self.need[node].tolist(), strict=False)
+        return {name: amount for name, amount in named if amount > 0}
 
     def count_by_node(self, pods: Bools) -> Ints:
         return np.bincount(self.node[pods], minlength=len(self.need))
@@ -62,22 +69,22 @@ def needs_of(cluster: Cluster, incoming: Incoming, names: Sequence[str], others:
     for i, other in ahead:
         missing[i] += ints(dict(other.requests).get(name, 0) for name in resources)
 
-    # Each further need is a pair of counts: (needed by node, given by pod).
-    counts = [_anti_affinity(cluster, pod, nodes, pods, ahead)]
+    # Each further need is a name and two counts: needed by node, and given by pod.
+    counts = [(ANTI_AFFINITY, *_anti_affinity(cluster, pod, nodes, pods, ahead))]
     if pod.ports:
         wanted = PortSet(pod.ports)
         holds_port = np.isin(pods, cluster.pods.holding(wanted))
         conflicts = np.bincount(node[holds_port], minlength=len(nodes))
         for i, other in ahead:
             conflicts[i] += wanted.conflicts(other.ports)
-        counts.append((conflicts, holds_port.astype(np.int64)))
+        counts.append((HOST_PORTS, conflicts, holds_port.astype(np.int64)))
     for counted, excess, eligible in spread.excesses(cluster, incoming, nodes, ahead):
-        counts.append((excess, np.isin(pods, counted).astype(np.int64)))
+        counts.append((SPREAD, excess, np.isin(pods, counted).astype(np.int64)))
         usable &= eligible
 
-    need = np.column_stack([missing, *(needed for needed, _ in counts)])
-    gives = np.column_stack([requests, *(given for _, given in counts)])
-    return Needs(pods, node, need, gives, resources, usable)
+    need = np.column_stack([missing, *(needed for _, needed, _ in counts)])
+    gives = np.column_stack([requests, *(given for _, _, given in counts)])
+    return Needs(pods, node, need, gives, resources, [name for name, _, _ in counts], usable)
 
 
 def _anti_affinity(

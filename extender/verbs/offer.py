@@ -1,13 +1,13 @@
 """Holding the scheduler's offer against the mirror. Where they disagree, one of them is missing something."""
 
 from collections.abc import Collection, Mapping, Sequence
-from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from extender.cluster.mirror import Cluster
 from extender.kube.pod import Pod
+from extender.verbs.decision import Doubt, Unknown
 from extender.verbs.ledger import Promise
 from extender.verbs.needs import Needs
 from scoring.arrays import Bools
@@ -16,19 +16,6 @@ Offer = Mapping[str, Sequence[str]]  # the UIDs of the scheduler's victims, by n
 
 # Seconds for which the scheduler lets a placed pod wait on its volumes (bindTimeoutSeconds).
 BIND_TIMEOUT = 600
-
-
-class Doubt(StrEnum):
-    UNKNOWN_NODE = "unknown-node"
-    UNKNOWN_POD = "unknown-pod"
-    TOO_FEW_VICTIMS = "too-few-victims"
-    SPARE_VICTIM = "spare-victim"
-    PENDING_CLAIM = "pending-claim"
-
-
-class Unknown(NamedTuple):
-    node: str
-    uid: str | None  # None if the node itself is unknown
 
 
 class Known(NamedTuple):

@@ -8,14 +8,13 @@ import numpy as np
 
 from extender.cluster.mirror import Cluster
 from extender.kube.pod import Pod
+from extender.policy.model import DEFAULT, Scorer
 from extender.verbs import affinity
-from scoring.arrays import NONE, Ints
+from scoring.arrays import NONE, Floats, Ints
 from scoring.plugins import SCORERS
-from scoring.plugins.api import Scorer
 from scoring.topology import Placed
 
 MAX_SCORE = 10
-DEFAULT_SCORERS = ((SCORERS["affinity"], 1),)
 
 
 class _Candidates(NamedTuple):
@@ -31,15 +30,19 @@ class _Candidates(NamedTuple):
 
 
 def prioritize(
-    cluster: Cluster, pod: Pod, names: Sequence[str], scorers: Sequence[tuple[Scorer, int]] = DEFAULT_SCORERS
+    cluster: Cluster, pod: Pod, names: Sequence[str], scorers: Sequence[Scorer] = DEFAULT.scoring
 ) -> Ints:
-    """A score for each name; 0 for a node that the mirror does not have. scorers: each with its weight."""
+    """A score for each name; 0 for a node that the mirror does not have."""
     rows = cluster.nodes.rows(names)
     known = rows != NONE
     scores = np.zeros(len(rows), np.int64)
     if known.any():
-        candidates = _Candidates(cluster, pod, rows[known])
-        total = sum(scorer(candidates) * weight for scorer, weight in scorers)
+        total = sum(score(cluster, pod, rows[known], scorer) * scorer.weight for scorer in scorers)
         # Rounding down leaves 10 to the best nodes alone. The 1e-9 keeps an exact 7 from becoming 6.999.
-        scores[known] = MAX_SCORE * total / sum(weight for _, weight in scorers) + 1e-9
+        scores[known] = MAX_SCORE * total / sum(scorer.weight for scorer in scorers) + 1e-9
     return scores
+
+
+def score(cluster: Cluster, pod: Pod, nodes: Ints, scorer: Scorer) -> Floats:
+    """One scorer's opinion of these nodes, from 0 to 1."""
+    return SCORERS[scorer.name](_Candidates(cluster, pod, nodes))

@@ -1,10 +1,11 @@
-"""What the stock scheduler would offer and pick, for when there is no scheduler to ask.
+"""What the stock scheduler would offer and pick.
 
 Volume and device filters are not modelled. No reply to a real scheduler depends on this.
 """
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ import numpy as np
 from extender.cluster.mirror import Cluster
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
+from extender.verbs.decision import Decision, Outcome
 from extender.verbs.needs import needs_of
+from extender.verbs.offer import Offer
 
 
 class Candidate(NamedTuple):
@@ -42,15 +45,26 @@ def candidates(cluster: Cluster, incoming: Incoming) -> dict[str, Candidate]:
     return found
 
 
-def pick(offer: dict[str, Candidate]) -> str:
-    """The node that the scheduler takes from an offer that is not empty."""
+def as_offered(cluster: Cluster, offer: Offer, violations: Mapping[str, int]) -> dict[str, Candidate]:
+    """A real scheduler's candidates, as far as the mirror has their victims."""
+    rows, records = cluster.pods.rows, cluster.pods.records
+    known = {node: [records[rows[uid]] for uid in uids if uid in rows] for node, uids in offer.items()}
+    return {node: Candidate(victims, violations.get(node, 0)) for node, victims in known.items() if victims}
+
+
+def pick(offer: dict[str, Candidate], favourite: str = "") -> Decision:
+    """What the scheduler takes from an offer. It breaks a tie by chance, and here `favourite` wins it."""
 
     def rank(name: str) -> tuple[float, ...]:
         victims, violations = offer[name]
         total = sum(victim.priority + 2**31 for victim in victims)
-        return violations, victims[0].priority, total, len(victims), -_importance(victims[0])[1]
+        started = _importance(victims[0])[1]
+        return violations, victims[0].priority, total, len(victims), -started, name != favourite
 
-    return min(offer, key=rank)
+    if not offer:
+        return Decision(Outcome.NO_VICTIMS)
+    node = min(offer, key=rank)
+    return Decision(Outcome.EVICT, node, tuple(offer[node].victims), offer[node].violations)
 
 
 def _importance(pod: Pod) -> tuple[int, float]:

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 VERSION = "1.34.3"
-PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler")
+PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
 INSTALLED = Path(__file__).parents[2] / ".tools" / f"kubernetes-{VERSION}"
 
 

@@ -88,8 +88,20 @@ class ControlPlane:
             stack.enter_context(running(api_command, self.folder / "apiserver.log", self.api.is_ready))
             yield self
 
-    def extender(self, user: str = SCHEDULER) -> AbstractContextManager[reprieve.Extender]:
-        return reprieve.serve(self.folder / "extender.log", "--kubeconfig", str(self.kubeconfig(user)))
+    def extender(self, *options: str, user: str = SCHEDULER) -> AbstractContextManager[reprieve.Extender]:
+        kubeconfig = str(self.kubeconfig(user))
+        return reprieve.serve(self.folder / "extender.log", "--kubeconfig", kubeconfig, *options)
+
+    def disruption_controller(self) -> AbstractContextManager[None]:
+        """It keeps the status of PDBs, and does nothing else."""
+        command = [
+            self._programs["kube-controller-manager"],
+            f"--kubeconfig={self.kubeconfig('admin')}",
+            "--controllers=disruption",
+            "--leader-elect=false",
+            "--secure-port=0",
+        ]
+        return running(command, self.folder / "controller.log", lambda: True)
 
     def scheduler(self, config: dict[str, Any], *flags: str) -> AbstractContextManager[None]:
         # The default client limit would cap the scheduler at 50 pods a second.

@@ -15,10 +15,13 @@ _COLLECTIONS = {
     "ClusterRole": "apis/rbac.authorization.k8s.io/v1/{}clusterroles",
     "ClusterRoleBinding": "apis/rbac.authorization.k8s.io/v1/{}clusterrolebindings",
     "PriorityClass": "apis/scheduling.k8s.io/v1/{}priorityclasses",
+    "StorageClass": "apis/storage.k8s.io/v1/{}storageclasses",
     "Namespace": "api/v1/{}namespaces",
     "Node": "api/v1/{}nodes",
     "PodDisruptionBudget": "apis/policy/v1/{}poddisruptionbudgets",
+    "PersistentVolumeClaim": "api/v1/{}persistentvolumeclaims",
     "Pod": "api/v1/{}pods",
+    "Event": "api/v1/{}events",
 }
 
 
@@ -89,8 +92,8 @@ class KubeApi:
     def _assign_priority_classes(self, pods: Iterable[Object]) -> None:
         for pod in pods:
             value, policy = pod["spec"].pop("priority", 0), pod["spec"].pop("preemptionPolicy", None)
-            name = pod["spec"]["priorityClassName"] = f"p{value}-{policy or 'default'}".lower()
-            if name not in self._priority_classes:
+            name = pod["spec"].setdefault("priorityClassName", f"p{value}-{policy or 'default'}".lower())
+            if name not in self._priority_classes and not name.startswith("system-"):
                 body = {"metadata": {"name": name}, "value": value, "preemptionPolicy": policy}
                 self._send("POST", _COLLECTIONS["PriorityClass"].format(""), json=body)
                 self._priority_classes.add(name)

@@ -27,6 +27,9 @@ class Extender:
         response.raise_for_status()
         return response.json()
 
+    def decisions(self) -> Any:
+        return self._http.get(f"{self.url}/decisions", timeout=30).json()["decisions"]
+
     def metric(self, name: str, **labels: str) -> float:
         """The sum of the samples that have these labels."""
         families = text_string_to_metric_families(self._http.get(f"{self.url}/metrics", timeout=30).text)

@@ -18,15 +18,21 @@ class Problem(NamedTuple):
     size: Floats  # (P,)
     runtime: Ints  # (P,) seconds
     offered: Bools  # (P,) the scheduler's own choice, which the answer must equal or beat
+    protected: Bools  # (P,) evicting it is an OVERRIDE
     budgets: Ragged  # by pod: the PDBs that its eviction spends, ascending
     allowed: Ints  # by PDB: disruptions left, never negative
+    breach: Ints  # by PDB: what each disruption beyond those is
 
+
+# Breaches. No answer holds a FORBIDDEN one.
+OVERRIDE, VIOLATION, FORBIDDEN = 0, 1, 2
 
 # Harm is a sequence, compared from the left:
 #
-#     violations, level, cost, level, cost ... END, size, runtime
+#     overrides, violations, level, cost, level, cost ... END, size, runtime
 #
 # with a pair for each level that has victims, highest first. END is below every level.
+FIRST_LEVEL = 2
 END = -1e18
 # Sizes are sums of fractions, so equal ones can differ in their last bits.
 TOLERANCE = 1e-12
@@ -34,34 +40,45 @@ TOLERANCE = 1e-12
 
 @helper
 def harm_length(pods: int) -> int:
-    return 2 * pods + 4
+    return FIRST_LEVEL + 2 * pods + 3
 
 
 @helper
 def less(harm: Floats, other: Floats) -> bool:
-    for i in range(len(harm)):
-        if abs(harm[i] - other[i]) > TOLERANCE * abs(other[i]):
-            return bool(harm[i] < other[i])
-        if i >= 2 and harm[i - 2] == END:
-            break
-    return False
+    i = 0
+    while harm[i] == other[i]:
+        if harm[i] == END:
+            same_size = abs(harm[i + 1] - other[i + 1]) <= TOLERANCE * other[i + 1]
+            return bool(harm[i + 2] < other[i + 2] if same_size else harm[i + 1] < other[i + 1])
+        i += 1
+    return bool(harm[i] < other[i])
 
 
 @helper
-def spend(problem: Problem, pod: int, left: Ints) -> int:
-    """Take one disruption from each of the pod's PDBs. Return how many of them had none left."""
-    violations = 0
+def spend(problem: Problem, pod: int, left: Ints, breaches: Ints) -> None:
+    """Take one disruption from each of the pod's PDBs, and add to the count of each sort of breach."""
+    breaches[OVERRIDE] += problem.protected[pod]
     for at in range(problem.budgets.start[pod], problem.budgets.stop[pod]):
-        left[problem.budgets.values[at]] -= 1
-        violations += left[problem.budgets.values[at]] < 0
-    return violations
+        budget = problem.budgets.values[at]
+        left[budget] -= 1
+        breaches[problem.breach[budget]] += left[budget] < 0
 
 
 @helper
-def refund(problem: Problem, pod: int, left: Ints) -> int:
-    """Undo `spend`. Return how many violations that takes back."""
-    violations = 0
+def refund(problem: Problem, pod: int, left: Ints, breaches: Ints) -> None:
+    """Undo `spend`."""
+    breaches[OVERRIDE] -= problem.protected[pod]
     for at in range(problem.budgets.start[pod], problem.budgets.stop[pod]):
-        violations += left[problem.budgets.values[at]] < 0
-        left[problem.budgets.values[at]] += 1
-    return violations
+        budget = problem.budgets.values[at]
+        breaches[problem.breach[budget]] -= left[budget] < 0
+        left[budget] += 1
+
+
+@helper
+def is_sure_to_breach(problem: Problem, pod: int, breach: int) -> bool:
+    """Whichever other pods go with it."""
+    for at in range(problem.budgets.start[pod], problem.budgets.stop[pod]):
+        budget = problem.budgets.values[at]
+        if problem.allowed[budget] == 0 and problem.breach[budget] == breach:
+            return True
+    return breach == OVERRIDE and bool(problem.protected[pod])

@@ -6,14 +6,14 @@ import numpy as np
 
 from scoring.arrays import Floats, FloatTable, Ints, IntTable
 from scoring.jit import helper
-from scoring.victims.problem import Problem
+from scoring.victims.problem import FORBIDDEN, OVERRIDE, VIOLATION, Problem, is_sure_to_breach
 
 # Columns of Ranking.harm and Ranking.least.
 COST, SIZE, RUNTIME = 0, 1, 2
 
 
 class Ranking(NamedTuple):
-    """The n pods of a node that give something and are not leaving: by level, then most helpful first.
+    """The n pods of a node that can help and are not leaving: by level, then most helpful first.
 
     A table with n + 1 rows describes the pods from each position on.
     """
@@ -26,8 +26,9 @@ class Ranking(NamedTuple):
     level_end: Ints  # (n,) the first position of the next level
     next_try: Ints  # (n,) where to go on once this pod is spared, past the pods that are no better
     supply: IntTable  # (n + 1, D) total given
-    safe_supply: IntTable  # (n + 1, D) total given by pods that may violate no PDB
-    most_violating: IntTable  # (n + 1, D) the most given by one pod that is sure to violate a PDB
+    # These two have D columns for OVERRIDE, then D for VIOLATION.
+    safe_supply: IntTable  # (n + 1, 2D) total given by pods that may not be such a breach
+    most_breaching: IntTable  # (n + 1, 2D) the most given by one pod that is sure to be
     most: IntTable  # (n + 1, D) the most given by one pod, up to the end of the level
     least: FloatTable  # (n + 1, 3) the least harm of one pod, up to the end of the level
 
@@ -50,7 +51,7 @@ def _in_search_order(problem: Problem, node: int, need: Ints) -> Ints:
     n = 0
     for pod in range(first, stop):
         helps[pod - first] = _helpfulness(problem, pod, need)
-        if cost[pod] == 0 or helps[pod - first] == 0:
+        if cost[pod] == 0 or helps[pod - first] == 0 or is_sure_to_breach(problem, pod, FORBIDDEN):
             continue
         # Insertion sort: a node holds a few hundred pods at most.
         key = (-level[pod], -helps[pod - first], cost[pod], size[pod], runtime[pod])
@@ -67,14 +68,6 @@ def _in_search_order(problem: Problem, node: int, need: Ints) -> Ints:
 
 
 @helper
-def _sure_to_violate(problem: Problem, pod: int) -> bool:
-    for at in range(problem.budgets.start[pod], problem.budgets.stop[pod]):
-        if problem.allowed[problem.budgets.values[at]] == 0:
-            return True
-    return False
-
-
-@helper
 def _can_replace(problem: Problem, pod: int, other: int, need: Ints) -> bool:
     """Whether `pod` is as good a victim as `other` in any set. Both are of one level."""
     for d in range(len(need)):
@@ -82,6 +75,8 @@ def _can_replace(problem: Problem, pod: int, other: int, need: Ints) -> bool:
             return False
     cost, size, runtime = problem.cost, problem.size, problem.runtime
     if (cost[pod], size[pod], runtime[pod]) > (cost[other], size[other], runtime[other]):
+        return False
+    if problem.protected[pod] and not problem.protected[other]:
         return False
     start, stop, budgets = problem.budgets
     if stop[pod] - start[pod] > stop[other] - start[other]:
@@ -107,8 +102,9 @@ def rank(problem: Problem, node: int) -> Ranking:
     level_end, next_try = np.empty(n, np.int64), np.empty(n, np.int64)
     harm, least = np.zeros((n, 3), np.float64), np.zeros((n + 1, 3), np.float64)
     gives, most = np.zeros((n, width), np.int64), np.zeros((n + 1, width), np.int64)
-    supply, safe_supply = np.zeros((n + 1, width), np.int64), np.zeros((n + 1, width), np.int64)
-    most_violating = np.zeros((n + 1, width), np.int64)
+    supply = np.zeros((n + 1, width), np.int64)
+    safe_supply = np.zeros((n + 1, 2 * width), np.int64)
+    most_breaching = np.zeros((n + 1, 2 * width), np.int64)
 
     for i in range(n - 1, -1, -1):
         pod = order[i]
@@ -120,16 +116,19 @@ def rank(problem: Problem, node: int) -> Ranking:
         harm[i, RUNTIME] = problem.runtime[pod]
         for column in range(3):
             least[i, column] = harm[i, column] if ends_level else min(harm[i, column], least[i + 1, column])
-        violates = _sure_to_violate(problem, pod)
         for d in range(width):
             gives[i, d] = max(0, min(problem.gives[pod, d], need[d]))
             most[i, d] = gives[i, d] if ends_level else max(gives[i, d], most[i + 1, d])
             supply[i, d] = supply[i + 1, d] + gives[i, d]
-            safe_supply[i, d] = safe_supply[i + 1, d] + (0 if violates else gives[i, d])
-            most_violating[i, d] = max(most_violating[i + 1, d], gives[i, d] if violates else 0)
+        for breach in (OVERRIDE, VIOLATION):
+            sure = is_sure_to_breach(problem, pod, breach)
+            for d in range(width):
+                column = breach * width + d
+                safe_supply[i, column] = safe_supply[i + 1, column] + (0 if sure else gives[i, d])
+                most_breaching[i, column] = max(most_breaching[i + 1, column], gives[i, d] if sure else 0)
         next_try[i] = i + 1
         while next_try[i] < level_end[i] and _can_replace(problem, pod, order[next_try[i]], need):
             next_try[i] = next_try[next_try[i]]
     return Ranking(
-        need, order, level, harm, gives, level_end, next_try, supply, safe_supply, most_violating, most, least
+        need, order, level, harm, gives, level_end, next_try, supply, safe_supply, most_breaching, most, least
     )

@@ -7,7 +7,7 @@ import numpy as np
 from scoring.arrays import NONE, Bools, Floats, Ints
 from scoring.jit import helper, kernel
 from scoring.victims.bound import least_harm_from
-from scoring.victims.problem import Problem, harm_length, less, refund, spend
+from scoring.victims.problem import FORBIDDEN, OVERRIDE, VIOLATION, Problem, harm_length, less, refund, spend
 from scoring.victims.ranking import Ranking, rank
 
 
@@ -15,17 +15,18 @@ class _State(NamedTuple):
     best_harm: Floats
     best: Ints  # its node, how many victims, then the victims; without the leaving pods
     left: Ints  # by PDB: disruptions left after the set in hand
+    breaches: Ints  # of the set in hand, by sort
     harm: Floats  # scratch
     short: Ints  # scratch, (D,)
 
 
 @helper
-def _promising(
-    problem: Problem, ranking: Ranking, state: _State, chosen: Ints, violations: int, at: int, short: Ints
-) -> bool:
+def _promising(problem: Problem, ranking: Ranking, state: _State, chosen: Ints, at: int, short: Ints) -> bool:
     for d in range(len(short)):
         state.short[d] = short[d]
-    possible = least_harm_from(ranking, problem.unit_size, chosen, violations, at, state.short, state.harm)
+    possible = least_harm_from(
+        ranking, problem.unit_size, chosen, state.breaches, at, state.short, state.harm
+    )
     return possible and (state.best[0] == NONE or less(state.harm, state.best_harm))
 
 
@@ -64,35 +65,44 @@ def _reprieve(short: Ints, gives: Ints) -> bool:
 
 
 @helper
+def _spend_and_grade(problem: Problem, pod: int, state: _State) -> int:
+    """Return how bad a breach that made: 0 for none, up to 3 for a forbidden one."""
+    breaches = state.breaches
+    overrides, violations, forbidden = breaches[OVERRIDE], breaches[VIOLATION], breaches[FORBIDDEN]
+    spend(problem, pod, state.left, breaches)
+    if breaches[FORBIDDEN] > forbidden:
+        return 3
+    return 2 if breaches[OVERRIDE] > overrides else int(breaches[VIOLATION] > violations)
+
+
+@helper
 def _try_greedy(problem: Problem, ranking: Ranking, state: _State, node: int, taken: Bools) -> None:
     """Start from the `taken` pods, and put back all that can be spared, as the scheduler does."""
     n = len(ranking.pod)
     short = ranking.need.copy()
-    violating = np.zeros(n, np.bool_)
-    violations = 0
+    grade = np.zeros(n, np.int64)
     for i in range(n):
         if taken[i]:
             _shift(short, ranking.gives[i], -1)
-            overdrawn = spend(problem, ranking.pod[i], state.left)
-            violating[i] = overdrawn > 0
-            violations += overdrawn
-    for group in (True, False):
+            grade[i] = _spend_and_grade(problem, ranking.pod[i], state)
+    for worst in range(3, -1, -1):
         start = 0
         while start < n:
             # Within a level the least helpful go back first, which leaves few victims.
             for i in range(ranking.level_end[start] - 1, start - 1, -1):
-                if taken[i] and violating[i] == group and _reprieve(short, ranking.gives[i]):
+                if taken[i] and grade[i] == worst and _reprieve(short, ranking.gives[i]):
                     taken[i] = False
-                    violations -= refund(problem, ranking.pod[i], state.left)
+                    refund(problem, ranking.pod[i], state.left, state.breaches)
             start = ranking.level_end[start]
     chosen, count = np.empty(n, np.int64), 0
     for i in range(n):
         if taken[i]:
-            refund(problem, ranking.pod[i], state.left)
             chosen[count] = i
             count += 1
-    if _promising(problem, ranking, state, chosen[:count], violations, n, short):
+    if _promising(problem, ranking, state, chosen[:count], n, short):
         _record(ranking, state, node, chosen[:count])
+    for i in chosen[:count]:
+        refund(problem, ranking.pod[i], state.left, state.breaches)
 
 
 @helper
@@ -102,8 +112,8 @@ def _search_node(problem: Problem, state: _State, node: int, steps: int) -> int:
     n = len(ranking.pod)
     short = ranking.need.copy()
     chosen = np.empty(n, np.int64)
-    depth = at = violations = n - n  # typed as plain integers: a literal would compile the helpers twice
-    if not _promising(problem, ranking, state, chosen[:0], violations, at, short):
+    depth = at = n - n  # typed as plain integers: a literal would compile the helpers twice
+    if not _promising(problem, ranking, state, chosen[:0], at, short):
         return steps
 
     offered = np.empty(n, np.bool_)
@@ -114,11 +124,11 @@ def _search_node(problem: Problem, state: _State, node: int, steps: int) -> int:
 
     while steps > 0:
         steps -= 1
-        if _promising(problem, ranking, state, chosen[:depth], violations, at, short):
+        if _promising(problem, ranking, state, chosen[:depth], at, short):
             if not _enough(short):
                 chosen[depth] = at
                 _shift(short, ranking.gives[at], -1)
-                violations += spend(problem, ranking.pod[at], state.left)
+                spend(problem, ranking.pod[at], state.left, state.breaches)
                 depth, at = depth + 1, at + 1
                 continue
             _record(ranking, state, node, chosen[:depth])
@@ -126,11 +136,11 @@ def _search_node(problem: Problem, state: _State, node: int, steps: int) -> int:
             return steps
         depth -= 1
         _shift(short, ranking.gives[chosen[depth]], 1)
-        violations -= refund(problem, ranking.pod[chosen[depth]], state.left)
+        refund(problem, ranking.pod[chosen[depth]], state.left, state.breaches)
         at = ranking.next_try[chosen[depth]]
 
     for i in chosen[:depth]:
-        refund(problem, ranking.pod[i], state.left)
+        refund(problem, ranking.pod[i], state.left, state.breaches)
     return NONE
 
 
@@ -158,8 +168,8 @@ def _finish(problem: Problem, best: Ints) -> Ints:
 def least_harmful(problem: Problem, steps: int) -> tuple[int, Ints, bool]:
     """Return (node, victims, exact). The node is NONE if no set is enough.
 
-    `exact` is false if the steps ran out. The answer is then still enough, has no spare victim, and is no
-    worse than any offered set that is enough.
+    `exact` is false if the steps ran out. An answer is then still enough, has no spare victim, and is no
+    worse than any offered set that is enough and not forbidden.
     """
     node_count, largest = len(problem.need), 0
     for node in range(node_count):
@@ -168,6 +178,7 @@ def least_harmful(problem: Problem, steps: int) -> tuple[int, Ints, bool]:
         np.empty(harm_length(largest), np.float64),
         np.empty(largest + 2, np.int64),
         problem.allowed.copy(),
+        np.zeros(3, np.int64),
         np.empty(harm_length(largest), np.float64),
         np.empty(problem.need.shape[1], np.int64),
     )

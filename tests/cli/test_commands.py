@@ -91,6 +91,7 @@ def test_serve_answers_from_a_snapshot_and_stops_cleanly(tmp_path):
     command = [*COMMAND, "serve", "--snapshot", str(tmp_path / "snapshot"), "--listen", "127.0.0.1:0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
+            assert "using policy default" in process.stderr.readline()
             url, port = re.search(r"(http://127.0.0.1:(\d+))", process.stderr.readline()).groups()
             assert "ready, with 1 nodes" in process.stderr.readline()
             assert Extender(url).call("filter", Pod=build.pod("p"), NodeNames=["a"])["NodeNames"] == ["a"]

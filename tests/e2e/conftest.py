@@ -3,24 +3,34 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import yaml
 
 from loadtests.rig.control_plane import ControlPlane
+from loadtests.rig.reprieve import scheduler_config
+from tests import build
 
 
 @pytest.fixture(scope="session")
-def _control_plane():
+def control_plane():
     with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder)).started() as plane:
+        role = yaml.safe_load((build.DEPLOY / "rbac.yaml").read_text())
+        binding = {
+            "kind": "ClusterRoleBinding",
+            "metadata": role["metadata"],
+            "roleRef": {"kind": "ClusterRole", "name": build.name_of(role)},
+            "subjects": [{"kind": "User", "name": "kube-reprieve"}],
+        }
+        plane.api.create(role, binding)
         yield plane
 
 
 @pytest.fixture
-def plane(_control_plane):
-    yield _control_plane
-    _control_plane.api.clear("Pod", "PodDisruptionBudget", "Node")
-    for path in (_control_plane.folder / f"{name}.log" for name in ("extender", "scheduler")):
+def plane(control_plane):
+    yield control_plane
+    control_plane.api.clear("Pod", "PodDisruptionBudget", "Node")
+    for path in (control_plane.folder / f"{name}.log" for name in ("extender", "scheduler")):
         if path.exists():  # pytest shows this if the test failed
             print(f"--- {path.name}\n{path.read_text()[-3000:]}")
-            path.unlink()
 
 
 @pytest.fixture
@@ -28,3 +38,24 @@ def start(plane):
     """Enter a context for the rest of the test."""
     with ExitStack() as stack:
         yield stack.enter_context
+
+
+@pytest.fixture
+def policy_file(tmp_path):
+    return tmp_path / "policy.yaml"
+
+
+@pytest.fixture
+def wire_up(plane, start, policy_file):
+    """Create the objects, and start an extender that has only the published role, and its scheduler."""
+
+    def wire_up(objects, *options, edit=lambda config: config, names_only=True, flags=(), **policy):
+        plane.api.create(*objects)
+        policy_file.write_text(build.policy(**policy))
+        extender = start(plane.extender("--policy", str(policy_file), user="kube-reprieve"))
+        config = edit(scheduler_config(extender.url, *options))
+        config["extenders"][0]["nodeCacheCapable"] = names_only
+        start(plane.scheduler(config, *flags))
+        return extender
+
+    return wire_up

@@ -30,6 +30,27 @@ def stand_in(answer):
             server.shutdown()
 
 
+def place(api, new):
+    api.create(new)
+    return api.wait_until_bound(new)
+
+
+def nomination(api, like):
+    return api.get(like)["status"].get("nominatedNodeName")
+
+
+def terminating(api):
+    return {name_of(each) for each in api.all("Pod") if "deletionTimestamp" in each["metadata"]}
+
+
+def our_events(api, about):
+    """about: a pod as the API server returned it."""
+    events = (
+        each for each in api.all("Event") if each["involvedObject"].get("uid") == about["metadata"]["uid"]
+    )
+    return [each for each in events if each["source"].get("component") == "kube-reprieve"]
+
+
 def pod_names(api):
     return set(map(name_of, api.all("Pod")))
 

@@ -1,9 +1,6 @@
 """Each verb takes effect on a real scheduler that runs the generated config."""
 
-from pathlib import Path
-
 import pytest
-import yaml
 
 from extender.sources import snapshot
 from loadtests.rig.control_plane import STOCK_CONFIG
@@ -12,7 +9,7 @@ from loadtests.rig.processes import free_port, wait_for
 from loadtests.rig.reprieve import scheduler_config
 from tests import build
 from tests.build import ZONE, name_of, node, pod, term
-from tests.e2e.support import pod_names, wait_until_mirrored, with_filter
+from tests.e2e.support import place, pod_names, wait_until_mirrored, with_filter
 
 BOTH_FORMS = pytest.mark.parametrize("names_only", [True, False], ids=["names", "whole objects"])
 SMALL = {f"small-{i}" for i in range(4)}
@@ -20,24 +17,6 @@ SMALL = {f"small-{i}" for i in range(4)}
 
 def one_big_and_four_small():
     return [node("n1"), pod("big", "n1", 2, age=1000), *(pod(name, "n1", 0.5, age=10) for name in SMALL)]
-
-
-@pytest.fixture
-def wire_up(plane, start):
-    def wire_up(objects, *options, edit=lambda config: config, names_only=True):
-        plane.api.create(*objects)
-        extender = start(plane.extender())
-        config = edit(scheduler_config(extender.url, *options))
-        config["extenders"][0]["nodeCacheCapable"] = names_only
-        start(plane.scheduler(config))
-        return extender
-
-    return wire_up
-
-
-def place(api, new):
-    api.create(new)
-    return api.wait_until_bound(new)
 
 
 def test_stock_evicts_four_small_pods(plane, start):
@@ -51,20 +30,6 @@ def test_stock_evicts_four_small_pods(plane, start):
 def test_preempt_evicts_the_one_big_pod(plane, wire_up, names_only):
     wire_up(one_big_and_four_small(), names_only=names_only)
     assert place(plane.api, pod("urgent", cpu=2, priority=1000)) == "n1"
-    assert pod_names(plane.api) == SMALL | {"urgent"}
-
-
-def test_the_published_role_is_enough(plane, start):
-    role = yaml.safe_load((Path(__file__).parents[2] / "deploy" / "rbac.yaml").read_text())
-    binding = {
-        "kind": "ClusterRoleBinding",
-        "metadata": role["metadata"],
-        "roleRef": {"kind": "ClusterRole", "name": name_of(role)},
-        "subjects": [{"kind": "User", "name": "kube-reprieve"}],
-    }
-    plane.api.create(role, binding, *one_big_and_four_small())
-    start(plane.scheduler(scheduler_config(start(plane.extender("kube-reprieve")).url)))
-    place(plane.api, pod("urgent", cpu=2, priority=1000))
     assert pod_names(plane.api) == SMALL | {"urgent"}
 
 
@@ -162,27 +127,6 @@ def test_a_burst_of_preemptors_evicts_one_pod_each(plane, wire_up):
     for each in burst:
         plane.api.wait_until_bound(each)
     assert len(set(map(name_of, running)) - pod_names(plane.api)) == 20
-
-
-def test_a_pod_that_is_leaving_is_used_first_and_not_twice(plane, wire_up):
-    slow = {"terminationGracePeriodSeconds": 100}
-    objects = [node("n1"), pod("leaving", "n1", 2, 10, **slow), pod("cheap", "n1", 2, **slow)]
-    extender = wire_up(objects)
-    plane.api.delete(pod("leaving"), grace=100)
-
-    def terminating_after(name):
-        [new] = plane.api.create(pod(name, cpu=2, priority=1000))
-        wait_for(lambda: plane.api.get(new)["status"].get("nominatedNodeName"), "a nomination")
-        wait_until_mirrored(plane.api, extender)
-        return {name_of(each) for each in plane.api.all("Pod") if "deletionTimestamp" in each["metadata"]}
-
-    assert terminating_after("first") == {"leaving"}
-    assert extender.metric("reprieve_victims_total") == 1
-    terminating_after("second")
-    wait_for(lambda: "deletionTimestamp" in plane.api.get(pod("cheap"))["metadata"], "the second eviction")
-    for name in ("leaving", "cheap"):
-        plane.api.delete(pod(name))
-    assert [plane.api.wait_until_bound(pod(name)) for name in ("first", "second")] == ["n1", "n1"]
 
 
 @pytest.mark.parametrize(

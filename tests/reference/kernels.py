@@ -3,6 +3,8 @@
 from collections import Counter
 from itertools import combinations
 
+from scoring.victims.problem import FORBIDDEN, OVERRIDE, VIOLATION
+
 
 def match(clauses, label_sets):
     return [
@@ -37,13 +39,24 @@ def is_enough(problem, node, victims):
     return all(sum(problem.gives[v, d] for v in victims) >= need for d, need in enumerate(problem.need[node]))
 
 
-def harm(problem, victims):
+def breaches(problem, victims, sort):
     running = [v for v in victims if problem.cost[v] > 0]
     start, stop, budgets = problem.budgets
     spent = Counter(budget for v in running for budget in budgets[start[v] : stop[v]])
+    overspent = sum(max(0, n - problem.allowed[b]) for b, n in spent.items() if problem.breach[b] == sort)
+    return overspent + sum(sort == OVERRIDE and problem.protected[v] for v in running)
+
+
+def will_do(problem, node, victims):
+    return is_enough(problem, node, victims) and not breaches(problem, victims, FORBIDDEN)
+
+
+def harm(problem, victims):
+    running = [v for v in victims if problem.cost[v] > 0]
     levels = sorted(set(problem.level), reverse=True)
     return (
-        sum(max(0, count - problem.allowed[budget]) for budget, count in spent.items()),
+        breaches(problem, victims, OVERRIDE),
+        breaches(problem, victims, VIOLATION),
         [sum(problem.cost[v] for v in running if problem.level[v] == level) for level in levels],
         round(sum(problem.size[v] for v in running), 9),
         sum(problem.runtime[v] for v in running),
@@ -55,11 +68,11 @@ def subsets(items):
 
 
 def least_harm(problem):
-    """By trying every set on every node. None if no set is enough."""
+    """By trying every set on every node. None if no set will do."""
     harms = [
         harm(problem, victims)
         for node in range(len(problem.need))
         for victims in subsets(range(problem.bounds[node], problem.bounds[node + 1]))
-        if is_enough(problem, node, victims)
+        if will_do(problem, node, victims)
     ]
     return min(harms, default=None)

@@ -52,15 +52,31 @@ async def test_no_read_no_eviction(client, live, monkeypatch, fault):
     assert await preempt(client) == offer(a=["low"])
 
 
-async def test_a_victim_that_keeps_changing_is_not_named(client, live, monkeypatch):
-    read_again = live.watcher.api.read_again
+def change_before_each_read(live, monkeypatch, changed):
+    read = live.watcher.api.pod
 
-    async def change_then_read(pods):
-        live.fake.put(pod("low", "a", 4, labels={"n": str(live.fake.version)}), announce=False)
-        return await read_again(pods)
+    async def change_then_read(namespace, name):
+        live.fake.put(changed(name), announce=False)
+        return await read(namespace, name)
 
-    monkeypatch.setattr(live.watcher.api, "read_again", change_then_read)
-    assert await preempt(client) == {}
+    monkeypatch.setattr(live.watcher.api, "pod", change_then_read)
+
+
+async def test_a_pod_cannot_escape_by_changing_all_the_time(client, live, monkeypatch):
+    change_before_each_read(
+        live, monkeypatch, lambda _: pod("low", "a", 4, labels={"n": str(live.fake.version)})
+    )
+    assert await preempt(client) == offer(a=["low"])
+
+
+async def test_a_choice_that_keeps_changing_is_given_up(client, live, monkeypatch):
+    names = [f"c{i}" for i in range(9)]
+    for name in names:
+        live.fake.put(node(name))
+        live.fake.put(pod(name, name, 4))
+    await until(lambda: live.cluster.pod(names[-1]) and live.cluster.get("Node", names[-1]))
+    change_before_each_read(live, monkeypatch, lambda name: pod(name, name, 4, labels={"app": "db"}))
+    assert await preempt(client, offered=offer(**{name: [name] for name in names})) == {}
 
 
 async def test_calls_at_the_same_time_do_not_share_room(client):

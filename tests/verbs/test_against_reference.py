@@ -5,15 +5,14 @@ from collections import Counter
 
 import pytest
 
-from extender.kube.incoming import read_incoming
+from extender.verbs.decision import Outcome
 from extender.verbs.filter import filter_nodes
-from extender.verbs.ledger import Ledger
-from extender.verbs.preempt import Outcome, preempt
 from extender.verbs.prioritize import prioritize
 from tests import build, generate
 from tests.build import NOW, name_of
 from tests.reference.affinity import AFFINITY, ANTI_AFFINITY, EXISTING, World
 from tests.reference.preemption import Preemption
+from tests.verbs.scene import decide
 
 
 def questions(seed):
@@ -56,7 +55,7 @@ def test_preempt(seed):
         objects, pod = generate.full_cluster(rng), generate.preemptor(rng)
         reference = Preemption(objects, pod, NOW)
         offer = {node: list(map(name_of, victims)) for node, victims in reference.offer().items()}
-        decision = preempt(build.cluster(*objects), Ledger(), read_incoming(pod), offer, NOW)
+        decision = decide(objects, pod, offer)
         assert decision.doubt is None
         if decision.victims:
             reference.check(decision.node, [victim.name for victim in decision.victims], offer)
@@ -81,7 +80,7 @@ def test_preempt_keeps_its_rules_whatever_is_offered(seed):
             node: [uid for uid in pool if rng.random() < (0.6 if uid.startswith(f"p{node[1]}") else 0.01)]
             for node in nodes
         }
-        decision = preempt(build.cluster(*objects), Ledger(), read_incoming(pod), offer, NOW)
+        decision = decide(objects, pod, offer)
         if decision.victims:
             names = {victim.name for victim in decision.victims}
             victims = [other for other in reference.lower(decision.node) if name_of(other) in names]

@@ -2,39 +2,13 @@
 
 import pytest
 
-from extender.kube.incoming import read_incoming
-from extender.verbs import stock
-from extender.verbs.ledger import Ledger
-from extender.verbs.offer import Doubt, Unknown
-from extender.verbs.preempt import Outcome, preempt
-from tests import build
-from tests.build import GPU, NOW, ZONE, claim, node, pdb, pod, record, spread, term, timestamp
+from extender.verbs.decision import Decision, Doubt, Outcome, Unknown
+from tests.build import GPU, ZONE, claim, node, pdb, pod, record, spread, term, timestamp
+from tests.verbs.scene import Scene
 
 DB, WEB = {"app": "db"}, {"app": "web"}
 SMALL = [f"s{i}" for i in range(4)]
 BIG_AND_SMALL = [pod("big", "a", 2, age=900), *(pod(name, "a", 0.5, age=9) for name in SMALL)]
-
-
-class Scene:
-    def __init__(self, *objects):
-        nodes = [node("a", zone="east", resources={GPU: "4"}), node("b", zone="west")]
-        self.cluster, self.ledger = build.cluster(*nodes, *objects), Ledger()
-
-    def decide(self, offer=None, name="new", after=0, **fields):
-        """With no offer given, the scheduler's is used."""
-        incoming = read_incoming(pod(name, **{"cpu": 2, "priority": 1000} | fields))
-        if offer is None:
-            offer = {
-                n: [v.uid for v in each.victims]
-                for n, each in stock.candidates(self.cluster, incoming).items()
-            }
-        decision = preempt(self.cluster, self.ledger, incoming, offer, NOW + after)
-        if decision.victims:
-            self.ledger.record(incoming.pod, decision.node, decision.victims, NOW + after)
-        return decision
-
-    def victims(self, *args, **fields):
-        return [victim.name for victim in self.decide(*args, **fields).victims]
 
 
 # Running pods, the preemptor, and its victims.
@@ -142,15 +116,7 @@ def test_violations_count_victims():
 
 
 def test_never_gets_no_victims():
-    assert Scene(*BIG_AND_SMALL).decide(preemptionPolicy="Never") == (
-        Outcome.NEVER,
-        "",
-        (),
-        0,
-        True,
-        None,
-        None,
-    )
+    assert Scene(*BIG_AND_SMALL).decide(preemptionPolicy="Never") == Decision(Outcome.NEVER)
 
 
 def test_only_offered_nodes_are_used():

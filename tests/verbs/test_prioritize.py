@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from extender.policy.model import Scorer
 from extender.verbs.prioritize import prioritize
+from scoring.plugins import SCORERS
 from tests import build
 from tests.build import node, pod, term
 
@@ -51,6 +53,7 @@ def test_an_unknown_node_scores_nothing_and_does_not_shift_the_rest():
     assert scores(others, "z") == [0]
 
 
-def test_scorers_are_weighted():
-    scorers = [(lambda _: np.array([1, 0, 1]), 7), (lambda _: np.array([0, 1, 1]), 3)]
-    assert scores([], "abc", scorers) == [7, 3, 10]
+def test_scorers_are_weighted(monkeypatch):
+    monkeypatch.setitem(SCORERS, "x", lambda _: np.array([1, 0, 1]))
+    monkeypatch.setitem(SCORERS, "y", lambda _: np.array([0, 1, 1]))
+    assert scores([], "abc", [Scorer(name="x", weight=7), Scorer(name="y", weight=3)]) == [7, 3, 10]

@@ -1,0 +1,1 @@
+"""What `reprieve explain` works out and shows. Nothing here writes to a cluster."""

@@ -1,0 +1,140 @@
+"""Answers from recorded decisions: a server's, or those in saved logs."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import aiohttp
+import orjson
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
+
+from extender.kube.documents import naming
+from extender.kube.schema import InputError, List, validate
+from extender.verbs.report import LOG_PREFIX, Report, evicted
+
+TIMEOUT = 30  # seconds
+
+# kubectl, the kubelet and journald each put their own prefix before ours.
+_LINE = re.compile(rf"\bINFO {LOG_PREFIX}(\{{.*)")
+
+
+class _Served(TypedDict):
+    decisions: List[Report]
+
+
+_REPORT, _SERVED = TypeAdapter(Report), TypeAdapter(_Served)
+
+
+class Past(NamedTuple):
+    decisions: list[Report]  # oldest first
+    damaged: int = 0  # log lines that began as a decision and could not be read
+
+
+class Span(TypedDict):
+    decisions: int
+    first: str | None
+    last: str | None
+    damagedLines: int
+
+
+class WhyEvicted(TypedDict):
+    pod: str
+    searched: Span
+    evictedBy: list[Report]
+    sparedBy: list[Report]  # decisions in which stock would have evicted it
+
+
+class RuleTotal(TypedDict):
+    rule: str
+    pods: int  # that stock evicted, and enforcing would have spared
+    heldBack: int  # preemptors that enforcing would have refused
+
+
+class ShadowTotals(TypedDict):
+    searched: Span
+    different: int  # decisions
+    evictedInstead: int  # pods that only enforcing would have evicted
+    rules: list[RuleTotal]
+
+
+async def from_server(url: str) -> Past:
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT), raise_for_status=True) as http,
+            http.get(f"{url}/decisions") as response,
+        ):
+            return Past(validate(_SERVED, orjson.loads(await response.read()))["decisions"])
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        cause = str(error) or "it timed out"
+        raise InputError(f"cannot get decisions from {url} (see --url and --log): {cause}") from None
+
+
+def from_logs(paths: Iterable[Path]) -> Past:
+    """Logs may overlap, and come in any order."""
+    decisions: dict[str, Report] = {}
+    damaged = 0
+    for path in paths:
+        with naming(path):
+            with path.open("rb") as start:
+                encoding = json.detect_encoding(start.read(4))
+            with path.open(encoding=encoding, errors="replace") as lines:
+                texts = [found[1].strip() for found in map(_LINE.search, lines) if found]
+        for text in texts:
+            try:
+                decisions[text] = validate(_REPORT, orjson.loads(text))
+            except ValueError:
+                damaged += 1
+    if not decisions:
+        cause = f"{damaged} are damaged" if damaged else "give the extender's log as plain text"
+        raise InputError(f"no decision can be read from the log: {cause}")
+    return Past(sorted(decisions.values(), key=lambda entry: entry["time"]), damaged)
+
+
+def why_evicted(past: Past, pod: str) -> WhyEvicted:
+    """pod: namespace/name, which several pods may have had in turn."""
+    taken = [entry for entry in past.decisions if any(each["pod"] == pod for each in evicted(entry))]
+    spared = [
+        entry
+        for entry in past.decisions
+        if entry["mode"] == "enforce"
+        and any(each["pod"] == pod and each["rule"] for each in entry["stock"]["victims"])
+    ]
+    return WhyEvicted(pod=pod, searched=_span(past), evictedBy=taken, sparedBy=spared)
+
+
+def shadow_totals(past: Past) -> ShadowTotals:
+    """Each pod is counted once, however often the scheduler asked."""
+    past = past._replace(decisions=[entry for entry in past.decisions if entry["mode"] == "shadow"])
+    spared: defaultdict[str, set[str]] = defaultdict(set)
+    held_back: defaultdict[str, set[str]] = defaultdict(set)
+    instead, different = set(), 0
+    for entry in past.decisions:
+        theirs = {each["uid"]: each["rule"] for each in entry["stock"]["victims"]}
+        only_ours = {each["uid"] for each in entry["victims"] if not each["leaving"]} - theirs.keys()
+        instead |= only_ours
+        different += bool(only_ours or any(theirs.values()))
+        for uid, rule in theirs.items():
+            if rule:
+                spared[rule].add(uid)
+        for name in entry["heldBy"]:
+            held_back[name].add(entry["uid"])
+    rules = [
+        RuleTotal(rule=rule, pods=len(spared[rule]), heldBack=len(held_back[rule]))
+        for rule in sorted(spared.keys() | held_back.keys())
+    ]
+    rules.sort(key=lambda total: -total["pods"])
+    return ShadowTotals(searched=_span(past), different=different, evictedInstead=len(instead), rules=rules)
+
+
+def _span(past: Past) -> Span:
+    times = [entry["time"] for entry in past.decisions]
+    return Span(
+        decisions=len(times),
+        first=min(times, default=None),
+        last=max(times, default=None),
+        damagedLines=past.damaged,
+    )

@@ -1,0 +1,123 @@
+"""The types of value in a policy file. Every scalar arrives as text, so `no` and `1.10` stay as typed."""
+
+import re
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import Annotated, ClassVar, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidateAs,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+from pydantic_core import PydanticCustomError
+
+from extender.kube.schema import MAX_ANNOTATION, quote
+from extender.kube.selectors import Operator, Selector, checked_key, having, requirement
+from extender.policy import duration
+
+T = TypeVar("T")
+
+
+def bad_key(key: str, cause: str) -> PydanticCustomError:
+    """An error that is reported at this key of the value being read."""
+    return PydanticCustomError("bad_key", "{cause}", {"key": key, "cause": cause})
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, extra="forbid", frozen=True, use_attribute_docstrings=True
+    )
+    # Where an absent key matches more pods, a key with no value is more likely a slip than a wish.
+    null_is_absent: ClassVar[bool] = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, value: object) -> object:
+        """In any letter case."""
+        if not isinstance(value, dict):
+            return value
+        known = {to_camel(name).lower(): to_camel(name) for name in cls.model_fields}
+        spelled: dict[str, object] = {}
+        for key, item in value.items():
+            name = known.get(str(key).lower())
+            if name is None:
+                close = get_close_matches(str(key)[:80].lower(), known, n=1)
+                hint = f"did you mean {known[close[0]]}?" if close else f"use {', '.join(known.values())}"
+                raise bad_key(str(key), f"unknown key; {hint}")
+            if name in spelled:
+                raise bad_key(key, "given twice")
+            if item is None and not cls.null_is_absent:
+                raise bad_key(key, "has no value; check the indentation below it, or remove it")
+            spelled[name] = item
+        return {name: item for name, item in spelled.items() if item is not None}
+
+
+def in_any_case(*words: str) -> BeforeValidator:
+    by_lower = {word.lower(): word for word in words}
+    return BeforeValidator(
+        lambda value: by_lower.get(value.lower(), value) if isinstance(value, str) else value
+    )
+
+
+def _matching(pattern: str, what: str) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{quote(text)} is not {what}")
+        return text
+
+    return check
+
+
+def _split(value: object) -> object:
+    return re.findall(r"[^\s,;]+", value) or value if isinstance(value, str) else value
+
+
+def _seconds(value: object) -> float:
+    return duration.seconds(value if isinstance(value, str) else "")
+
+
+def _annotation_key(key: str) -> str:
+    checked_key(key.lower(), "annotation")  # as the API server checks it
+    return key
+
+
+# No name holds a comma or a space, so `a, b` on one line can only be a list.
+Words = Annotated[tuple[T, ...], BeforeValidator(_split)]
+SomeWords = Annotated[tuple[T, ...], Field(min_length=1), BeforeValidator(_split)]
+Glob = Annotated[
+    str,
+    AfterValidator(_matching(r"[a-z0-9*?-]{1,63}", "a namespace or a glob: use a-z, 0-9, -, * and ?")),
+]
+ObjectName = Annotated[str, AfterValidator(_matching(r"[a-z0-9.-]{1,253}", "a name: use a-z, 0-9, - and ."))]
+KindName = Annotated[str, AfterValidator(_matching(r"[A-Za-z0-9-]{1,63}", "a kind, such as StatefulSet"))]
+AnnotationKey = Annotated[str, AfterValidator(_annotation_key)]
+AnnotationValue = Annotated[str, Field(max_length=MAX_ANNOTATION)]
+Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str)]  # seconds
+
+
+class Expression(Section):
+    key: str
+    operator: Annotated[Operator, in_any_case("In", "NotIn", "Exists", "DoesNotExist")]
+    values: Words[str] = ()
+
+
+class LabelSelector(Section):
+    null_is_absent = False
+
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Expression, ...] = ()
+
+
+def _to_selector(value: LabelSelector) -> Selector:
+    expressions = (requirement(each.key, each.operator, each.values) for each in value.match_expressions)
+    return (*having(value.match_labels.items()), *expressions)
+
+
+# It refuses unknown keys: a selector whose matchLabels is left out would match every pod.
+StrictSelector = Annotated[Selector, ValidateAs(LabelSelector, _to_selector)]

@@ -1,0 +1,143 @@
+"""Reading a policy file, with errors that give the line, the key and the cause."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from extender.kube.documents import naming, reading_yaml
+from extender.kube.namespace import NAME_LABEL
+from extender.kube.schema import InputError, printable
+from extender.policy.model import DEFAULT, Policy, Rule
+
+MAX_SIZE = 2**20  # bytes, as for a ConfigMap
+MAX_ERRORS = 10
+
+# Causes in the file's own terms, by pydantic's type of error.
+_CAUSES = {
+    "missing": "is required",
+    "model_type": "expected keys and values",
+    "dict_type": "expected keys and values",
+    "tuple_type": "expected a list",
+    "string_type": "expected one value",
+    "int_type": "expected a whole number",
+    "int_parsing": "expected a whole number, in digits",
+    "too_short": "is empty; list something, or remove the key",
+}
+
+
+class Loaded(NamedTuple):
+    policy: Policy = DEFAULT
+    digest: str = "default"  # the start of the file's SHA-256
+
+
+class _Loader(yaml.CSafeLoader):
+    """Leaves every scalar but null as text: the model knows which ones are numbers."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+def load(path: Path) -> Loaded:
+    """Raises InputError, naming the file."""
+    with naming(path):
+        return parse(read(path))
+
+
+def read(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_SIZE + 1)
+
+
+def parse(data: bytes) -> Loaded:
+    if len(data) > MAX_SIZE:
+        raise InputError("larger than 1 MiB")
+    with reading_yaml(data):
+        roots = [root for root in yaml.compose_all(data, _Loader) if root.value]
+        if len(roots) != 1:
+            raise InputError(f"holds {len(roots)} documents, and a policy is one" if roots else "is empty")
+        _refuse_repeated_keys(roots[0])
+        value = _Loader("").construct_document(roots[0])
+    try:
+        return Loaded(Policy.model_validate(value), hashlib.sha256(data).hexdigest()[:12])
+    except ValidationError as error:
+        errors = error.errors()[:MAX_ERRORS]
+        # A list whose items are all bad is also reported as empty.
+        errors = [each for each in errors if each["type"] != "too_short" or not each["input"]]
+        raise InputError("; ".join(_describe(each, roots[0]) for each in errors)) from None
+
+
+def warnings(policy: Policy) -> Iterator[str]:
+    for rule in policy.preemption.protect:
+        if _matches_any_namespace(rule):
+            yield (
+                f"rule {rule.name!r} can match any namespace, so any tenant can opt in to it; "
+                "limit it with namespaces or namespaceSelector"
+            )
+        if "cronjob" in map(str.lower, rule.owner_kinds or ()):
+            yield f"rule {rule.name!r} lists CronJob, which owns no pods; its pods' owner is a Job"
+    if any(map(_is_wildcard, policy.preemption.trusted_namespaces)):
+        yield "trustedNamespaces matches any namespace, so any tenant can protect its own pods"
+
+
+def _is_wildcard(glob: str) -> bool:
+    return "*" in glob and not glob.strip("*?")
+
+
+def _matches_any_namespace(rule: Rule) -> bool:
+    # Every namespace has its name as a label, so asking only for that key narrows nothing.
+    narrowed = any(
+        not negated and (values is not None or key != NAME_LABEL)
+        for key, values, negated in rule.namespace_selector
+    )
+    return any(map(_is_wildcard, rule.namespaces)) and not narrowed
+
+
+def _refuse_repeated_keys(root: yaml.Node) -> None:
+    """The later one would win, and a whole list of rules could vanish unnoticed."""
+    seen, waiting = set(), [root]
+    while waiting:
+        node = waiting.pop()
+        if id(node) in seen:  # an alias
+            continue
+        seen.add(id(node))
+        if isinstance(node, yaml.SequenceNode):
+            waiting += node.value
+        elif isinstance(node, yaml.MappingNode):
+            keys: dict[str, yaml.Node] = {}
+            for key, value in node.value:
+                if isinstance(key, yaml.ScalarNode) and keys.setdefault(key.value, key) is not key:
+                    raise InputError(
+                        f"line {key.start_mark.line + 1}: {printable(key.value[:80])}: given twice"
+                    )
+                waiting.append(value)
+
+
+def _describe(error: ErrorDetails, root: yaml.Node) -> str:
+    place = [part for part in error["loc"] if part != "[key]"]
+    if error["type"] == "bad_key":
+        place.append(error["ctx"]["key"])
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:80]}" for part in place)
+    cause = _CAUSES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+    return printable(f"line {_line(root, place)}: {path.lstrip('.') or 'the policy'}: {cause}")
+
+
+def _line(node: Any, place: list[int | str]) -> int:
+    """Of the deepest part of this path that the file has."""
+    mark = node.start_mark
+    for part in place:
+        if isinstance(node, yaml.SequenceNode) and isinstance(part, int):
+            node = node.value[part]
+            mark = node.start_mark
+        elif isinstance(node, yaml.MappingNode):
+            for key, value in node.value:
+                if str(key.value).lower() == str(part).lower():
+                    mark, node = key.start_mark, value
+                    break
+    return int(mark.line) + 1

@@ -1,0 +1,132 @@
+"""The policy file's keys. Their docstrings are the descriptions in deploy/policy.schema.json."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from extender.kube.schema import Int32, quote
+from extender.policy.fields import (
+    AnnotationKey,
+    AnnotationValue,
+    Duration,
+    Glob,
+    KindName,
+    ObjectName,
+    Section,
+    SomeWords,
+    StrictSelector,
+    Words,
+    in_any_case,
+)
+from scoring.plugins import SCORERS
+
+MAX_RULES = 1000
+ANY_VALUE = "*"
+
+Mode = Literal["enforce", "shadow"]
+
+
+class BuiltIn(StrEnum):
+    """Names that stand where a rule's would, in logs, Events and metrics."""
+
+    STATIC_POD = "static-pod"
+    NAMESPACE = "protected-namespace"
+    ANNOTATION = "protect-annotation"
+    BUDGET = "disruption-budget"
+    LESS_HARM = "less-harm"  # no protection: another choice was better
+
+
+def _rule_name(name: str) -> str:
+    if not name.isprintable():
+        raise ValueError(f"{quote(name)} holds a control character")
+    if name in set(BuiltIn):
+        raise ValueError(f"{quote(name)} is the name of a built-in protection")
+    return name
+
+
+class Rule(Section):
+    """A pod that matches all that a rule states is no victim."""
+
+    null_is_absent = False
+
+    name: Annotated[str, Field(max_length=63), AfterValidator(_rule_name)] = ""
+    """Shown in logs, metrics and the preemptor's Events. By default rule-1, rule-2 and so on."""
+    namespaces: SomeWords[Glob] = ("*",)
+    """Names or globs."""
+    namespace_selector: StrictSelector = ()
+    """On the labels of the pod's namespace."""
+    pod_selector: StrictSelector = ()
+    """On the pod's labels."""
+    annotations: dict[AnnotationKey, AnnotationValue] = {}  # noqa: RUF012 (pydantic copies it)
+    """The pod has each of these, with this value. "*" is any value."""
+    opt_in_annotation: AnnotationKey | None = None
+    """The pod has this annotation, set to "true" or to how long it is protected after it starts."""
+    priority_class_names: SomeWords[ObjectName] | None = None
+    """The pod has one of these as its priorityClassName."""
+    owner_kinds: SomeWords[KindName] | None = None
+    """One of the pod's owners is of one of these kinds."""
+    min_runtime: Duration | None = None
+    """Protect the pod only for this long after it starts, such as 10m. By default, for good."""
+    override_priority: Int32 | None = None
+    """Replaces preemption.overridePriority for this rule."""
+
+
+def _named(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+    by_name: dict[str, Rule] = {}
+    for number, rule in enumerate(rules, 1):
+        name = rule.name or f"rule-{number}"
+        if name in by_name:
+            raise ValueError(f"two rules are named {quote(name)}")
+        by_name[name] = rule.model_copy(update={"name": name})
+    return tuple(by_name.values())
+
+
+class Cost(Section):
+    name: Annotated[Literal["default"], in_any_case("default")] = "default"
+
+
+class Preemption(Section):
+    mode: Annotated[Mode, in_any_case("enforce", "shadow")] = "enforce"
+    """shadow: pass the scheduler's offer through, and record what would differ."""
+    cost: Cost = Cost()
+    """How victims of one priority are weighed."""
+    override_priority: Int32 = 2_000_000_000
+    """At or above it, a preemptor in a protected or trusted namespace passes protections as a last resort."""
+    protected_namespaces: Words[Glob] = ("kube-*", "openshift-*")
+    """Names or globs of namespaces whose pods are spared."""
+    trusted_namespaces: Words[Glob] = ()
+    """Names or globs of namespaces where the protect annotation, deletion cost, gangs and hard PDBs count."""
+    gang_keys: Words[AnnotationKey] = ()
+    """Labels or annotations that name a pod's gang, besides the built-in ones."""
+    protect: Annotated[tuple[Rule, ...], Field(max_length=MAX_RULES), AfterValidator(_named)] = ()
+
+
+def _scorer_name(name: str) -> str:
+    if name.lower() not in SCORERS:
+        raise ValueError(f"{quote(name)} is not a scorer; use {', '.join(SCORERS)}")
+    return name.lower()
+
+
+class Scorer(Section):
+    name: Annotated[str, AfterValidator(_scorer_name)]
+    weight: Annotated[int, Field(ge=1, le=1_000_000)] = 1
+
+
+def _each_once(scorers: tuple[Scorer, ...]) -> tuple[Scorer, ...]:
+    if len({scorer.name for scorer in scorers}) < len(scorers):
+        raise ValueError("a scorer is listed twice")
+    return scorers
+
+
+class Policy(Section):
+    api_version: Annotated[Literal["kube-reprieve/v1"], in_any_case("kube-reprieve/v1")]
+    kind: Annotated[Literal["Policy"], in_any_case("Policy")]
+    preemption: Preemption = Preemption()
+    scoring: Annotated[tuple[Scorer, ...], Field(min_length=1), AfterValidator(_each_once)] = (
+        Scorer(name="affinity"),
+    )
+    """The scorers behind the prioritize verb."""
+
+
+DEFAULT = Policy.model_validate({"apiVersion": "kube-reprieve/v1", "kind": "Policy"})
