@@ -14,6 +14,11 @@ def _kernels():
 
 
 @pytest.fixture
+def policy_file(tmp_path):
+    return tmp_path / "policy.yaml"
+
+
+@pytest.fixture
 async def live(aiohttp_server, tmp_path):
     fake = FakeApi()
     server = await aiohttp_server(fake.app())

@@ -32,12 +32,16 @@ class FakeApi:
         self.calls = []  # (verb, kind, query)
         # By (verb, kind): what to do to the next calls. A status, "hang", "close", or None for nothing.
         self.faults = defaultdict(list)
+        self.written = []  # (path, body)
         self.token = "first"
         self.watches = defaultdict(list)  # by kind: a queue for each; it takes lines, "close" or "cut"
 
     def app(self):
         app = web.Application()
         app.router.add_get("/api/v1/namespaces/{namespace}/pods/{name}", self._get)
+        app.router.add_get("/apis/policy/v1/namespaces/{namespace}/{plural}", self._list_or_watch)
+        app.router.add_post("/api/v1/namespaces/{namespace}/events", self._write)
+        app.router.add_patch("/api/v1/namespaces/{namespace}/pods/{name}/status", self._write)
         for prefix in ("api/v1", "apis/policy/v1"):
             app.router.add_get(f"/{prefix}/{{plural}}", self._list_or_watch)
         return app
@@ -79,6 +83,12 @@ class FakeApi:
         pod = self.objects["Pod"].get(request.match_info["name"])
         return web.json_response(pod, status=200 if pod else 404)
 
+    async def _write(self, request):
+        if (fault := await self._fault("write", "Pod", request)) is not None:
+            return fault
+        self.written.append((request.path, await request.json()))
+        return web.json_response({}, status=201 if request.method == "POST" else 200)
+
     async def _list_or_watch(self, request):
         kind, verb = PLURALS[request.match_info["plural"]], "watch" if "watch" in request.query else "list"
         if (fault := await self._fault(verb, kind, request)) is not None:
@@ -86,6 +96,10 @@ class FakeApi:
         if verb == "watch":
             return await self._watch(kind, request)
         items, start = list(self.objects[kind].values()), int(request.query.get("continue", 0))
+        if "limit" not in request.query:  # one namespace, or its PDBs
+            name = request.match_info.get("namespace") or request.query["fieldSelector"].partition("=")[2]
+            field = "name" if kind == "Namespace" else "namespace"
+            return web.json_response({"items": [each for each in items if each["metadata"][field] == name]})
         stop = start + min(3, int(request.query["limit"]))
         metadata = {"resourceVersion": str(self.version), "continue": str(stop) if stop < len(items) else ""}
         return web.json_response({"metadata": metadata, "items": items[start:stop] or None})

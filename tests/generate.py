@@ -99,7 +99,54 @@ def sized_pod(rng, name, on=None, scale=1, **options):
     return pod(rng, name, on, **defaults | options)
 
 
-def full_cluster(rng, node_count=3, terminating=True):
+ANNOTATIONS = {
+    "kube-reprieve/protect": ["true", "false", "3000s"],
+    "controller.kubernetes.io/pod-deletion-cost": ["-2000000000", "5", "1000"],
+    "scheduling.k8s.io/group-name": ["x", "y"],
+    "keep": ["true", "3000s"],
+}
+OWNERS, CLASSES = ["Job", "StatefulSet"], ["gold", "silver"]
+
+
+def traits(rng):
+    """What a policy can see in a pod."""
+    annotations = {key: rng.choice(values) for key, values in ANNOTATIONS.items() if rng.random() < 0.3}
+    static = {"kubernetes.io/config.mirror": "x"} if rng.random() < 0.05 else {}
+    return {
+        "annotations": annotations | static,
+        "owner": rng.choice([None, *OWNERS]),
+        "priorityClassName": rng.choice(CLASSES),
+    }
+
+
+def policy(rng):
+    def globs(least):
+        return rng.sample(["red", "gr*", "?lue", "*e*"], rng.randint(least, 2))
+
+    def rule():
+        keys = {
+            "namespaces": globs(1),
+            "namespaceSelector": {"matchLabels": {"team": rng.choice("ab")}},
+            "podSelector": selector(rng) or {},
+            "annotations": {"keep": rng.choice(["true", "*"])},
+            "optInAnnotation": "keep",
+            "priorityClassNames": [rng.choice(CLASSES)],
+            "ownerKinds": [rng.choice(OWNERS)],
+            "minRuntime": f"{rng.randrange(10_000)}s",
+            "overridePriority": rng.choice([50, 1000, 5000]),
+        }
+        return {key: value for key, value in keys.items() if rng.random() < 0.3}
+
+    return {
+        "overridePriority": rng.choice([50, 1000, 5000]),
+        "protectedNamespaces": globs(0) if rng.random() < 0.4 else [],
+        "trustedNamespaces": globs(0),
+        "gangKeys": rng.choice([[], ["app"]]),
+        "protect": [rule() for _ in range(rng.randint(0, 3))],
+    }
+
+
+def full_cluster(rng, node_count=3, terminating=True, traits=lambda _: {}):
     """Nodes with little room, PDBs, and sometimes a nominated pod. No two pods have the same age."""
     objects, ages = namespaces(), rng.sample(range(1, 10_000), 7 * node_count)
     for n in range(node_count):
@@ -109,7 +156,7 @@ def full_cluster(rng, node_count=3, terminating=True):
         for i in range(rng.randint(4, 7)):
             due = rng.choice([30, 30, 600, -600]) if terminating and rng.random() < 0.12 else None
             options = {"age": ages.pop(), "due": due, "daemon": rng.random() < 0.1, "terms": 0.05}
-            objects.append(sized_pod(rng, f"p{n}-{i}", f"n{n}", **options))
+            objects.append(sized_pod(rng, f"p{n}-{i}", f"n{n}", **options, **traits(rng)))
     for i in range(rng.randint(0, 4)):
         disrupted = [f"p0-{rng.randint(0, 6)}"]
         objects.append(build.pdb(f"b{i}", selector(rng), rng.choice([0, 0, 1, 2]), "red", disrupted))

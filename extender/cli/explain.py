@@ -57,10 +57,10 @@ def explain(
 
     name = _pod_name(pod or evicted, namespace)
     with options.exiting_on_bad_input():
-        if about_the_past:
-            found, lines = _look_back(name, options.checked_url(url or options.DEFAULT_URL), log)
+        if not about_the_past and (subject := name or filename):
+            found, lines = _look_ahead(subject, namespace, kubeconfig, snapshot, sample, policy)
         else:
-            found, lines = _look_ahead(name, filename, namespace, kubeconfig, snapshot, sample, policy)
+            found, lines = _look_back(name, options.checked_url(url or options.DEFAULT_URL), log)
     if output is Output.JSON:
         typer.echo(orjson.dumps(found, option=orjson.OPT_INDENT_2))
     else:
@@ -88,8 +88,7 @@ def _look_back(name: tuple[str, str] | None, url: str, logs: list[Path] | None) 
 
 
 def _look_ahead(
-    name: tuple[str, str] | None,
-    manifest: Path | None,
+    subject: tuple[str, str] | Path,
     namespace: str | None,
     kubeconfig: Path | None,
     snapshot: Path | None,
@@ -104,10 +103,10 @@ def _look_ahead(
 
     loaded = file.load(policy) if policy else file.Loaded()
     compile_kernels()
-    path = SAMPLE if sample else snapshot
+    path, name = SAMPLE if sample else snapshot, None if isinstance(subject, Path) else subject
     where = scene.from_snapshot(path, name) if path else uvloop.run(scene.from_cluster(kubeconfig, name))
     incoming = (
-        read_manifest(manifest, namespace, where) if manifest else where.pending_pod("/".join(name or ()))
+        read_manifest(subject, namespace, where) if isinstance(subject, Path) else where.pending_pod(subject)
     )
     found = dry_run.explain(where.cluster, loaded, incoming, time.time())
     return found, text.explanation(found)

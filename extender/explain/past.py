@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,7 +83,7 @@ def from_logs(paths: Iterable[Path]) -> Past:
             with path.open("rb") as start:
                 encoding = json.detect_encoding(start.read(4))
             with path.open(encoding=encoding, errors="replace") as lines:
-                texts = [found[1].strip() for found in map(_LINE.search, lines) if found]
+                texts = [found[1].strip() for found in map(_LINE.search, map(_unwrapped, lines)) if found]
         for text in texts:
             try:
                 decisions[text] = validate(_REPORT, orjson.loads(text))
@@ -92,6 +93,14 @@ def from_logs(paths: Iterable[Path]) -> Past:
         cause = f"{damaged} are damaged" if damaged else "give the extender's log as plain text"
         raise InputError(f"no decision can be read from the log: {cause}")
     return Past(sorted(decisions.values(), key=lambda entry: entry["time"]), damaged)
+
+
+def _unwrapped(line: str) -> str:
+    """Docker and most log shippers save each line as a string inside a JSON object."""
+    if line.startswith("{"):
+        with suppress(ValueError):
+            return next(filter(_LINE.search, map(str, orjson.loads(line).values())), "")
+    return line
 
 
 def why_evicted(past: Past, pod: str) -> WhyEvicted:

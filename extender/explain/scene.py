@@ -24,9 +24,14 @@ class Scene(NamedTuple):
     pod: Any  # its JSON; None if it was not asked for, or not found
     priority_classes: list[Any]  # their JSON
 
-    def pending_pod(self, name: str) -> Incoming:
+    def pending_pod(self, wanted: PodName) -> Incoming:
+        name = "/".join(wanted)
         if self.pod is None:
-            raise InputError(f"there is no pod {name}. If it was evicted, use --evicted")
+            namesakes = (
+                pod.full_name for pod in self.cluster.pending.records.values() if pod.name == wanted[1]
+            )
+            hint = next((f"Did you mean {each}?" for each in namesakes), "If it was evicted, use --evicted")
+            raise InputError(f"there is no pod {name}. {hint}")
         incoming = read_incoming(self.pod)
         if incoming.pod.node or incoming.pod.finished:
             state = f"is on {incoming.pod.node} already" if incoming.pod.node else "has finished"

@@ -36,20 +36,32 @@ class Section(BaseModel):
     # Where an absent key matches more pods, a key with no value is more likely a slip than a wish.
     null_is_absent: ClassVar[bool] = True
 
+    @classmethod
+    def _keys(cls) -> dict[str, str]:
+        """By their lower case."""
+        return {to_camel(name).lower(): to_camel(name) for name in cls.model_fields}
+
+    @classmethod
+    def _hint(cls, unknown: str) -> str:
+        for name, field in cls.model_fields.items():
+            if isinstance(field.default, Section) and unknown in field.default._keys():
+                return f"it belongs under {to_camel(name)}"
+        keys = cls._keys()
+        close = get_close_matches(unknown, keys, n=1)
+        return f"did you mean {keys[close[0]]}?" if close else f"use {', '.join(keys.values())}"
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, value: object) -> object:
         """In any letter case."""
         if not isinstance(value, dict):
             return value
-        known = {to_camel(name).lower(): to_camel(name) for name in cls.model_fields}
+        known = cls._keys()
         spelled: dict[str, object] = {}
         for key, item in value.items():
             name = known.get(str(key).lower())
             if name is None:
-                close = get_close_matches(str(key)[:80].lower(), known, n=1)
-                hint = f"did you mean {known[close[0]]}?" if close else f"use {', '.join(known.values())}"
-                raise bad_key(str(key), f"unknown key; {hint}")
+                raise bad_key(str(key), f"unknown key; {cls._hint(str(key)[:80].lower())}")
             if name in spelled:
                 raise bad_key(key, "given twice")
             if item is None and not cls.null_is_absent:

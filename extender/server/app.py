@@ -15,13 +15,15 @@ from extender.cluster.mirror import Cluster
 from extender.kube.schema import InputError
 from extender.server import wire
 from extender.server.chores import repeat
-from extender.server.history import History
 from extender.server.metrics import Metrics
 from extender.server.policy_file import PolicyFile
 from extender.server.preemption import Preemptions
+from extender.server.recorder import Recorder
+from extender.server.shadow import Shadow
+from extender.server.writes import Writes
 from extender.sources.watch import Watcher
-from extender.verbs.decision import Outcome
 from extender.verbs.filter import filter_nodes
+from extender.verbs.ledger import Ledger
 from extender.verbs.prioritize import prioritize
 
 log = logging.getLogger(__name__)
@@ -45,10 +47,13 @@ class Service:
         """watcher: None for a snapshot. Raises InputError for a bad policy file."""
         self.started = False  # the kernels are compiled, and a snapshot is loaded
         self._cluster, self._watcher = cluster, watcher
-        self._policy, self._history = PolicyFile(cluster, policy), History()
+        self._policy, ledger = PolicyFile(cluster, policy), Ledger()
         self._metrics = Metrics(cluster, watcher.unreadable if watcher else {}, self._policy)
+        self._recorder = Recorder(cluster, self._policy, ledger, self._metrics, clock)
+        shared = cluster, self._policy, ledger, self._recorder, clock
         api = watcher.api if watcher else None
-        self._preemptions = Preemptions(cluster, self._policy, api, self._history, self._metrics, clock)
+        self._preemptions = Preemptions(*shared, api, Writes(api, self._metrics) if api else None)
+        self._shadow = Shadow(*shared)
 
     def app(self) -> web.Application:
         app = web.Application(client_max_size=wire.MAX_BODY)
@@ -63,13 +68,16 @@ class Service:
         return app
 
     async def _doing_chores(self, _: web.Application) -> AsyncIterator[None]:
-        tasks = [
-            asyncio.create_task(repeat(self._policy.poll)),
-            *(
-                asyncio.create_task(repeat(chore, when=lambda: not self._not_ready()))
-                for chore in self._preemptions.chores()
-            ),
-        ]
+        def enforcing() -> bool:
+            return not (self._not_ready() or self._policy.is_shadow)
+
+        chores = (
+            repeat(self._policy.poll),
+            repeat(self._policy.judge_ahead, when=lambda: self.started),
+            repeat(self._preemptions.send_events, when=enforcing),
+            repeat(self._preemptions.clear_stale_nominations, when=enforcing),
+        )
+        tasks = list(map(asyncio.create_task, chores))
         yield
         for task in tasks:
             task.cancel()
@@ -92,18 +100,10 @@ class Service:
 
     async def _preempt(self, body: bytes) -> bytes:
         request = wire.read_preempt_request(body)
-        if not self._policy.is_shadow:
-            await self._until_ready()
-            return wire.preempt_reply(request, await self._preemptions.decide(request))
-        try:
-            self._check_ready()
-            if self._preemptions.shadow(request).outcome is Outcome.NEVER:
-                return wire.victims_reply({}, {})
-        except Exception as error:  # shadow mode changes nothing, even when we cannot decide
-            self._metrics.errors.labels("preempt").inc()
-            ours = not isinstance(error, InputError | _NotReadyError)
-            log.warning("passed an offer through without a decision: %r", str(error), exc_info=ours)
-        return wire.victims_reply(request.offer, request.violations)
+        if self._policy.is_shadow:
+            return self._shadow.reply(request, self._not_ready())
+        await self._until_ready()
+        return wire.preempt_reply(request, await self._preemptions.decide(request))
 
     def _as_sent(self, request: wire.NodesRequest) -> AbstractContextManager[None]:
         """Whole Nodes are the scheduler's own view of them, so they win over the mirror's."""
@@ -133,9 +133,6 @@ class Service:
         if self.started and self._watcher and not self._watcher.in_sync.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._watcher.in_sync.wait(), READY_WAIT)
-        self._check_ready()
-
-    def _check_ready(self) -> None:
         if reason := self._not_ready():
             raise _NotReadyError(f"kube-reprieve is not ready: {reason}")
 
@@ -163,7 +160,7 @@ class Service:
         return web.Response(status=503 if reason else 200, text=f"{reason or 'ok'}\n")
 
     async def _decisions(self, _: web.Request) -> web.Response:
-        return web.Response(body=self._history.as_json(), content_type="application/json")
+        return web.Response(body=self._recorder.as_json(), content_type="application/json")
 
     async def _scrape(self, _: web.Request) -> web.Response:
         body = generate_latest(self._metrics.registry)

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections import OrderedDict, deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 from extender.kube.pod import Pod
-from extender.sources.api import Api
+from extender.server.writes import Writes
 
 REASON = "PreemptionHeldBack"
 REPEAT_AFTER = 600  # seconds, for one pod and the same rules
@@ -13,13 +13,10 @@ PER_TURN = 5
 MAX_WAITING = 1000
 MAX_NAMED = 10  # rules in one message
 
-# Runs a write of this name, and returns whether it went through.
-Write = Callable[[str, Awaitable[None]], Awaitable[bool]]
-
 
 class Events:
-    def __init__(self, api: Api, write: Write, clock: Callable[[], float]) -> None:
-        self._api, self._write, self._clock = api, write, clock
+    def __init__(self, writes: Writes, clock: Callable[[], float]) -> None:
+        self._writes, self._clock = writes, clock
         self._waiting: deque[tuple[Pod, tuple[str, ...]]] = deque()
         self._told: OrderedDict[tuple[str, tuple[str, ...]], float] = OrderedDict()  # oldest first
 
@@ -38,5 +35,5 @@ class Events:
     async def _send(self, pod: Pod, rules: tuple[str, ...]) -> None:
         names = ", ".join(rules[:MAX_NAMED]) + (" and more" if len(rules) > MAX_NAMED else "")
         message = f"No pod was preempted: those that would make room are protected by {names}"
-        if not await self._write("event", self._api.warn(pod, REASON, message, self._clock())):
+        if not await self._writes.warn(pod, REASON, message, self._clock()):
             self._told.pop((pod.uid, rules), None)  # the next refusal tries again

@@ -11,26 +11,25 @@ from extender.cluster.mirror import Cluster
 from extender.kube.incoming import Incoming
 from extender.kube.placement import read_placement
 from extender.kube.pod import Pod
-from extender.server.events import Write
-from extender.sources.api import Api
+from extender.server.writes import Writes
 from extender.verbs.decision import Decision
 from extender.verbs.ledger import Ledger
 from extender.verbs.room import is_stale, waiting_on_stuck_pods
 
 log = logging.getLogger(__name__)
 
+# Seconds before a write that failed is tried again.
+RETRY_AFTER = 10
+
 
 class Nominations:
-    def __init__(
-        self, cluster: Cluster, ledger: Ledger, api: Api, write: Write, clock: Callable[[], float]
-    ) -> None:
-        self._cluster, self._ledger, self._api, self._write, self._clock = cluster, ledger, api, write, clock
-        self._schedulers: set[str] = (
-            set()
-        )  # those that have called us; the pods of others are not ours to change
-        self._calls: dict[
-            str, tuple[Incoming, bool]
-        ] = {}  # by UID: the last call, and whether it was refused
+    def __init__(self, cluster: Cluster, ledger: Ledger, writes: Writes, clock: Callable[[], float]) -> None:
+        self._cluster, self._ledger, self._writes, self._clock = cluster, ledger, writes, clock
+        # Those that have called us. The pods of others are not ours to change.
+        self._schedulers: set[str] = set()
+        # By UID.
+        self._calls: dict[str, tuple[Incoming, bool]] = {}  # the last call, and whether it was refused
+        self._failed: dict[str, float] = {}  # when
         self._suspects: set[str] = set()
 
     def note(self, incoming: Incoming, decision: Decision) -> None:
@@ -39,24 +38,27 @@ class Nominations:
 
     def stale(self) -> list[Pod]:
         """Those that were stale at the last look too. The first look may be halfway through a change."""
-        pending = self._cluster.pending
+        pending, now = self._cluster.pending, self._clock()
         self._calls = {uid: call for uid, call in self._calls.items() if uid in pending.records}
-        waiting = waiting_on_stuck_pods(self._cluster, self._clock())
-        uids = {pod.uid for pod in waiting if pod.scheduler in self._schedulers}
+        self._failed = {uid: when for uid, when in self._failed.items() if abs(now - when) < RETRY_AFTER}
+        uids = {
+            pod.uid for pod in waiting_on_stuck_pods(self._cluster, now) if pod.scheduler in self._schedulers
+        }
         uids |= {uid for uid, (_, refused) in self._calls.items() if refused and uid in pending.nominated}
-        before, self._suspects = (
-            self._suspects,
-            {uid for uid in uids if self._is_stale(pending.nominated[uid])},
-        )
+        suspects = {uid for uid in uids - self._failed.keys() if self._is_stale(pending.nominated[uid])}
+        pods = (pending.nominated[uid] for uid in sorted(suspects & self._suspects))
+        self._suspects = suspects
         # One on each node: the others there may be stale only because of it.
-        pods = (pending.nominated[uid] for uid in sorted(before & self._suspects))
         return list({pod.nominated_node: pod for pod in pods}.values())
 
     async def clear(self, pod: Pod) -> None:
-        if self._cluster.pod(pod.uid) == pod and self._is_stale(pod):
-            self._suspects.discard(pod.uid)
-            if await self._write("clear-nomination", self._api.clear_nomination(pod)):
-                log.info("cleared the nomination of %r to %r", pod.full_name, pod.nominated_node)
+        if self._cluster.pod(pod.uid) != pod or not self._is_stale(pod):
+            return
+        self._suspects.discard(pod.uid)
+        if await self._writes.clear_nomination(pod):
+            log.info("cleared the nomination of %r to %r", pod.full_name, pod.nominated_node)
+        else:
+            self._failed[pod.uid] = self._clock()
 
     def _is_stale(self, pod: Pod) -> bool:
         if pod.uid in self._calls:

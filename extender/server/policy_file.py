@@ -13,6 +13,8 @@ from extender.policy.standings import Standings
 
 log = logging.getLogger(__name__)
 
+PODS_PER_TURN = 200  # judged between two chances for a request
+
 
 class PolicyFile:
     def __init__(self, cluster: Cluster, path: Path | None = None) -> None:
@@ -51,6 +53,11 @@ class PolicyFile:
         except InputError as error:
             self.is_current, self.failures = False, self.failures + 1
             log.error("keeping policy %s: %s", self.loaded.digest, printable(str(error)))
+
+    async def judge_ahead(self) -> None:
+        """Keep the standings current, so that a request finds little to do."""
+        while not self.standings.catch_up(PODS_PER_TURN):  # noqa: ASYNC110 (it works, and does not wait)
+            await asyncio.sleep(0)
 
     def _enforce(self, loaded: Loaded) -> None:
         self.loaded, self.standings, self.is_current = loaded, Standings(self._cluster, loaded.policy), True

@@ -1,37 +1,31 @@
-"""Around the preempt verb: waiting for the watch, confirming the victims, and carrying out the effects."""
+"""Enforcing: waiting for the watch, confirming the victims, and carrying out a decision's effects."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 from extender.cluster.mirror import Cluster
 from extender.kube.incoming import Incoming, read_incoming
-from extender.policy.model import Mode
-from extender.server.chores import Chore
 from extender.server.events import Events
-from extender.server.history import History
-from extender.server.metrics import Metrics
 from extender.server.nominations import Nominations
 from extender.server.policy_file import PolicyFile
+from extender.server.recorder import Recorder
 from extender.server.rereading import Facts, basis, read_again, supposing
 from extender.server.wire import PreemptRequest
+from extender.server.writes import Writes
 from extender.sources.api import Api
-from extender.verbs import stock
 from extender.verbs.decision import Decision, Doubt, Outcome
 from extender.verbs.ledger import Ledger
 from extender.verbs.offer import Offer
 from extender.verbs.preempt import preempt
-from extender.verbs.report import report
 
 log = logging.getLogger(__name__)
 
 # Seconds. With the wait for readiness, this stays inside the scheduler's default timeout of 5.
 DEADLINE = 3.0
-WRITE_TIMEOUT = 1.0  # a decision may be waiting for it
 # The scheduler places nothing while it waits for us, so a short pause lets the watch catch up with it.
 PAUSES = (0.02, 0.1)
 MAX_READS = 4
-PODS_PER_TURN = 200  # judged ahead of requests: about a millisecond's work
 
 
 class Preemptions:
@@ -39,25 +33,19 @@ class Preemptions:
         self,
         cluster: Cluster,
         policy: PolicyFile,
-        api: Api | None,
-        history: History,
-        metrics: Metrics,
+        ledger: Ledger,
+        recorder: Recorder,
         clock: Callable[[], float],
+        api: Api | None,
+        writes: Writes | None,
     ) -> None:
-        """api: None for a snapshot, which cannot change."""
-        self._cluster, self._policy, self._api, self._clock = cluster, policy, api, clock
-        self._history, self._metrics, self._ledger = history, metrics, Ledger()
-        self._events = api and Events(api, self._write, clock)
-        self._nominations = api and Nominations(cluster, self._ledger, api, self._write, clock)
+        """api, writes: None for a snapshot, which cannot change."""
+        self._cluster, self._policy, self._ledger = cluster, policy, ledger
+        self._recorder, self._clock, self._api = recorder, clock, api
+        self._events = writes and Events(writes, clock)
+        self._nominations = writes and Nominations(cluster, ledger, writes, clock)
         # Each decision must see the one before it in the ledger, although reads come in between.
         self._turn = asyncio.Lock()
-
-    def chores(self) -> list[Chore]:
-        return [
-            self._judge_ahead,
-            self._clear_stale_nominations,
-            *([self._events.send_some] if self._events else []),
-        ]
 
     async def decide(self, request: PreemptRequest) -> Decision:
         incoming = read_incoming(request.pod)
@@ -71,15 +59,15 @@ class Preemptions:
             self._enforce(incoming, request, decision)
         return decision
 
-    def shadow(self, request: PreemptRequest) -> Decision:
-        """Record what we would have answered. It calls the API server for nothing, and waits for nothing."""
-        incoming = read_incoming(request.pod)
-        decision = self._decide(incoming, request.offer, {})
-        theirs = self._report(incoming, request, decision, "shadow")
-        if theirs.victims:  # it is the scheduler's choice that the next decision has to allow for
-            theirs = theirs._replace(charges=self._policy.standings.hard_budgets_of(theirs.victims))
-            self._ledger.record(self._cluster, incoming.pod, theirs, self._clock())
-        return decision
+    async def send_events(self) -> None:
+        if self._events:
+            await self._events.send_some()
+
+    async def clear_stale_nominations(self) -> None:
+        if self._nominations:
+            for pod in self._nominations.stale():
+                async with self._turn:  # or a decision could nominate it to the same node under our hands
+                    await self._nominations.clear(pod)
 
     def _decide(self, incoming: Incoming, offer: Offer, news: Facts) -> Decision:
         with supposing(self._cluster, news):
@@ -113,7 +101,7 @@ class Preemptions:
         return Decision(Outcome.UNCONFIRMED)
 
     def _enforce(self, incoming: Incoming, request: PreemptRequest, decision: Decision) -> None:
-        self._report(incoming, request, decision, "enforce")
+        self._recorder.record(incoming, request, decision, "enforce")
         if decision.victims:
             self._ledger.record(self._cluster, incoming.pod, decision, self._clock())
         for victim in decision.victims:
@@ -125,44 +113,3 @@ class Preemptions:
             self._nominations.note(incoming, decision)
         if self._events and decision.held_by:
             self._events.held_back(incoming.pod, decision.held_by)
-
-    def _report(
-        self, incoming: Incoming, request: PreemptRequest, decision: Decision, mode: Mode
-    ) -> Decision:
-        """Return stock's choice."""
-        now, offer = self._clock(), {} if decision.outcome is Outcome.NEVER else request.offer
-        theirs = stock.pick(stock.as_offered(self._cluster, offer, request.violations), decision.node)
-        promises = self._ledger.open(self._cluster, now).values()
-        entry = report(
-            incoming.pod,
-            decision,
-            theirs,
-            mode=mode,
-            policy=self._policy.loaded.digest,
-            offered_nodes=len(request.offer),
-            promised={victim.uid for promise in promises for victim in promise.victims},
-            now=now,
-        )
-        self._history.add(entry)
-        self._metrics.count(entry)
-        return theirs
-
-    async def _judge_ahead(self) -> None:
-        while not self._policy.standings.catch_up(PODS_PER_TURN):  # noqa: ASYNC110 (it works, and does not wait)
-            await asyncio.sleep(0)
-
-    async def _clear_stale_nominations(self) -> None:
-        if self._nominations and not self._policy.is_shadow:
-            for pod in self._nominations.stale():
-                async with self._turn:  # or a decision could nominate it to the same node under our hands
-                    await self._nominations.clear(pod)
-
-    async def _write(self, name: str, call: Awaitable[None]) -> bool:
-        try:
-            await asyncio.wait_for(call, WRITE_TIMEOUT)
-        except Exception as error:  # no reply depends on a write
-            log.warning("cannot write to the API server (%s): %r", name, error)
-            self._metrics.writes.labels(name, "failed").inc()
-            return False
-        self._metrics.writes.labels(name, "ok").inc()
-        return True

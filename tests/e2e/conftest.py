@@ -41,11 +41,6 @@ def start(plane):
 
 
 @pytest.fixture
-def policy_file(tmp_path):
-    return tmp_path / "policy.yaml"
-
-
-@pytest.fixture
 def wire_up(plane, start, policy_file):
     """Create the objects, and start an extender that has only the published role, and its scheduler."""
 

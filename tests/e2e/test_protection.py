@@ -175,13 +175,16 @@ def outcome(api, objects, preemptors, expected, extender=None):
     return before - pod_names(api), created
 
 
-class TestStock:
-    @pytest.fixture(scope="class", autouse=True)
-    def _scheduler(self, control_plane):
-        control_plane.api.create(*NAMESPACES)
-        with control_plane.scheduler(STOCK_CONFIG):
-            yield
+@pytest.fixture(scope="class")
+def _stock_scheduler(control_plane):
+    control_plane.api.create(*NAMESPACES)
+    # With it on, stock now and then strands the second of two preemptors.
+    with control_plane.scheduler(STOCK_CONFIG, "--feature-gates=SchedulerAsyncPreemption=false"):
+        yield
 
+
+@pytest.mark.usefixtures("_stock_scheduler")
+class TestStock:
     @pytest.mark.parametrize(("objects", "preemptors", "stock", "_"), CASES.values(), ids=CASES)
     def test_evicts(self, plane, objects, preemptors, stock, _):
         assert outcome(plane.api, objects, preemptors, stock)[0] == stock

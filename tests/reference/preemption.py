@@ -115,10 +115,10 @@ class Preemption(World):
         due = pod["metadata"].get("deletionTimestamp")
         return seconds(due) - self.now if due else float("inf")
 
-    def harm(self, victims):
-        def level(pod):
-            return pod["spec"]["priority"], "ownerReferences" in pod["metadata"]
+    def running(self, victims):
+        return [victim for victim in victims if self.due_in(victim) > 120]
 
+    def overspent(self, budgets, victims):
         def covers(budget, pod):
             return (
                 budget["metadata"]["namespace"] == pod["metadata"]["namespace"]
@@ -126,25 +126,38 @@ class Preemption(World):
                 and name_of(pod) not in budget["status"].get("disruptedPods", ())
             )
 
-        running = [victim for victim in victims if self.due_in(victim) > 120]
+        spent = ((sum(covers(budget, pod) for pod in self.running(victims)), budget) for budget in budgets)
+        return sum(max(0, count - budget["status"]["disruptionsAllowed"]) for count, budget in spent)
+
+    def breaches(self, victims):
+        return self.overspent(self.budgets, victims)
+
+    def cost(self, _):
+        return 1
+
+    def harm(self, victims):
+        running, costs = self.running(victims), Counter()
+        for pod in running:
+            owners = [owner["kind"] for owner in pod["metadata"].get("ownerReferences", ())]
+            costs[pod["spec"]["priority"], "DaemonSet" in owners] += self.cost(pod)
         total = sum((amounts(node["status"]["allocatable"]) for node in self.nodes.values()), Counter())
         return (
-            sum(
-                max(0, sum(covers(b, v) for v in running) - b["status"]["disruptionsAllowed"])
-                for b in self.budgets
-            ),
-            sorted(map(level, running), reverse=True),
+            self.breaches(victims),
+            sorted(costs.items(), reverse=True),
             sum(Fraction(amount) / total[name] for v in running for name, amount in requests(v).items()),
             sum(int(self.now - seconds(victim["status"]["startTime"])) for victim in running),
         )
+
+    def permitted(self, victims):
+        return all(self.due_in(victim) > 0 for victim in victims)
 
     def least_harm(self, nodes):
         """None if no set will do."""
         harms = [
             self.harm(victims)
             for node in nodes
-            for victims in subsets([other for other in self.lower(node) if self.due_in(other) > 0])
-            if self.fits(node, victims)
+            for victims in subsets(self.lower(node))
+            if self.permitted(victims) and self.fits(node, victims)
         ]
         return min(harms, default=None)
 
@@ -153,7 +166,7 @@ class Preemption(World):
         chosen = [other for other in self.lower(node) if name_of(other) in victims]
         assert node in offered_nodes
         assert len(chosen) == len(victims), "a victim is elsewhere, or not of lower priority"
-        assert all(self.due_in(victim) > 0 for victim in chosen), "a victim is overdue"
+        assert self.permitted(chosen), "a victim is overdue or protected, or a hard budget is overspent"
         assert self.fits(node, chosen), "too few victims"
         for each in chosen:
             assert not self.fits(node, [other for other in chosen if other is not each]), "a spare victim"

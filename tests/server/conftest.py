@@ -1,13 +1,19 @@
 import pytest
 
+from extender.server import chores
 from extender.server.app import Service
+from tests import build
 from tests.build import NOW
 
 
 @pytest.fixture
-def serve(aiohttp_client):
-    async def serve(cluster, watcher=None, started=True, policy=None, clock=lambda: NOW):
-        service = Service(cluster, watcher, policy, clock)
+def serve(aiohttp_client, policy_file, monkeypatch):
+    monkeypatch.setattr(chores, "INTERVAL", 0.01)
+
+    async def serve(cluster, watcher=None, started=True, clock=lambda: NOW, **policy):
+        if not policy_file.exists():
+            policy_file.write_text(build.policy(**policy))
+        service = Service(cluster, watcher, policy_file, clock)
         service.started = started
         return await aiohttp_client(service.app())
 

@@ -4,9 +4,13 @@ import asyncio
 
 import pytest
 
+from extender.policy.territory import EVICT, PROTECT
 from extender.server import app, preemption
-from tests.build import node, offer, pdb, pod
+from tests import build
+from tests.build import namespace, node, offer, pdb, pod
+from tests.cluster.contents import contents
 from tests.fake_api import until
+from tests.server import support
 
 OFFER = offer(a=["low"], b=["high"])
 
@@ -18,8 +22,7 @@ async def client(live, serve):
 
 
 async def preempt(client, name="urgent", offered=OFFER):
-    args = {"Pod": pod(name, cpu=4, priority=1000), "NodeNameToMetaVictims": offered}
-    return (await (await client.post("/preempt", json=args)).json())["NodeNameToMetaVictims"]
+    return await support.preempt(client, offered, name)
 
 
 async def test_the_victims_are_read_again(client, live):
@@ -31,6 +34,48 @@ async def test_a_change_means_deciding_again(client, live):
     live.fake.put(pod("low", "a", 4, labels={"app": "db"}), announce=False)
     assert await preempt(client) == offer(b=["high"])
     assert live.cluster.pod("low").labels == ()
+
+
+TEAM = {"namespace": "team", "labels": {"app": "w"}}
+# The policy, and a change that protects the pod "low".
+UNSEEN = {
+    "an annotation": (
+        {"trustedNamespaces": ["team"]},
+        pod("low", "a", 4, annotations={PROTECT: "1h"}, **TEAM),
+    ),
+    "a namespace's label": (
+        {"protect": [{"namespaceSelector": {"matchLabels": {"keep": "yes"}}}]},
+        namespace("team", keep="yes"),
+    ),
+    "the evict annotation going": ({"protectedNamespaces": ["team"]}, namespace("team")),
+    "a spent budget": ({"trustedNamespaces": ["team"]}, pdb("w", "w", 0, "team")),
+    "a new budget": ({"trustedNamespaces": ["team"]}, pdb("new", {}, 0, "team")),
+}
+
+
+@pytest.mark.parametrize("changed", [False, True])
+@pytest.mark.parametrize(("policy", "change"), UNSEEN.values(), ids=UNSEEN)
+async def test_a_lagging_watch_cannot_cost_a_protected_pod(live, serve, policy, change, changed):
+    objects = [namespace("team", {EVICT: ""}), pod("low", "a", 4, **TEAM), pdb("w", "w", 1, "team")]
+    await live.synced(node("a"), node("b"), pod("high", "b", 4, 10), *objects)
+    client = await serve(live.cluster, live.watcher, **policy)
+    before = contents(live.cluster)
+    if changed:
+        live.fake.put(change, announce=False)
+    assert await preempt(client) == (offer(b=["high"]) if changed else offer(a=["low"]))
+    assert contents(live.cluster) == before
+
+
+async def test_a_policy_that_arrives_during_the_read_counts(client, live, policy_file, monkeypatch):
+    read, rules = live.watcher.api.pod, {"protect": [{"namespaces": ["default"]}]}
+
+    async def edit_then_read(*args):
+        policy_file.write_text(build.policy(**rules))
+        await support.until_metric(client, "reprieve_policy_info", 1, hash=build.loaded(**rules).digest)
+        return await read(*args)
+
+    monkeypatch.setattr(live.watcher.api, "pod", edit_then_read)
+    assert await preempt(client) == {}
 
 
 @pytest.mark.parametrize("fate", ["deleted", "replaced", "finished"])

@@ -1,0 +1,224 @@
+"""`reprieve explain` for a pending pod or a manifest, on a snapshot."""
+
+import json
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from extender.cli import app
+from tests import build
+from tests.build import GPU, ZONE, namespace, node, pod, spread, term
+
+
+@pytest.fixture
+def explain(tmp_path, policy_file):
+    def explain(objects, *arguments, manifest=None, fails=False, **policy):
+        (tmp_path / "snapshot").write_text(json.dumps({"items": [namespace("default"), *objects]}))
+        policy_file.write_text(build.policy(**policy))
+        if manifest is not None:
+            (tmp_path / "manifest").write_text(
+                manifest if isinstance(manifest, str) else yaml.safe_dump_all(manifest)
+            )
+            arguments += ("-f", str(tmp_path / "manifest"))
+        sources = ["--snapshot", str(tmp_path / "snapshot"), "--policy", str(policy_file)]
+        result = CliRunner().invoke(app, ["explain", *arguments, *sources], catch_exceptions=False)
+        assert result.exit_code == fails, result.output
+        return json.loads(result.stdout) if "json" in arguments and not fails else result.output
+
+    return explain
+
+
+GAMES = {"protect": [{"name": "games", "namespaces": ["games"]}]}
+FULL = [node("a"), pod("game", "a", 2, namespace="games"), pod("batch", "a", 2, 10)]
+URGENT = pod("urgent", cpu=2, priority=1000)
+
+
+def test_it_shows_our_victims_the_spared_and_stocks_pick(explain):
+    digest = build.loaded(**GAMES).digest
+    assert explain([*FULL, URGENT], "urgent", **GAMES).splitlines() == [
+        "default/urgent (priority 1000) fits on 0 of 1 nodes.",
+        "",
+        "NODES   FAIL BECAUSE       WHICH",
+        "1       Insufficient cpu   a",
+        "",
+        f"kube-reprieve (policy {digest}) would evict, on a, which is short of cpu 2:",
+        "  default/batch   priority 10",
+        "That is the least harmful set. Nodes offered: 1.",
+        "Stock would evict, on a:",
+        "  games/game   priority 0   spared by games",
+        "",
+        "CANDIDATES   SPARED BY   WHICH",
+        "1            games       games/game",
+    ]
+    found = explain([*FULL, URGENT], "default/urgent", "-o", "json", **GAMES)
+    assert found["spared"] == [{"pod": "games/game", "node": "a", "rule": "games"}]
+    assert [victim["pod"] for victim in found["preemption"]["victims"]] == ["default/batch"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "policy", "says"),
+    [
+        ({"cpu": 4}, {}, "would evict nobody: held back by games."),
+        (
+            {"cpu": 5},
+            {},
+            "would evict nobody: no set of lower-priority pods makes room.\nStock would evict nobody.",
+        ),
+        (
+            {"preemptionPolicy": "Never"},
+            {},
+            "the pod has preemptionPolicy: Never.\nStock would evict nobody.",
+        ),
+        (
+            {"cpu": 4},
+            {"overridePriority": 1, "trustedNamespaces": "default"},
+            "priority 0    overrides games",
+        ),
+        ({}, {"mode": "shadow"}, "If enforcing, kube-reprieve"),
+        ({"volumes": build.claim()}, {}, "volumes or devices, whose filters are not modelled"),
+        ({"schedulingGates": [{"name": "g"}]}, {}, "has scheduling gates"),
+    ],
+)
+def test_it_gives_the_reason(explain, fields, policy, says):
+    assert says in explain([*FULL, pod("p", **{"cpu": 2, "priority": 1000} | fields)], "p", **GAMES | policy)
+
+
+def test_each_node_has_its_reasons_or_its_scores(explain):
+    good = {"zone": "east", "labels": {"pool": "x"}, "resources": {GPU: "1"}}
+    objects = [
+        node("cordoned", unschedulable=True, **good),
+        node("tainted", taints=[{"key": "k", "value": "v", "effect": "NoExecute"}], **good),
+        node("bare"),
+        *(node(name, **good) for name in ("ported", "repelling", "plain", "liked")),
+        pod("holder", "ported", ports=[{"hostPort": 80}]),
+        pod("db", "repelling", labels={"app": "db"}),
+        pod("cache", "liked", labels={"app": "cache"}),
+        pod(
+            "p",
+            requests={GPU: "1"},
+            ports=[{"hostPort": 80}],
+            apart=[term("db")],
+            prefer=[(5, term("cache"))],
+            nodeSelector={"pool": "x"},
+            topologySpreadConstraints=[spread("none", ZONE)],
+        ),
+    ]
+    found = explain(objects, "p", "-o", "json")
+    assert {each["node"]: each["reasons"] for each in found["failed"]} == {
+        "cordoned": ["node(s) were unschedulable"],
+        "tainted": ["node(s) had untolerated taint {k: v}"],
+        "bare": [
+            "node(s) didn't match Pod's node affinity/selector",
+            "Insufficient nvidia.com/gpu",
+            "node(s) didn't match pod topology spread constraints (missing required label)",
+        ],
+        "ported": ["node(s) didn't have free ports for the requested pod ports"],
+        "repelling": ["node(s) didn't match pod anti-affinity rules"],
+    }
+    assert found["feasible"] == [
+        {"node": "liked", "score": 10, "scores": {"affinity": 10}},
+        {"node": "plain", "score": 0, "scores": {"affinity": 0}},
+    ]
+    assert found["preemption"] is None
+    assert "NODE    SCORE   affinity\nliked   10      10.0" in explain(objects, "p")
+
+
+def test_a_name_cannot_drive_the_terminal(explain):
+    assert "evil\\x1b[2J\\n" in explain([node("evil\x1b[2J\n"), URGENT], "urgent")
+
+
+@pytest.mark.parametrize(
+    ("name", "says"),
+    [
+        ("batch", "default/batch is on a already"),
+        ("nobody", "there is no pod default/nobody. If it was evicted, use --evicted"),
+        ("team/urgent", "Did you mean default/urgent?"),
+    ],
+)
+def test_a_pod_that_is_not_pending(explain, name, says):
+    assert says in explain([*FULL, URGENT], name, fails=True)
+
+
+def workload(kind="Deployment", **spec):
+    container = {"name": "c", "resources": {"limits": {"cpu": 2}}}
+    body = {"metadata": {"labels": {"app": "new"}}, "spec": {"containers": [container], **spec}}
+    if kind != "Pod":
+        body = {"spec": {"template": body}}
+    if kind == "CronJob":
+        body = {"spec": {"jobTemplate": body}}
+    return body | {"kind": kind, "metadata": body.get("metadata", {}) | {"name": "new"}}
+
+
+def priority_class(name, value, **fields):
+    return {"kind": "PriorityClass", "metadata": {"name": name}, "value": value, **fields}
+
+
+@pytest.mark.parametrize(
+    "kind", ["Pod", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "CronJob"]
+)
+def test_a_manifest_of_any_workload_with_limits_for_requests(explain, kind):
+    manifest = [{"kind": "Service", "metadata": {"name": "s"}}, workload(kind, priority=1000)]
+    found = explain(FULL, "-o", "json", "-n", "team", manifest=manifest)
+    assert (found["pod"], found["preemption"]["shortOf"]) == ("team/new", {"cpu": 2000})
+
+
+@pytest.mark.parametrize(
+    ("in_snapshot", "in_manifest", "name", "priority"),
+    [
+        ([], [], None, 0),
+        ([], [], "system-node-critical", 2_000_001_000),
+        ([priority_class("high", 7)], [], "high", 7),
+        ([priority_class("high", 7)], [priority_class("high", 8)], "high", 8),
+        ([priority_class("high", 7), priority_class("usual", 3, globalDefault=True)], [], None, 3),
+        ([pod("like-it", priority=9, priorityClassName="high")], [], "high", 9),
+    ],
+)
+def test_a_manifests_priority_comes_from_its_class(explain, in_snapshot, in_manifest, name, priority):
+    manifest = [*in_manifest, workload(priorityClassName=name)]
+    assert explain([*FULL, *in_snapshot], "-o", "json", manifest=manifest)["priority"] == priority
+
+
+def test_a_class_also_gives_the_preemption_policy(explain):
+    manifest = [priority_class("polite", 99, preemptionPolicy="Never"), workload(priorityClassName="polite")]
+    assert "preemptionPolicy: Never" in explain(FULL, manifest=manifest)
+
+
+def test_a_running_pods_manifest_stands_for_a_new_pod(explain):
+    found = explain(FULL, "-o", "json", manifest=[FULL[2]])
+    assert [victim["pod"] for victim in found["preemption"]["victims"]] == ["games/game"]
+
+
+@pytest.mark.parametrize(
+    ("manifest", "says"),
+    [
+        ("", "holds 0 pods and workloads"),
+        ([workload(), workload("Job")], "holds 2 pods and workloads"),
+        ("kind: Deployment\nmetadata: {name: d}\nspec: {}", "Deployment.spec.template: is not a pod"),
+        ([workload(priorityClassName="gold")], "cannot find the value of PriorityClass 'gold'"),
+        (
+            [workload(priority="high")],
+            "Deployment.spec.template.spec.priority: Input should be a valid integer",
+        ),
+        ([workload(containers=[{"resources": {"limits": {"cpu": "lots"}}}])], "'lots' is not a quantity"),
+        ([pod("p", namespace="other")], "its namespace is 'other', and --namespace says 'team'"),
+    ],
+)
+def test_a_bad_manifest(explain, manifest, says):
+    assert says in explain(FULL, "-n", "team", manifest=manifest, fails=True)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "",
+        "p --shadow",
+        "p --log f",
+        "--shadow --sample",
+        "--shadow --url http://a --log f",
+        "a/b/c",
+        "a/b -n c",
+    ],
+)
+def test_options_that_do_not_go_together(arguments):
+    assert CliRunner().invoke(app, ["explain", *arguments.split()]).exit_code == 2

@@ -1,0 +1,98 @@
+"""The policy's rules, one pod at a time. It reads what `tests.generate` writes."""
+
+from fnmatch import fnmatch
+
+from tests.reference.affinity import labels_of, selects
+from tests.reference.preemption import Preemption, seconds
+
+INFINITY = float("inf")
+
+
+def annotations_of(raw):
+    return raw["metadata"].get("annotations") or {}
+
+
+def lasts(text):
+    return {"true": INFINITY, "false": 0}[text] if text.isalpha() else int(text.removesuffix("s"))
+
+
+def is_in(raw, globs):
+    return any(fnmatch(raw["metadata"]["namespace"], glob) for glob in globs)
+
+
+class Protection(Preemption):
+    def __init__(self, objects, pod, now, policy):
+        super().__init__(objects, pod, now)
+        self.policy = policy
+        self.homes = {each["metadata"]["name"]: each for each in objects if each["kind"] == "Namespace"}
+        self.hard = [budget for budget in self.budgets if self.trusted(budget)]
+
+    def trusted(self, raw):
+        return is_in(raw, self.policy["trustedNamespaces"])
+
+    def in_protected_namespace(self, pod):
+        opted_out = "descheduler.alpha.kubernetes.io/evict" in annotations_of(
+            self.homes[pod["metadata"]["namespace"]]
+        )
+        return is_in(pod, self.policy["protectedNamespaces"]) and not opted_out
+
+    def override_priorities(self, pod):
+        """One for each protection that it has now."""
+        notes, usual = annotations_of(pod), self.policy["overridePriority"]
+        age = self.now - seconds(pod["status"]["startTime"])
+        owners = {owner["kind"] for owner in pod["metadata"].get("ownerReferences", ())}
+        found = [
+            rule.get("overridePriority", usual)
+            for rule in self.policy["protect"]
+            if is_in(pod, rule.get("namespaces", "*"))
+            and selects(
+                rule.get("namespaceSelector", {}), labels_of(self.homes[pod["metadata"]["namespace"]])
+            )
+            and selects(rule.get("podSelector", {}), labels_of(pod))
+            and all(
+                key in notes and want in ("*", notes[key])
+                for key, want in rule.get("annotations", {}).items()
+            )
+            and ("optInAnnotation" not in rule or age < lasts(notes.get(rule["optInAnnotation"], "false")))
+            and pod["spec"]["priorityClassName"]
+            in rule.get("priorityClassNames", [pod["spec"]["priorityClassName"]])
+            and ("ownerKinds" not in rule or owners & set(rule["ownerKinds"]))
+            and age < lasts(rule.get("minRuntime", "true"))
+        ]
+        if self.in_protected_namespace(pod) and pod["spec"]["priority"] >= 0:
+            found.append(usual)
+        if self.trusted(pod) and age < lasts(notes.get("kube-reprieve/protect", "false")):
+            found.append(usual)
+        return found
+
+    def permitted(self, victims):
+        needed = [priority for pod in self.running(victims) for priority in self.override_priorities(pod)]
+        needed += [self.policy["overridePriority"]] * self.overspent(self.hard, victims)
+        may_override = self.trusted(self.pod) or self.in_protected_namespace(self.pod)
+        return (
+            super().permitted(victims)
+            and not any("kubernetes.io/config.mirror" in annotations_of(pod) for pod in victims)
+            and all(may_override and self.pod["spec"]["priority"] >= priority for priority in needed)
+        )
+
+    def breaches(self, victims):
+        protected = sum(bool(self.override_priorities(pod)) for pod in self.running(victims))
+        soft = [budget for budget in self.budgets if budget not in self.hard]
+        return protected + self.overspent(self.hard, victims), self.overspent(soft, victims)
+
+    def gang(self, pod):
+        values = annotations_of(pod) | labels_of(pod)
+        keys = [key for key in (*self.policy["gangKeys"], "scheduling.k8s.io/group-name") if key in values]
+        return (pod["metadata"]["namespace"], keys[0], values[keys[0]]) if keys else None
+
+    def cost(self, pod):
+        plain = 2**31 + 1
+        if not self.trusted(pod):
+            return plain
+        members = [
+            other
+            for other in self.bound
+            if self.gang(pod) and self.gang(other) == self.gang(pod) and self.due_in(other) == INFINITY
+        ]
+        deletion_cost = int(annotations_of(pod).get("controller.kubernetes.io/pod-deletion-cost", 0))
+        return (plain + deletion_cost) * max(1, len(members))
