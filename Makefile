@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help demo run test e2e lint check schema bench-openb bench-startup
+.PHONY: help demo run test e2e lint check schema loadtest bench bench-openb bench-startup
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-14s %s\n", $$1, $$2}' Makefile
@@ -28,6 +28,12 @@ check: lint test e2e ## All three
 
 schema: .venv/runtime ## Write deploy/policy.schema.json from the policy's model
 	$(BIN)/python -m extender.policy.json_schema > deploy/policy.schema.json
+
+loadtest: .venv/dev ## Run locust on a generated cluster, and leave reports/loadtest.html. Options go in ARGS
+	$(BIN)/python -m loadtests.run $(ARGS)
+
+bench: .venv/dev ## Measure speed and memory beside their baselines, into reports/. Options go in ARGS
+	$(BIN)/python -m loadtests.bench $(ARGS)
 
 bench-openb: .venv/dev ## Compare evictions with stock's: make bench-openb NODES=nodes.csv PODS=pods.csv
 	$(BIN)/python -m loadtests.openb "$(NODES)" "$(PODS)"

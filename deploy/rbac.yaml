@@ -14,10 +14,12 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
-  # Shadow mode uses neither of the last two.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get] # offload only: to learn where a pod that waits for a volume is going
   - apiGroups: [""]
     resources: [pods/status]
-    verbs: [patch] # to clear a stale nomination
+    verbs: [patch] # to clear a stale nomination, and for offload's hints
   - apiGroups: [""]
     resources: [events]
     verbs: [create] # to tell a preemptor that it was held back

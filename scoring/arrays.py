@@ -11,6 +11,7 @@ IntTable = Annotated[NDArray[np.int64], numba.int64[:, ::1]]
 Floats = Annotated[NDArray[np.float64], numba.float64[::1]]
 FloatTable = Annotated[NDArray[np.float64], numba.float64[:, ::1]]
 Bools = Annotated[NDArray[np.bool_], numba.boolean[::1]]
+Bytes = Annotated[NDArray[np.uint8], numba.types.Array(numba.uint8, 1, "C", readonly=True)]
 
 NONE = -1  # no row, no domain, no column
 

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 F = TypeVar("F", bound=Callable[..., Any])
 
 _kernels: list[Any] = []
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # quicker to compile
 
 
 def kernel(function: F) -> F:
@@ -27,9 +28,15 @@ def kernel(function: F) -> F:
 
 
 def helper(function: F) -> F:
-    """Mark a function that only kernels call. It is compiled into them."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # quicker to compile
+    """Mark a function that only kernels call. It is compiled into them, and may not make or return arrays."""
+    # Without numba's runtime, a call does not count references to every array that it is passed.
+    options: dict[str, Any] = {**_INNER, "_nrt": False}
     return cast(F, numba.njit(**options)(function))
+
+
+def allocator(function: F) -> F:
+    """Mark a function that only kernels call, and that makes arrays."""
+    return cast(F, numba.njit(**_INNER)(function))
 
 
 def compile_kernels() -> None:

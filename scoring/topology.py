@@ -29,3 +29,15 @@ def domain_totals(placed: Placed, nodes: Ints) -> Ints:
         if placed.domain[node] != NONE:
             totals[i] = by_domain[placed.domain[node]]
     return totals
+
+
+@kernel
+def mark_domains(placed: Placed, nodes: Ints, marks: Ints, mark: int) -> None:
+    """Set the mark of each of these node rows that shares a domain with one of the pods."""
+    taken = np.zeros(placed.domain_count, np.bool_)
+    for node in placed.node:
+        if placed.domain[node] != NONE:
+            taken[placed.domain[node]] = True
+    for i, node in enumerate(nodes):
+        if placed.domain[node] != NONE and taken[placed.domain[node]]:
+            marks[i] = mark

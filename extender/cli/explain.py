@@ -1,5 +1,6 @@
 """`reprieve explain`"""
 
+import re
 import time
 from collections.abc import Iterable
 from enum import StrEnum
@@ -70,7 +71,7 @@ def explain(
 def _pod_name(text: str | None, namespace: str | None) -> tuple[str, str] | None:
     if not text:
         return None
-    own, _, name = text.strip().rpartition("/")
+    own, _, name = re.sub("^pods?/", "", text.strip()).rpartition("/")  # as `kubectl get -o name` prints it
     if not name or "/" in own or (own and namespace and own != namespace):
         raise typer.BadParameter("name the pod as NAME, with or without --namespace, or as NAMESPACE/NAME")
     return own or namespace or "default", name
@@ -105,8 +106,12 @@ def _look_ahead(
     compile_kernels()
     path, name = SAMPLE if sample else snapshot, None if isinstance(subject, Path) else subject
     where = scene.from_snapshot(path, name) if path else uvloop.run(scene.from_cluster(kubeconfig, name))
-    incoming = (
-        read_manifest(subject, namespace, where) if isinstance(subject, Path) else where.pending_pod(subject)
-    )
-    found = dry_run.explain(where.cluster, loaded, incoming, time.time())
+    if isinstance(subject, Path):
+        incoming, notes = read_manifest(subject, namespace, where)
+    else:
+        incoming, notes = where.pending_pod(subject), []
+    if snapshot:
+        notes.append(f"Ages are as at {time.ctime(where.now)}, when the snapshot file was last changed.")
+    found = dry_run.explain(where.cluster, loaded, incoming, where.now)
+    found["notes"] += notes
     return found, text.explanation(found)

@@ -15,12 +15,16 @@ AFFINITY_WEIGHT = 2
 class Profile(StrEnum):
     GUARD = "guard"
     SCORE = "score"
+    OFFLOAD = "offload"
 
 
 def scheduler_config(
     profile: Annotated[
         Profile,
-        typer.Option(case_sensitive=False, help="guard: only preemption. score: also affinity preferences."),
+        typer.Option(
+            case_sensitive=False,
+            help="guard: only preemption. score: also affinity preferences. offload: all of pod affinity.",
+        ),
     ] = Profile.GUARD,
     url: Annotated[str, typer.Option(help="Where the scheduler finds the extender.")] = DEFAULT_URL,
     candidate_percentage: Annotated[
@@ -44,11 +48,12 @@ def scheduler_config(
     }
     preemption = {"name": "DefaultPreemption", "args": {"minCandidateNodesPercentage": candidate_percentage}}
     scheduler: dict[str, Any] = {"schedulerName": scheduler_name, "pluginConfig": [preemption]}
-    if profile is Profile.SCORE:
+    if profile is not Profile.GUARD:
         extender |= {"prioritizeVerb": "prioritize", "weight": AFFINITY_WEIGHT}
-        scheduler["plugins"] = {
-            point: {"disabled": [{"name": "InterPodAffinity"}]} for point in ("preScore", "score")
-        }
+        points = ("multiPoint",) if profile is Profile.OFFLOAD else ("preScore", "score")
+        scheduler["plugins"] = {point: {"disabled": [{"name": "InterPodAffinity"}]} for point in points}
+    if profile is Profile.OFFLOAD:
+        extender["filterVerb"] = "offload/filter"
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",

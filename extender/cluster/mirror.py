@@ -59,8 +59,7 @@ class Cluster:
             case Pod():
                 self._put_pod(record)
             case Node() if record != self.nodes.records.get(record.key):
-                self.remove("Node", record.key)
-                self.nodes.add(record)
+                self.nodes.put(record)
             case Namespace():
                 self.namespaces[record.key] = record
             case Budget():

@@ -20,6 +20,8 @@ class Nodes:
         # A pod holds its node's row too, because it can be seen before the node or outlive it.
         self.names: Interner[str] = Interner()
         self.allocatable = ResourceRows()
+        self.version = 0  # it changes when the rows or their order do
+        self.softly_tainted = 0  # how many nodes have a PreferNoSchedule taint
         self._rows: dict[str, int] = {}  # only of nodes that exist
         self._total: Counter[str] = Counter()
         self._domains: Interner[tuple[str, str]] = Interner()
@@ -27,9 +29,17 @@ class Nodes:
         # Domain by row. Made when a key is first used as a topology key, and kept up to date from then on.
         self._columns: dict[str, Ints] = {}
 
-    def add(self, node: Node) -> None:
+    def put(self, node: Node) -> None:
+        """A node that is there already keeps its row."""
+        old = self.records.get(node.name)
+        if old is None:
+            self._rows[node.name] = self.names.acquire(node.name)
+            self.version += 1
+        row = self._rows[node.name]
+        if old is not None:
+            self._unindex(old, row)
         self.records[node.name] = node
-        row = self._rows[node.name] = self.names.acquire(node.name)
+        self.softly_tainted += bool(node.soft_taints)
         self.allocatable.set(row, node.allocatable)
         self._total.update(dict(node.allocatable))
         for label in node.labels:
@@ -42,6 +52,11 @@ class Nodes:
     def remove(self, name: str) -> None:
         node, row = self.records.pop(name), self._rows.pop(name)
         self.names.release(row)
+        self.version += 1
+        self._unindex(node, row)
+
+    def _unindex(self, node: Node, row: int) -> None:
+        self.softly_tainted -= bool(node.soft_taints)
         self.allocatable.set(row, ())
         for resource, amount in node.allocatable:
             self._total[resource] -= amount

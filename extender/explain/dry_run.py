@@ -14,7 +14,7 @@ from extender.policy.file import Loaded
 from extender.policy.standings import Standings
 from extender.verbs import stock
 from extender.verbs.affinity import has_keys
-from extender.verbs.filter import filter_nodes
+from extender.verbs.filter import MESSAGES, filter_nodes
 from extender.verbs.ledger import Ledger
 from extender.verbs.needs import HOST_PORTS, SPREAD, needs_of
 from extender.verbs.preempt import preempt
@@ -73,8 +73,9 @@ def explain(cluster: Cluster, loaded: Loaded, incoming: Incoming, now: float) ->
 def _reasons(cluster: Cluster, incoming: Incoming) -> dict[str, list[str]]:
     names = sorted(cluster.nodes.records)
     needs = needs_of(cluster, incoming, names, cluster.pending.nominated.values())
-    spreads = has_keys(cluster, [each.topology_key for each in incoming.spread], cluster.nodes.rows(names))
-    _, failed, unresolvable = filter_nodes(cluster, incoming.pod, names)
+    rows = cluster.nodes.rows(names)
+    spreads = has_keys(cluster, [each.topology_key for each in incoming.spread], rows)
+    verdicts = filter_nodes(cluster, incoming.pod, rows)
 
     def reasons(i: int, name: str) -> Iterator[str]:
         short = needs.short_of(i)
@@ -87,8 +88,8 @@ def _reasons(cluster: Cluster, incoming: Incoming) -> dict[str, list[str]]:
             yield f"{_SPREAD} (missing required label)"
         elif SPREAD in short:
             yield _SPREAD
-        if reason := failed.get(name) or unresolvable.get(name):
-            yield reason
+        if verdicts[i]:
+            yield MESSAGES[verdicts[i]]
 
     return {name: list(reasons(i, name)) for i, name in enumerate(names)}
 
@@ -108,7 +109,7 @@ def _scored(cluster: Cluster, loaded: Loaded, incoming: Incoming, names: list[st
     if not names:
         return []
     scorers, rows = loaded.policy.scoring, cluster.nodes.rows(names)
-    totals = prioritize(cluster, incoming.pod, names, scorers)
+    totals = prioritize(cluster, incoming.pod, rows, scorers)
     parts = {each.name: MAX_SCORE * score(cluster, incoming.pod, rows, each) for each in scorers}
     return [
         Feasible(

@@ -20,6 +20,15 @@ _TEMPLATES = {
     "CronJob": ("spec", "jobTemplate", "spec", "template"),
     **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"), ("spec", "template")),
 }
+# The DaemonSet controller adds these.
+_DAEMON_TOLERATIONS = [
+    {"key": f"node.kubernetes.io/{name}", "operator": "Exists", "effect": effect}
+    for effect, names in (
+        ("NoExecute", ("not-ready", "unreachable")),
+        ("NoSchedule", ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")),
+    )
+    for name in names
+]
 _SYSTEM_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 
@@ -33,8 +42,8 @@ class _PriorityClass(TypedDict, total=False):
 _PRIORITY_CLASS = TypeAdapter(_PriorityClass)
 
 
-def read_manifest(path: Path, namespace: str | None, scene: Scene) -> Incoming:
-    """namespace: for a manifest that states none. Raises InputError."""
+def read_manifest(path: Path, namespace: str | None, scene: Scene) -> tuple[Incoming, list[str]]:
+    """Return the pod, and notes on it. namespace: for a manifest that states none. Raises InputError."""
     with naming(path):
         found = list(snapshot.objects(path))
         workloads = list(snapshot.of_kinds(found, _TEMPLATES))
@@ -50,10 +59,15 @@ def read_manifest(path: Path, namespace: str | None, scene: Scene) -> Incoming:
             read_incoming(pod, where)  # so that a bad field is named before the defaults trip on it
             _default_resources(pod["spec"])
             _merge_label_keys(pod)
-            _admit_priority(pod["spec"], own_classes + scene.priority_classes, scene.cluster)
+            notes = _admit_priority(pod["spec"], own_classes + scene.priority_classes, scene.cluster)
+            if pod["spec"].pop("nodeName", None):
+                notes.append("Its nodeName was left out. A pod that has one bypasses the scheduler.")
+            if kind == "DaemonSet":
+                pod["spec"]["tolerations"] = [*(pod["spec"].get("tolerations") or ()), *_DAEMON_TOLERATIONS]
+                notes.append("Each pod of a DaemonSet is tied to one node. This one is not.")
         except (AttributeError, KeyError, TypeError):
             raise InputError(f"{where}: is not a pod with metadata and spec.containers") from None
-        return read_incoming(pod, where)
+        return read_incoming(pod, where), notes
 
 
 def _pod_of(kind: str, raw: Any, namespace: str | None, cluster: Cluster) -> dict[str, Any]:
@@ -71,7 +85,7 @@ def _pod_of(kind: str, raw: Any, namespace: str | None, cluster: Cluster) -> dic
         "uid": own["uid"] if own.get("uid") in cluster.pending.records else "manifest",
         "labels": (template.get("metadata") or {}).get("labels"),
     }
-    return {"metadata": metadata, "spec": {**template["spec"], "nodeName": None}}
+    return {"metadata": metadata, "spec": {**template["spec"]}}
 
 
 def _default_resources(spec: dict[str, Any]) -> None:
@@ -110,7 +124,8 @@ def _affinity_terms(affinity: dict[str, Any]) -> Iterator[Any]:
             yield weighted["podAffinityTerm"]
 
 
-def _admit_priority(spec: dict[str, Any], raw_classes: list[Any], cluster: Cluster) -> None:
+def _admit_priority(spec: dict[str, Any], raw_classes: list[Any], cluster: Cluster) -> list[str]:
+    """Return notes."""
     classes = [validate(_PRIORITY_CLASS, raw, "PriorityClass") for raw in raw_classes]
     name = spec.get("priorityClassName")
     matching = [
@@ -119,11 +134,11 @@ def _admit_priority(spec: dict[str, Any], raw_classes: list[Any], cluster: Clust
         if (each["metadata"].get("name") == name if name else each.get("globalDefault"))
     ]
     if spec.get("priority") is not None or not (name or matching):
-        return
+        return []
     if matching:
         spec["priority"] = matching[0]["value"]
         spec["preemptionPolicy"] = spec.get("preemptionPolicy") or matching[0].get("preemptionPolicy")
-        return
+        return []
     pods = (*cluster.pods.records.values(), *cluster.pending.records.values())
     known = {pod.priority_class: pod.priority for pod in pods} | _SYSTEM_CLASSES
     if name not in known:
@@ -132,3 +147,5 @@ def _admit_priority(spec: dict[str, Any], raw_classes: list[Any], cluster: Clust
             "add the class to the manifest or the snapshot, or set spec.priority"
         )
     spec["priority"] = known[name]
+    guess = f"The value of PriorityClass {name} is taken from a pod, so its preemptionPolicy is unknown."
+    return [] if name in _SYSTEM_CLASSES else [guess]

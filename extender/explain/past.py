@@ -1,5 +1,6 @@
 """Answers from recorded decisions: a server's, or those in saved logs."""
 
+import io
 import json
 import re
 from collections import defaultdict
@@ -79,11 +80,9 @@ def from_logs(paths: Iterable[Path]) -> Past:
     decisions: dict[str, Report] = {}
     damaged = 0
     for path in paths:
-        with naming(path):
-            with path.open("rb") as start:
-                encoding = json.detect_encoding(start.read(4))
-            with path.open(encoding=encoding, errors="replace") as lines:
-                texts = [found[1].strip() for found in map(_LINE.search, map(_unwrapped, lines)) if found]
+        with naming(path), path.open("rb") as file:  # opened once, because it may be a pipe
+            lines = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="replace")
+            texts = [found[1].strip() for found in map(_LINE.search, map(_unwrapped, lines)) if found]
         for text in texts:
             try:
                 decisions[text] = validate(_REPORT, orjson.loads(text))

@@ -1,6 +1,7 @@
 """A cluster at one moment, with the pod to explain."""
 
 import asyncio
+import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ class Scene(NamedTuple):
     cluster: Cluster
     pod: Any  # its JSON; None if it was not asked for, or not found
     priority_classes: list[Any]  # their JSON
+    now: float
 
     def pending_pod(self, wanted: PodName) -> Incoming:
         name = "/".join(wanted)
@@ -42,7 +44,7 @@ class Scene(NamedTuple):
 def from_snapshot(path: Path, wanted: PodName | None) -> Scene:
     with naming(path):
         found = list(snapshot.objects(path))
-        cluster = Cluster(snapshot.records_of(found))
+        cluster, saved = Cluster(snapshot.records_of(found)), path.stat().st_mtime
     pods = (raw for _, raw, _ in snapshot.of_kinds(found, ["Pod"]))
     named = (
         raw
@@ -50,7 +52,7 @@ def from_snapshot(path: Path, wanted: PodName | None) -> Scene:
         if (raw["metadata"].get("namespace") or "default", raw["metadata"]["name"]) == wanted
     )
     return Scene(
-        cluster, next(named, None), [raw for _, raw, _ in snapshot.of_kinds(found, ["PriorityClass"])]
+        cluster, next(named, None), [raw for _, raw, _ in snapshot.of_kinds(found, ["PriorityClass"])], saved
     )
 
 
@@ -60,13 +62,13 @@ async def from_cluster(kubeconfig: Path | None, wanted: PodName | None) -> Scene
         await Watcher(api, cluster).list_once()
         async with asyncio.timeout(TIMEOUT):
             if wanted:
-                return Scene(cluster, await api.pod(*wanted), [])
+                return Scene(cluster, await api.pod(*wanted), [], time.time())
             try:
-                return Scene(cluster, None, await api.priority_classes())
+                return Scene(cluster, None, await api.priority_classes(), time.time())
             except ApiError as error:
                 if error.status != 403:
                     raise
-                return Scene(cluster, None, [])  # the scheduler's own role cannot list them
+                return Scene(cluster, None, [], time.time())  # the scheduler's own role cannot list them
     except (ApiError, aiohttp.ClientError, OSError, ValueError) as error:
         raise InputError(f"cannot read the cluster: {str(error) or 'it timed out'}") from None
     finally:

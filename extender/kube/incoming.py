@@ -19,7 +19,7 @@ MAX_SPREAD_CONSTRAINTS = 64
 
 
 class Spread(NamedTuple):
-    """A topology spread constraint with DoNotSchedule."""
+    """A topology spread constraint."""
 
     selector: Selector
     topology_key: str
@@ -36,7 +36,8 @@ class Incoming(NamedTuple):
     pod: Pod
     may_preempt: bool
     placement: Placement
-    spread: tuple[Spread, ...]
+    spread: tuple[Spread, ...]  # DoNotSchedule
+    soft_spread: tuple[Spread, ...] = ()  # ScheduleAnyway
 
 
 _Policy = Literal["Honor", "Ignore"]
@@ -72,12 +73,15 @@ def read_incoming(raw: object, where: str = "Pod") -> Incoming:
     if len(pod.requests) > MAX_RESOURCES:
         raise InputError(f"{where}.spec: requests more than {MAX_RESOURCES} kinds of resource")
     spec = validate(_UNBOUND, raw, where).get("spec") or {}
-    spread = tuple(
-        _read_spread(constraint, pod)
-        for constraint in spec.get("topologySpreadConstraints") or ()
-        if constraint["whenUnsatisfiable"] == "DoNotSchedule"
+    hard: list[Spread] = []
+    soft: list[Spread] = []
+    for constraint in spec.get("topologySpreadConstraints") or ():
+        (hard if constraint["whenUnsatisfiable"] == "DoNotSchedule" else soft).append(
+            _read_spread(constraint, pod)
+        )
+    return Incoming(
+        pod, spec.get("preemptionPolicy") != "Never", read_placement(spec), tuple(hard), tuple(soft)
     )
-    return Incoming(pod, spec.get("preemptionPolicy") != "Never", read_placement(spec), spread)
 
 
 def _read_spread(constraint: _Constraint, pod: Pod) -> Spread:

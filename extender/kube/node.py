@@ -20,6 +20,7 @@ class Node(NamedTuple):
     allocatable: Resources
     taints: tuple[Taint, ...]  # only those that keep pods off
     cordoned: bool
+    soft_taints: tuple[Taint, ...]  # PreferNoSchedule
 
     @property
     def key(self) -> str:
@@ -49,14 +50,15 @@ class NodeSchema(TypedDict, total=False):
 
 def read_node(node: NodeSchema) -> Node:
     spec = node.get("spec") or {}
+    taints = [
+        Taint(taint.get("key") or "", taint.get("value") or "", taint.get("effect") or "")
+        for taint in spec.get("taints") or ()
+    ]
     return Node(
         node["metadata"].get("name") or "",
         node["metadata"].get("labels") or (),
         in_units((node.get("status") or {}).get("allocatable") or {}),
-        tuple(
-            Taint(taint.get("key") or "", taint.get("value") or "", effect)
-            for taint in spec.get("taints") or ()
-            if (effect := taint.get("effect") or "") in ("NoSchedule", "NoExecute")
-        ),
+        tuple(taint for taint in taints if taint.effect in ("NoSchedule", "NoExecute")),
         bool(spec.get("unschedulable")),
+        tuple(taint for taint in taints if taint.effect == "PreferNoSchedule"),
     )

@@ -1,4 +1,4 @@
-"""A pod's demands of the node itself: node selector, required node affinity and tolerations."""
+"""A pod's demands of the node itself: node selector, node affinity and tolerations."""
 
 import re
 from typing import Literal, NamedTuple, Required
@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Required
 from typing_extensions import TypedDict
 
 from extender.kube.node import Node, Taint
-from extender.kube.schema import Labels, LabelsField, List
+from extender.kube.schema import Int32, Labels, LabelsField, List
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
@@ -27,7 +27,13 @@ class _NodeSelector(TypedDict, total=False):
     nodeSelectorTerms: List[_NodeTerm] | None
 
 
+class _Preference(TypedDict, total=False):
+    weight: Required[Int32]
+    preference: _NodeTerm | None
+
+
 class _NodeAffinity(TypedDict, total=False):
+    preferredDuringSchedulingIgnoredDuringExecution: List[_Preference] | None
     requiredDuringSchedulingIgnoredDuringExecution: _NodeSelector | None
 
 
@@ -52,6 +58,15 @@ class Placement(NamedTuple):
     node_selector: Labels
     terms: list[_NodeTerm] | None  # any one must hold; None if there is no required node affinity
     tolerations: list[_Toleration]
+    preferred: list[_Preference]
+
+    def liking(self, node: Node) -> int:
+        """The weights of the preferred terms that hold."""
+        labels = dict(node.labels)
+        holding = (
+            each for each in self.preferred if _term_holds(each.get("preference") or {}, labels, node.name)
+        )
+        return sum(each["weight"] for each in holding)
 
     def selects(self, node: Node) -> bool:
         labels = dict(node.labels)
@@ -72,7 +87,8 @@ def read_placement(spec: PlacementSpec) -> Placement:
     node_affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
     required = node_affinity.get("requiredDuringSchedulingIgnoredDuringExecution")
     terms = None if required is None else required.get("nodeSelectorTerms") or []
-    return Placement(spec.get("nodeSelector") or (), terms, spec.get("tolerations") or [])
+    preferred = node_affinity.get("preferredDuringSchedulingIgnoredDuringExecution") or []
+    return Placement(spec.get("nodeSelector") or (), terms, spec.get("tolerations") or [], preferred)
 
 
 def _term_holds(term: _NodeTerm, labels: dict[str, str], node_name: str) -> bool:

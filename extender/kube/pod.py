@@ -17,6 +17,14 @@ from extender.kube.resources import (
 from extender.kube.schema import Int32, Labels, List, Metadata, NamedMetadata, Present, Time
 
 DEFAULT_GRACE = 30  # seconds
+SCHEDULER_ERROR = "SchedulerError"  # a failure's reason after a failed call or binding
+
+
+class Failure(NamedTuple):
+    """Why the scheduler last failed to place a pod."""
+
+    reason: str
+    message: str
 
 
 class Pod(NamedTuple):
@@ -34,6 +42,7 @@ class Pod(NamedTuple):
     ports: tuple[HostPort, ...] = ()
     affinity: Affinity = NO_AFFINITY
     nominated_node: str = ""
+    failure: Failure | None = None
     # Times are seconds since the epoch.
     created: float | None = None
     started: float | None = None
@@ -109,6 +118,13 @@ def _identity(metadata: Metadata) -> tuple[str, str, str]:
     return metadata.get("uid") or f"{namespace}/{name}", namespace, name
 
 
+def _failure(status: _Status) -> Failure | None:
+    for each in status.get("conditions") or ():
+        if each.get("type") == "PodScheduled" and each.get("status") == "False":
+            return Failure(each.get("reason") or "", each.get("message") or "")
+    return None
+
+
 def read_pod(pod: PodSchema) -> Pod:
     metadata, spec, status = pod["metadata"], pod.get("spec") or {}, pod.get("status") or {}
     uid, namespace, name = _identity(metadata)
@@ -133,6 +149,7 @@ def read_pod(pod: PodSchema) -> Pod:
         affinity=read_affinity(spec.get("affinity"), namespace),
         # Before 1.35 a bound pod keeps its old nomination.
         nominated_node="" if node else status.get("nominatedNodeName") or "",
+        failure=None if node else _failure(status),
         created=metadata.get("creationTimestamp"),
         started=status.get("startTime"),
         due=metadata.get("deletionTimestamp"),

@@ -74,6 +74,7 @@ class _Condition(TypedDict, total=False):
     type: str | None
     status: str | None
     reason: str | None
+    message: str | None
 
 
 class ResourceStatus(TypedDict, total=False):

@@ -35,6 +35,7 @@ class Section(BaseModel):
     )
     # Where an absent key matches more pods, a key with no value is more likely a slip than a wish.
     null_is_absent: ClassVar[bool] = True
+    never_null: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def _keys(cls) -> dict[str, str]:
@@ -64,7 +65,7 @@ class Section(BaseModel):
                 raise bad_key(str(key), f"unknown key; {cls._hint(str(key)[:80].lower())}")
             if name in spelled:
                 raise bad_key(key, "given twice")
-            if item is None and not cls.null_is_absent:
+            if item is None and (name in cls.never_null or not cls.null_is_absent):
                 raise bad_key(key, "has no value; check the indentation below it, or remove it")
             spelled[name] = item
         return {name: item for name, item in spelled.items() if item is not None}

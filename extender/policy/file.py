@@ -84,6 +84,8 @@ def warnings(policy: Policy) -> Iterator[str]:
             yield f"rule {rule.name!r} lists CronJob, which owns no pods; its pods' owner is a Job"
     if any(map(_is_wildcard, policy.preemption.trusted_namespaces)):
         yield "trustedNamespaces matches any namespace, so any tenant can protect its own pods"
+    if any(map(_is_wildcard, policy.preemption.protected_namespaces)):
+        yield "protectedNamespaces matches any namespace, so any tenant can override protections"
 
 
 def _is_wildcard(glob: str) -> bool:

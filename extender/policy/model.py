@@ -87,6 +87,8 @@ class Cost(Section):
 
 
 class Preemption(Section):
+    never_null = ("mode",)  # an unset template variable must not mean enforce
+
     mode: Annotated[Mode, in_any_case("enforce", "shadow")] = "enforce"
     """shadow: pass the scheduler's offer through, and record what would differ."""
     cost: Cost = Cost()

@@ -4,18 +4,20 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Histogram, generate_latest
 
 from extender.cluster.mirror import Cluster
 from extender.kube.schema import InputError
 from extender.server import wire
 from extender.server.chores import repeat
 from extender.server.metrics import Metrics
+from extender.server.node_names import Directory
+from extender.server.offload import Offload
 from extender.server.policy_file import PolicyFile
 from extender.server.preemption import Preemptions
 from extender.server.recorder import Recorder
@@ -50,16 +52,24 @@ class Service:
         self._policy, ledger = PolicyFile(cluster, policy), Ledger()
         self._metrics = Metrics(cluster, watcher.unreadable if watcher else {}, self._policy)
         self._recorder = Recorder(cluster, self._policy, ledger, self._metrics, clock)
-        shared = cluster, self._policy, ledger, self._recorder, clock
+        shared = cluster, self._policy, ledger
         api = watcher.api if watcher else None
-        self._preemptions = Preemptions(*shared, api, Writes(api, self._metrics) if api else None)
-        self._shadow = Shadow(*shared)
+        writes = Writes(api, self._metrics) if api else None
+        self._offload = Offload(*shared, self._metrics, clock, api, writes)
+        self._preemptions = Preemptions(*shared, self._recorder, self._offload, clock, api, writes)
+        self._shadow = Shadow(*shared, self._recorder, self._offload, clock)
+        self._directory = Directory(cluster.nodes)
 
     def app(self) -> web.Application:
         app = web.Application(client_max_size=wire.MAX_BODY)
-        verbs = {"filter": self._filter, "prioritize": self._prioritize, "preempt": self._preempt}
-        for verb, answer in verbs.items():
-            app.router.add_post(f"/{verb}", partial(self._serve, verb, answer))
+        for path, answer in (
+            ("/filter", self._filter),
+            ("/offload/filter", self._offload_filter),
+            ("/prioritize", self._prioritize),
+            ("/preempt", self._preempt),
+        ):
+            verb = path.rpartition("/")[2]
+            app.router.add_post(path, partial(self._serve, verb, self._metrics.seconds.labels(verb), answer))
         app.router.add_get("/healthz", self._healthz)
         app.router.add_get("/readyz", self._readyz)
         app.router.add_get("/metrics", self._scrape)
@@ -74,6 +84,7 @@ class Service:
         chores = (
             repeat(self._policy.poll),
             repeat(self._policy.judge_ahead, when=lambda: self.started),
+            repeat(self._offload.tidy, when=lambda: not self._not_ready()),
             repeat(self._preemptions.send_events, when=enforcing),
             repeat(self._preemptions.clear_stale_nominations, when=enforcing),
         )
@@ -86,17 +97,28 @@ class Service:
         await self._until_ready()
         request = wire.read_nodes_request(body)
         with self._as_sent(request):
-            return wire.filter_reply(
-                request, filter_nodes(self._cluster, request.incoming.pod, request.names)
-            )
+            verdicts = filter_nodes(self._cluster, request.incoming.pod, self._directory.rows(request.names))
+        return wire.filter_reply(request, verdicts)
+
+    async def _offload_filter(self, body: bytes) -> bytes:
+        try:
+            await self._until_ready()
+        except _NotReadyError as error:
+            if reply := wire.rejection_that_keeps_nomination(body, str(error)):
+                return reply
+            raise
+        request = wire.read_nodes_request(body)
+        rows = partial(self._directory.rows, request.names)
+        return wire.filter_reply(request, *await self._offload.filter(request.incoming, rows))
 
     async def _prioritize(self, body: bytes) -> bytes:
         await self._until_ready()
         request, scorers = wire.read_nodes_request(body), self._policy.loaded.policy.scoring
         with self._as_sent(request):
-            return wire.prioritize_reply(
-                request, prioritize(self._cluster, request.incoming.pod, request.names, scorers)
+            scores = prioritize(
+                self._cluster, request.incoming.pod, self._directory.rows(request.names), scorers
             )
+        return wire.prioritize_reply(request, scores)
 
     async def _preempt(self, body: bytes) -> bytes:
         request = wire.read_preempt_request(body)
@@ -107,10 +129,10 @@ class Service:
 
     def _as_sent(self, request: wire.NodesRequest) -> AbstractContextManager[None]:
         """Whole Nodes are the scheduler's own view of them, so they win over the mirror's."""
-        return self._cluster.supposing("Node", request.nodes)
+        return self._cluster.supposing("Node", request.nodes) if request.nodes else nullcontext()
 
     async def _serve(
-        self, verb: str, answer: Callable[[bytes], Awaitable[bytes]], request: web.Request
+        self, verb: str, seconds: Histogram, answer: Callable[[bytes], Awaitable[bytes]], request: web.Request
     ) -> web.Response:
         try:
             if (request.content_length or 0) > wire.MAX_BODY:
@@ -121,13 +143,15 @@ class Service:
         except (web.RequestPayloadError, ConnectionError):
             return self._refuse(verb, 400, "body: cut short, or not encoded as its headers say")
 
-        with self._metrics.seconds.labels(verb).time():
-            try:
-                return web.Response(body=await answer(body), content_type="application/json")
-            except InputError as error:
-                return self._refuse(verb, 400, str(error))
-            except _NotReadyError as error:
-                return self._refuse(verb, 503, str(error))
+        started = time.perf_counter()
+        try:
+            return web.Response(body=await answer(body), content_type="application/json")
+        except InputError as error:
+            return self._refuse(verb, 400, str(error))
+        except _NotReadyError as error:
+            return self._refuse(verb, 503, str(error))
+        finally:
+            seconds.observe(time.perf_counter() - started)
 
     async def _until_ready(self) -> None:
         if self.started and self._watcher and not self._watcher.in_sync.is_set():

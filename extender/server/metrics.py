@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -64,6 +64,8 @@ class Metrics:
 
         self.errors = counter("request_errors", "Requests refused.", "verb")
         self.writes = counter("api_writes", "Writes to the API server.", "write", "result")
+        self.waited = counter("in_flight_wait_seconds", "Time spent waiting for bindings to show.")
+        self.in_flight = Gauge("reprieve_in_flight", "Pods passed and not seen bound.", registry=registry)
         self._decisions = counter("preemptions", "Preempt replies.", "outcome")
         self._victims = counter("victims", "Pods named as victims.")
         self._doubts = counter("doubts", "Preempt replies limited to the offered sets.", "doubt")

@@ -25,12 +25,12 @@ class PolicyFile:
         # Each is the file's bytes, or why it could not be read.
         self._last_read: bytes | str = b""
         self._last_tried: bytes | str = b""
-        if path is None:
-            self._enforce(Loaded())
-            return
-        with naming(path):
-            self._last_read = self._last_tried = file.read(path)
-            self._enforce(file.parse(self._last_read))
+        loaded = Loaded()
+        if path:
+            with naming(path):
+                self._last_read = self._last_tried = file.read(path)
+                loaded = file.parse(self._last_read)
+        self._enforce(loaded, Standings(cluster, loaded.policy))
 
     @property
     def is_shadow(self) -> bool:
@@ -49,24 +49,32 @@ class PolicyFile:
             with naming(self._path):
                 if isinstance(content, str):
                     raise InputError(content)
-                self._enforce(await asyncio.to_thread(file.parse, content))
+                loaded = await asyncio.to_thread(file.parse, content)
         except InputError as error:
             self.is_current, self.failures = False, self.failures + 1
             log.error("keeping policy %s: %s", self.loaded.digest, printable(str(error)))
+            return
+        standings = Standings(self._cluster, loaded.policy)
+        await _catch_up(standings)  # or the next request would have to judge every pod
+        self._enforce(loaded, standings)
 
     async def judge_ahead(self) -> None:
         """Keep the standings current, so that a request finds little to do."""
-        while not self.standings.catch_up(PODS_PER_TURN):  # noqa: ASYNC110 (it works, and does not wait)
-            await asyncio.sleep(0)
+        await _catch_up(self.standings)
 
-    def _enforce(self, loaded: Loaded) -> None:
-        self.loaded, self.standings, self.is_current = loaded, Standings(self._cluster, loaded.policy), True
+    def _enforce(self, loaded: Loaded, standings: Standings) -> None:
+        self.loaded, self.standings, self.is_current = loaded, standings, True
         preemption = loaded.policy.preemption
         log.info(
             "using policy %s: mode %s, rules: %d", loaded.digest, preemption.mode, len(preemption.protect)
         )
         for warning in file.warnings(loaded.policy):
             log.warning("%s", warning)
+
+
+async def _catch_up(standings: Standings) -> None:
+    while not standings.catch_up(PODS_PER_TURN):  # noqa: ASYNC110 (it works, and does not wait)
+        await asyncio.sleep(0)
 
 
 def _content(path: Path) -> bytes | str:

@@ -8,6 +8,7 @@ from extender.cluster.mirror import Cluster
 from extender.kube.incoming import Incoming, read_incoming
 from extender.server.events import Events
 from extender.server.nominations import Nominations
+from extender.server.offload import Offload
 from extender.server.policy_file import PolicyFile
 from extender.server.recorder import Recorder
 from extender.server.rereading import Facts, basis, read_again, supposing
@@ -35,13 +36,14 @@ class Preemptions:
         policy: PolicyFile,
         ledger: Ledger,
         recorder: Recorder,
+        offload: Offload,
         clock: Callable[[], float],
         api: Api | None,
         writes: Writes | None,
     ) -> None:
         """api, writes: None for a snapshot, which cannot change."""
         self._cluster, self._policy, self._ledger = cluster, policy, ledger
-        self._recorder, self._clock, self._api = recorder, clock, api
+        self._recorder, self._offload, self._clock, self._api = recorder, offload, clock, api
         self._events = writes and Events(writes, clock)
         self._nominations = writes and Nominations(cluster, ledger, writes, clock)
         # Each decision must see the one before it in the ledger, although reads come in between.
@@ -51,7 +53,9 @@ class Preemptions:
         incoming = read_incoming(request.pod)
         try:
             async with asyncio.timeout(DEADLINE), self._turn:
-                decision = await self._confirmed(incoming, request.offer)
+                offer = await self._offload.safe_part(incoming, request.offer)
+                held = request.offer and not offer
+                decision = Decision(Outcome.IN_FLIGHT) if held else await self._confirmed(incoming, offer)
                 self._enforce(incoming, request, decision)
         except (TimeoutError, ExceptionGroup) as error:  # the group holds the reads that failed
             log.warning("cannot read the victims again, so none are named: %r", error)
@@ -81,7 +85,12 @@ class Preemptions:
         if self._api is None:
             return decision
         for pause in PAUSES:
-            if decision.doubt not in (None, Doubt.PENDING_CLAIM) or decision.outcome is Outcome.FITS:
+            refused_for_lack = decision.unknown and not decision.victims
+            if (
+                decision.doubt not in (None, Doubt.PENDING_CLAIM)
+                or refused_for_lack
+                or decision.outcome is Outcome.FITS
+            ):
                 await asyncio.sleep(pause)
                 decision = self._decide(incoming, offer, news)
         for _ in range(MAX_READS):
@@ -104,6 +113,7 @@ class Preemptions:
         self._recorder.record(incoming, request, decision, "enforce")
         if decision.victims:
             self._ledger.record(self._cluster, incoming.pod, decision, self._clock())
+            self._offload.given_victims(incoming.pod)
         for victim in decision.victims:
             if rule := decision.overridden.get(victim.uid):
                 log.warning(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from extender.cluster.mirror import Cluster
 from extender.kube.incoming import Incoming, read_incoming
 from extender.kube.schema import InputError
+from extender.server.offload import Offload
 from extender.server.policy_file import PolicyFile
 from extender.server.recorder import Recorder
 from extender.server.wire import PreemptRequest, victims_reply
@@ -20,10 +21,11 @@ class Shadow:
         policy: PolicyFile,
         ledger: Ledger,
         recorder: Recorder,
+        offload: Offload,
         clock: Callable[[], float],
     ) -> None:
         self._cluster, self._policy, self._ledger = cluster, policy, ledger
-        self._recorder, self._clock = recorder, clock
+        self._recorder, self._offload, self._clock = recorder, offload, clock
 
     def reply(self, request: PreemptRequest, not_ready: str) -> bytes:
         """not_ready: why the mirror cannot be used, if so."""
@@ -36,6 +38,9 @@ class Shadow:
             self._recorder.undecided(not_ready)
         elif self._is_repeat(incoming, request):
             return victims_reply({}, {})
+        elif self._offload.in_use:
+            request = request._replace(offer=self._offload.sound_part(incoming, request.offer))
+            self._record(incoming, request)
         else:  # once the reply is out, so that the scheduler does not wait for it
             asyncio.get_running_loop().call_soon(self._record, incoming, request)
         return victims_reply(request.offer if incoming.may_preempt else {}, request.violations)

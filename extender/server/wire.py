@@ -3,7 +3,9 @@
 No reply holds a null: in a preempt reply, one would crash the scheduler.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from functools import lru_cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import orjson
@@ -13,23 +15,28 @@ from typing_extensions import TypedDict
 from extender.kube.incoming import Incoming, read_incoming
 from extender.kube.records import Record, read
 from extender.kube.schema import InputError, List, Map, Name, quote, validate
+from extender.server import node_names
+from extender.server.node_names import PLACEHOLDER, as_array, joined, packed
 from extender.verbs.decision import Decision
-from extender.verbs.filter import UNKNOWN_NODE, Filtered
+from extender.verbs.filter import MESSAGES, UNRESOLVABLE, Verdict
 from extender.verbs.offer import Offer
+from extender.verbs.prioritize import MAX_SCORE
 from scoring.arrays import Ints
+from scoring.names import Names
 
 # A real Node is 5 to 25 KB, so this is twice the largest request from 5,000 nodes.
 MAX_BODY = 256 * 2**20
+MAX_REMEMBERED = 2**20  # bytes of a request without its names
 
 
 class NodesRequest(NamedTuple):
     """filter or prioritize."""
 
     incoming: Incoming
-    names: list[str]
-    # If whole Nodes were sent: by name, their records and their JSON.
+    names: Names
+    # If whole Nodes were sent: their records by name, and their JSON in order.
     nodes: dict[str, Record]
-    items: dict[str, object] | None
+    items: list[object] | None
 
 
 class PreemptRequest(NamedTuple):
@@ -91,16 +98,28 @@ def _read_args(body: bytes) -> _Args:
 
 
 def read_nodes_request(body: bytes) -> NodesRequest:
+    cut = node_names.cut_out(body)
+    if cut and len(cut[0]) <= MAX_REMEMBERED and (incoming := _read_without_names(cut[0])):
+        return NodesRequest(incoming, cut[1], {}, None)
     args = _read_args(body)
     incoming = read_incoming(args["Pod"])
     names, node_list = args.get("NodeNames") or [], args.get("Nodes")
     if names or node_list is None:
-        return NodesRequest(incoming, names, {}, None)
+        return NodesRequest(incoming, node_names.encoded(names), {}, None)
     nodes, items = {}, {}
     for i, item in enumerate(node_list.get("items") or ()):
         node = read("Node", item, f"Nodes.items[{i}]")
         nodes[node.key], items[node.key] = node, item
-    return NodesRequest(incoming, list(nodes), nodes, items)
+    return NodesRequest(incoming, node_names.encoded(nodes), nodes, list(items.values()))
+
+
+@lru_cache(maxsize=1)  # prioritize follows filter, with the same pod
+def _read_without_names(body: bytes) -> Incoming | None:
+    try:
+        args = _read_args(body)
+    except InputError:  # its message would have the wrong place in the body
+        return None
+    return read_incoming(args["Pod"]) if args.get("NodeNames") == [PLACEHOLDER] else None
 
 
 def read_preempt_request(body: bytes) -> PreemptRequest:
@@ -119,29 +138,58 @@ def read_preempt_request(body: bytes) -> PreemptRequest:
     )
 
 
-def filter_reply(request: NodesRequest, result: Filtered) -> bytes:
-    reply: dict[str, object] = {
-        "NodeNames": result.feasible,
-        "FailedNodes": result.failed,
-        "FailedAndUnresolvableNodes": result.unresolvable,
-        "Error": "",
-    }
-    if not result.feasible and UNKNOWN_NODE in result.unresolvable.values():
+def _endings(wanted: Container[Verdict]) -> Names:
+    """By verdict: what follows a node's name in a map of failures."""
+    return packed([b":%b," % orjson.dumps(MESSAGES[each]) if each in wanted else b"" for each in Verdict])
+
+
+_PASSING = packed([b"" if each else b"," for each in Verdict])
+_FAILED, _UNRESOLVABLE = _endings(MESSAGES.keys() - UNRESOLVABLE), _endings(UNRESOLVABLE)
+_HOST, _SCORES = as_array(b'{"Host":'), packed([b',"Score":%d},' % score for score in range(MAX_SCORE + 1)])
+
+
+def filter_reply(request: NodesRequest, verdicts: Ints, error: str | None = None) -> bytes:
+    """error: by default, one is given if only an unknown node might have passed."""
+    names, worst = request.names, verdicts[verdicts.argmax()] if len(verdicts) else Verdict.PASSES
+    if error is None and worst == Verdict.UNKNOWN_NODE and verdicts.all():
         # An error is retried in seconds. A rejected pod would wait for an event that has already passed.
-        name = next(name for name, reason in result.unresolvable.items() if reason == UNKNOWN_NODE)
-        reply["Error"] = f"NodeNames: node {quote(name)} is unknown to kube-reprieve"
-    if request.items is not None:
-        # The scheduler goes on to score these objects, so they go back whole.
-        reply["Nodes"] = {"items": [request.items[name] for name in result.feasible]}
+        unknown = node_names.decoded(names, int(verdicts.argmax()))
+        error = f"NodeNames: node {quote(unknown)} is unknown to kube-reprieve"
+    parts = (
+        b'{"NodeNames":[',
+        joined(names, verdicts, _PASSING),
+        b'],"FailedNodes":{',
+        joined(names, verdicts, _FAILED) if worst else b"",
+        b'},"FailedAndUnresolvableNodes":{',
+        joined(names, verdicts, _UNRESOLVABLE) if worst >= min(UNRESOLVABLE) else b"",
+        b'},"Error":',
+        orjson.dumps(error or ""),
+        b"" if request.items is None else _whole_nodes(request.items, verdicts),
+        b"}",
+    )
+    return b"".join(parts)
+
+
+def rejection_that_keeps_nomination(body: bytes, message: str) -> bytes | None:
+    """For a pod whose nominated node is still full, which `Error` would cost its room. No kernel runs."""
+    args = _read_args(body)
+    nominated, names = read_incoming(args["Pod"]).pod.nominated_node, args.get("NodeNames")
+    if not (nominated and names) or nominated in names:
+        return None
+    reply = {"NodeNames": [], "FailedNodes": dict.fromkeys(names, message), "FailedAndUnresolvableNodes": {}}
+    return orjson.dumps(reply | {"Error": ""})
+
+
+def _whole_nodes(items: list[object], verdicts: Ints) -> bytes:
+    """The scheduler goes on to score these objects, so they go back whole."""
     try:
-        return orjson.dumps(reply)
+        return b',"Nodes":' + orjson.dumps({"items": list(compress(items, verdicts == Verdict.PASSES))})
     except orjson.JSONEncodeError:
         raise InputError("Nodes.items: nested deeper than 250 levels") from None
 
 
 def prioritize_reply(request: NodesRequest, scores: Ints) -> bytes:
-    pairs = zip(request.names, scores.tolist(), strict=True)
-    return orjson.dumps([{"Host": name, "Score": score} for name, score in pairs])
+    return b"".join((b"[", joined(request.names, scores, _SCORES, _HOST), b"]"))
 
 
 def preempt_reply(request: PreemptRequest, decision: Decision) -> bytes:

@@ -17,6 +17,7 @@ from extender.kube.schema import InputError
 
 PAGE_SIZE = 500
 CONNECT_TIMEOUT = 5.0  # seconds
+_NOMINATION = "/status/nominatedNodeName"
 
 
 class ApiError(Exception):
@@ -64,12 +65,11 @@ class Api:
 
     async def pod(self, namespace: str, name: str) -> Any:
         """Its JSON, or None if there is no such pod."""
-        try:
-            return await self._json(self._core.read_namespaced_pod, name=name, namespace=namespace)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        return await self._if_any(self._core.read_namespaced_pod, name=name, namespace=namespace)
+
+    async def claim(self, namespace: str, name: str) -> Any:
+        read = self._core.read_namespaced_persistent_volume_claim
+        return await self._if_any(read, name=name, namespace=namespace)
 
     async def namespace(self, name: str) -> list[Any]:
         """One or none. As a list, it needs no right beyond the watch's."""
@@ -104,20 +104,31 @@ class Api:
         }
         await self._json(self._core.create_namespaced_event, namespace=pod.namespace, body=event)
 
+    async def nominate(self, pod: Pod) -> None:
+        await self._patch_status(pod, {"op": "add", "path": _NOMINATION, "value": pod.nominated_node})
+
     async def clear_nomination(self, pod: Pod) -> None:
-        """It fails if the pod has been replaced, or nominated to another node."""
-        patch = [
-            {"op": "test", "path": "/metadata/uid", "value": pod.uid},
-            {"op": "test", "path": "/status/nominatedNodeName", "value": pod.nominated_node},
-            {"op": "remove", "path": "/status/nominatedNodeName"},
-        ]
+        """It fails if the pod has been nominated to another node."""
+        same = {"op": "test", "path": _NOMINATION, "value": pod.nominated_node}
+        await self._patch_status(pod, same, {"op": "remove", "path": _NOMINATION})
+
+    async def _patch_status(self, pod: Pod, *operations: dict[str, str]) -> None:
+        """It fails if another pod has taken the name."""
         await self._json(
             self._core.patch_namespaced_pod_status,
             name=pod.name,
             namespace=pod.namespace,
-            body=patch,
+            body=[{"op": "test", "path": "/metadata/uid", "value": pod.uid}, *operations],
             _content_type="application/json-patch+json",
         )
+
+    async def _if_any(self, method: Callable[..., Any], **options: object) -> Any:
+        try:
+            return await self._json(method, **options)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
 
     async def _items(self, method: Callable[..., Any], **options: object) -> list[Any]:
         return (await self._json(method, **options)).get("items") or []

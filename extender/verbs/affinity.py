@@ -70,7 +70,7 @@ def required_affinity_holds(cluster: Cluster, pod: Pod, nodes: Ints, *, preempti
     if not terms:
         return np.ones(len(nodes), np.bool_)
     keys = {term.topology_key for term in terms}
-    rows = cluster.pods.labels.select(tuple(r for term in terms for r in _with_namespaces(cluster, term)))
+    rows = _matching_all(cluster, terms)
     hosts = cluster.pods.nodes_of(rows)
     gone: Ints | int = 0
     if preempting:
@@ -88,12 +88,26 @@ def required_affinity_holds(cluster: Cluster, pod: Pod, nodes: Ints, *, preempti
     return holds & has_keys(cluster, keys, nodes)
 
 
+def would_be_first(cluster: Cluster, pod: Pod) -> bool:
+    """Whether its required affinity holds only because no pod that it requires is in any domain."""
+    terms = pod.affinity.required
+    hosts = cluster.pods.nodes_of(_matching_all(cluster, terms))
+    return all(
+        term_matches(cluster, term, pod) and not has_keys(cluster, [term.topology_key], hosts).any()
+        for term in terms
+    )
+
+
 def repels(cluster: Cluster, owner: Pod, other: Pod, node: int) -> bool:
     """Whether the owner's required anti-affinity forbids the two pods to share this node."""
     return any(
         term_matches(cluster, term, other) and cluster.nodes.domains(term.topology_key)[node] != NONE
         for term in owner.affinity.required_anti
     )
+
+
+def _matching_all(cluster: Cluster, terms: Iterable[Term]) -> Ints:
+    return cluster.pods.labels.select(tuple(r for term in terms for r in _with_namespaces(cluster, term)))
 
 
 def _with_namespaces(cluster: Cluster, term: Term) -> Selector:

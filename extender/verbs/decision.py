@@ -18,6 +18,7 @@ class Outcome(StrEnum):
     AWAITING_VICTIMS = "awaiting-victims"
     FITS = "fits-without-victims"
     HELD_BACK = "held-back"
+    IN_FLIGHT = "placements-in-flight"
     NO_VICTIMS = "no-victims-will-do"
     UNCONFIRMED = "victims-unconfirmed"
 

@@ -1,64 +1,78 @@
 """The filter verb: required pod affinity and anti-affinity."""
 
-from collections.abc import Iterable, Sequence
-from itertools import compress
-from typing import NamedTuple
+from collections.abc import Collection, Iterable
+from enum import IntEnum
 
 import numpy as np
 
 from extender.cluster.mirror import Cluster
 from extender.kube.pod import Pod
-from extender.verbs import affinity, nominated
-from scoring.arrays import NONE, Bools, Ints
+from extender.verbs import affinity
+from extender.verbs.nominated import ahead_of
+from scoring.arrays import NONE, Ints
+from scoring.topology import mark_domains
+
+
+class Verdict(IntEnum):
+    """On one node. Of several failures, the one with the highest number is given."""
+
+    PASSES = 0
+    IN_FLIGHT = 1
+    EXISTING_ANTI_AFFINITY = 2
+    ANTI_AFFINITY = 3
+    AFFINITY = 4
+    UNKNOWN_NODE = 5
+
 
 # The scheduler counts nodes per message in the pod's events, which its owner can read. So the messages are
-# few and name nothing. The first three are InterPodAffinity's own.
-AFFINITY = "node(s) didn't match pod affinity rules"
-ANTI_AFFINITY = "node(s) didn't match pod anti-affinity rules"
-EXISTING_ANTI_AFFINITY = "node(s) didn't satisfy existing pods anti-affinity rules"
-UNKNOWN_NODE = "node(s) were unknown to kube-reprieve"
+# few and name nothing. The middle three are InterPodAffinity's own.
+MESSAGES = {
+    Verdict.IN_FLIGHT: "node(s) may be taking a pod that conflicts with this one",
+    Verdict.EXISTING_ANTI_AFFINITY: "node(s) didn't satisfy existing pods anti-affinity rules",
+    Verdict.ANTI_AFFINITY: "node(s) didn't match pod anti-affinity rules",
+    Verdict.AFFINITY: "node(s) didn't match pod affinity rules",
+    Verdict.UNKNOWN_NODE: "node(s) were unknown to kube-reprieve",
+}
+UNRESOLVABLE = (Verdict.AFFINITY, Verdict.UNKNOWN_NODE)  # no eviction would help
 
 
-class Filtered(NamedTuple):
-    feasible: list[str]
-    failed: dict[str, str]  # evictions could help
-    unresolvable: dict[str, str]
+def filter_nodes(cluster: Cluster, pod: Pod, nodes: Ints, nominated: Collection[Pod] | None = None) -> Ints:
+    """A Verdict for each node row. nominated: by default, the mirror's nominated pods."""
+    if len(nodes) and nodes[nodes.argmin()] == NONE:
+        verdicts = np.full(len(nodes), Verdict.UNKNOWN_NODE.value)
+        verdicts[nodes != NONE] = filter_nodes(cluster, pod, nodes[nodes != NONE], nominated)
+        return verdicts
 
-
-def filter_nodes(cluster: Cluster, pod: Pod, names: Sequence[str]) -> Filtered:
-    rows = cluster.nodes.rows(names)
-    if NONE in rows:
-        unknown = rows == NONE
-        result = filter_nodes(cluster, pod, list(compress(names, ~unknown)))
-        result.unresolvable.update(dict.fromkeys(compress(names, unknown), UNKNOWN_NODE))
-        return result
-
-    lonely = ~affinity.required_affinity_holds(cluster, pod, rows)
-    repelling = _near_any(cluster, affinity.matched_by(cluster, pod.affinity.required_anti), rows)
+    verdicts = np.zeros(len(nodes), np.int64)
     blockers = list(affinity.matching(cluster, cluster.pods.terms.blocking, pod))
-    repelled = _near_any(cluster, blockers, rows)
-
-    # The scheduler filters with the node's nominated pods, then without. The first failure gives the reason.
-    lonely_with_nominated = lonely.copy()
-    keys = [term.topology_key for term in pod.affinity.required]
-    ahead = nominated.ahead_of(pod, cluster.pending.nominated.values(), names)
-    for i, other in ahead if ahead and _applies(cluster, pod, blockers) else ():
-        repelling[i] |= affinity.repels(cluster, pod, other, rows[i])
-        repelled[i] |= affinity.repels(cluster, other, pod, rows[i])
-        if lonely[i] and all(affinity.term_matches(cluster, term, other) for term in pod.affinity.required):
-            lonely_with_nominated[i] = not affinity.has_keys(cluster, keys, rows[i : i + 1])[0]
-    repelling &= ~lonely_with_nominated
-    repelled &= ~lonely_with_nominated & ~repelling
-    lonely &= ~repelling & ~repelled
-
-    def rejected(mask: Bools, reason: str) -> dict[str, str]:
-        return {names[i]: reason for i in np.flatnonzero(mask).tolist()}
-
-    return Filtered(
-        list(compress(names, (~(lonely | repelling | repelled)).tolist())),
-        rejected(repelling, ANTI_AFFINITY) | rejected(repelled, EXISTING_ANTI_AFFINITY),
-        rejected(lonely, AFFINITY),
+    _mark(cluster, blockers, nodes, verdicts, Verdict.EXISTING_ANTI_AFFINITY)
+    _mark(
+        cluster,
+        affinity.matched_by(cluster, pod.affinity.required_anti),
+        nodes,
+        verdicts,
+        Verdict.ANTI_AFFINITY,
     )
+    if pod.affinity.required:
+        verdicts[~affinity.required_affinity_holds(cluster, pod, nodes)] = Verdict.AFFINITY
+
+    nominated = cluster.pending.nominated.values() if nominated is None else nominated
+    if nominated and _applies(cluster, pod, blockers):
+        by_node: dict[int, list[Pod]] = {}
+        for i, other in ahead_of(cluster, pod, nominated, nodes):
+            by_node.setdefault(i, []).append(other)
+        for i, others in by_node.items():
+            verdicts[i] = _with_nominated(cluster, pod, nodes[i : i + 1], others, Verdict(verdicts[i]))
+    return verdicts
+
+
+def _mark(
+    cluster: Cluster, groups: Iterable[affinity.Matched], nodes: Ints, verdicts: Ints, verdict: Verdict
+) -> None:
+    for key, rows, weights in groups:
+        mark_domains(
+            cluster.nodes.placed(key, cluster.pods.nodes_of(rows), weights), nodes, verdicts, verdict.value
+        )
 
 
 def _applies(cluster: Cluster, pod: Pod, blockers: list[affinity.Matched]) -> bool:
@@ -68,8 +82,19 @@ def _applies(cluster: Cluster, pod: Pod, blockers: list[affinity.Matched]) -> bo
     )
 
 
-def _near_any(cluster: Cluster, groups: Iterable[affinity.Matched], nodes: Ints) -> Bools:
-    near = np.zeros(len(nodes), np.bool_)
-    for key, rows, _ in groups:
-        near |= affinity.pods_in_domain(cluster, key, rows, nodes) > 0
-    return near
+def _with_nominated(cluster: Cluster, pod: Pod, node: Ints, others: list[Pod], without: Verdict) -> Verdict:
+    """The scheduler filters with the node's nominated pods, then without. The first failure counts."""
+    verdict, terms = without, pod.affinity.required
+    if without is Verdict.AFFINITY:
+        attracted = any(
+            all(affinity.term_matches(cluster, term, other) for term in terms) for other in others
+        )
+        if not (attracted and affinity.has_keys(cluster, [term.topology_key for term in terms], node)[0]):
+            return without
+        plain = pod._replace(affinity=pod.affinity._replace(required=()))
+        verdict = Verdict(filter_nodes(cluster, plain, node, ())[0])
+    if any(affinity.repels(cluster, pod, other, node[0]) for other in others):
+        return Verdict.ANTI_AFFINITY
+    if any(affinity.repels(cluster, other, pod, node[0]) for other in others):
+        return max(verdict, Verdict.EXISTING_ANTI_AFFINITY)
+    return verdict or without

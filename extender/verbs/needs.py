@@ -54,13 +54,20 @@ class Needs(NamedTuple):
         )
 
 
-def needs_of(cluster: Cluster, incoming: Incoming, names: Sequence[str], others: Iterable[Pod]) -> Needs:
+def needs_of(
+    cluster: Cluster,
+    incoming: Incoming,
+    names: Sequence[str],
+    others: Iterable[Pod],
+    *,
+    preempting: bool = True,
+) -> Needs:
     """names: nodes that the mirror has. others: the cluster's nominated pods."""
     pod, nodes = incoming.pod, cluster.nodes.rows(names)
-    ahead = nominated.ahead_of(pod, others, names)
+    ahead = nominated.ahead_of(cluster, pod, others, nodes)
     pods, bounds = cluster.pods.on_nodes(nodes)
     node = np.repeat(np.arange(len(nodes)), np.diff(bounds))
-    usable = affinity.required_affinity_holds(cluster, pod, nodes, preempting=True)
+    usable = affinity.required_affinity_holds(cluster, pod, nodes, preempting=preempting)
 
     resources = [name for name, _ in pod.requests]
     requests = cluster.pods.requests.amounts(pods, resources)

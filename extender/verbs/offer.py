@@ -1,21 +1,21 @@
 """Holding the scheduler's offer against the mirror. Where they disagree, one of them is missing something."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from extender.cluster.mirror import Cluster
+from extender.cluster.storage import ints
 from extender.kube.pod import Pod
+from extender.kube.resources import MAX_AMOUNT
 from extender.verbs.decision import Doubt, Unknown
+from extender.verbs.flights import BIND_TIMEOUT
 from extender.verbs.ledger import Promise
 from extender.verbs.needs import Needs
 from scoring.arrays import Bools
 
 Offer = Mapping[str, Sequence[str]]  # the UIDs of the scheduler's victims, by node name
-
-# Seconds for which the scheduler lets a placed pod wait on its volumes (bindTimeoutSeconds).
-BIND_TIMEOUT = 600
 
 
 class Known(NamedTuple):
@@ -48,7 +48,7 @@ def look_up(cluster: Cluster, offer: Offer) -> Known:
 def audit(
     cluster: Cluster, pod: Pod, known: Known, needs: Needs, promises: Collection[Promise], now: float
 ) -> tuple[Doubt | None, Bools]:
-    """Return the doubt that hangs over the whole offer, and the nodes where only the offered set will do.
+    """Return the doubt that hangs over the whole offer, and the nodes that are in doubt by themselves.
 
     On a node that our own recent replies are changing, the two views are expected to differ, which says
     nothing about the other nodes. The same goes for a node with a pod that we could not read.
@@ -63,23 +63,45 @@ def audit(
 
     blind = needs.count_by_node(cluster.pods.facts["unreadable"][needs.pods]) > 0
     busy = {promise.preemptor.nominated_node for promise in promises}
-    excused = blind | _among(known.names, busy)
+    excused = blind | among(known.names, busy)
     # Where our victims have just gone, a scheduler that still sees them offers more than is needed.
     emptied = {victim.node for each in promises for victim in each.victims if victim.uid in cluster.departed}
-    spare &= ~_among(known.names, emptied)
+    spare &= ~among(known.names, emptied)
     unknown = [each for each in known.unknown if each.node not in busy]
 
+    doubt: Doubt | None
     if unknown:
         doubt = Doubt.UNKNOWN_NODE if unknown[0].uid is None else Doubt.UNKNOWN_POD
     elif (too_few & ~excused).any():
         doubt = Doubt.TOO_FEW_VICTIMS
     elif (spare & ~excused).any():
         doubt = Doubt.SPARE_VICTIM
-    elif any(other.uid != pod.uid and _is_recent(other, now) for other in cluster.pending.claiming.values()):
+    elif claimants(cluster, pod, now):
         doubt = Doubt.PENDING_CLAIM
     else:
-        return None, too_few | spare | blind
-    return doubt, np.ones(len(known.names), np.bool_)
+        doubt = None
+    return doubt, too_few | spare | blind
+
+
+def claimants(cluster: Cluster, pod: Pod, now: float) -> list[Pod]:
+    """The other pods that the scheduler may have placed, and be holding while their claims bind."""
+    return [
+        other
+        for other in cluster.pending.claiming.values()
+        if other.uid != pod.uid and _is_recent(other, now)
+    ]
+
+
+def allowing_for(hidden: Iterable[Pod], needs: Needs, offered: Bools, nodes: Bools) -> Needs:
+    """On these nodes, raise the needs to what they would be if all the hidden pods were there.
+
+    The offered set is enough whichever of them are, so no need has to be more than it gives.
+    """
+    requests = [dict(pod.requests) for pod in hidden]
+    extra = ints(min(sum(each.get(name, 0) for each in requests), MAX_AMOUNT) for name in needs.resources)
+    freed, need = needs.need - needs.left_short(offered), needs.need.copy()
+    need[nodes, : len(extra)] = np.minimum(need[:, : len(extra)] + extra, freed[:, : len(extra)])[nodes]
+    return needs._replace(need=need)
 
 
 def waive_unadvertised(cluster: Cluster, names: Sequence[str], needs: Needs) -> Needs:
@@ -94,7 +116,7 @@ def waive_unadvertised(cluster: Cluster, names: Sequence[str], needs: Needs) -> 
     return needs._replace(need=need)
 
 
-def _among(names: list[str], some: set[str]) -> Bools:
+def among(names: list[str], some: set[str]) -> Bools:
     return np.fromiter((name in some for name in names), np.bool_)
 
 

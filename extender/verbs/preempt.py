@@ -6,14 +6,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from extender.cluster.mirror import Cluster
+from extender.cluster.storage import ints
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.policy.standings import Standings
-from extender.verbs.decision import Decision, Outcome
+from extender.verbs.decision import Decision, Doubt, Outcome
 from extender.verbs.harm import Stakes, problem_for, stakes_of
 from extender.verbs.ledger import Ledger, Promise, is_settled
 from extender.verbs.needs import Needs, needs_of
-from extender.verbs.offer import Offer, audit, look_up, waive_unadvertised
+from extender.verbs.offer import Offer, allowing_for, among, audit, claimants, look_up, waive_unadvertised
 from extender.verbs.room import fits_without
 from scoring.arrays import NONE, Bools, Ints
 from scoring.victims.search import least_harmful
@@ -35,21 +36,13 @@ def preempt(
         return Decision(Outcome.AWAITING_VICTIMS)
 
     known = look_up(cluster, offer)
-    needs = needs_of(cluster, incoming, known.names, nominated)
-    offered = known.victims[needs.pods]
-    if pod.attaches:
-        # Volume and device filters are not modelled. Any of these may have been chosen for their sake.
-        needs = needs.insisting_on(offered & cluster.pods.facts["attaches"][needs.pods])
-
-    doubt, as_offered = audit(cluster, pod, known, needs, promises.values(), now)
-    needs = waive_unadvertised(cluster, known.names, needs) if doubt else needs
-    wary = needs.insisting_on(offered & as_offered[needs.node])
-    decision = Decision(Outcome.NO_VICTIMS, doubt=doubt, unknown=next(iter(known.unknown), None))
-    if (wary.usable & (wary.need <= 0).all(axis=1)).any():
-        # Room has come free since the scheduler looked, and that event will make it try again.
-        return decision._replace(outcome=Outcome.FITS)
-
-    stakes = stakes_of(cluster, standings, ledger, pod, needs.pods, now)
+    modelled = needs_of(cluster, incoming, known.names, nominated)
+    offered = known.victims[modelled.pods]
+    # Volume and device filters are not modelled. Any of these may have been chosen for their sake.
+    for_volumes = offered & cluster.pods.facts["attaches"][modelled.pods] & pod.attaches
+    doubt, suspect = audit(cluster, pod, known, modelled.insisting_on(for_volumes), promises.values(), now)
+    modelled = waive_unadvertised(cluster, known.names, modelled) if doubt else modelled
+    stakes = stakes_of(cluster, standings, ledger, pod, modelled.pods, now)
 
     def search(stakes: Stakes, needs: Needs, considered: Bools) -> tuple[int, Ints, bool]:
         problem, pods = problem_for(cluster, standings, stakes, needs, offered, considered)
@@ -57,20 +50,41 @@ def preempt(
         return node, pods[chosen], exact
 
     def rules_against(pods: Ints) -> dict[str, str]:
-        found = stakes.rules_against(standings, pods, needs.node)
+        found = stakes.rules_against(standings, pods, modelled.node)
         return {cluster.pods.records[stakes.rows[at]].uid: rule for at, rule in found}
 
-    node, chosen, exact = search(stakes, wary, offered | ~as_offered[needs.node])
-    protected = rules_against(np.flatnonzero(offered & needs.usable[needs.node]))
-    decision = decision._replace(exact=exact, protected=protected)
+    protected = rules_against(np.flatnonzero(offered & modelled.usable[modelled.node]))
+    needs, as_offered = modelled.insisting_on(for_volumes), suspect | bool(doubt)
+    if doubt is Doubt.PENDING_CLAIM and protected:
+        # Any tenant can keep this doubt going, and so shelter its pods behind a protected neighbour.
+        sheltering = {cluster.pods.records[cluster.pods.rows[uid]].node for uid in protected}
+        as_offered = suspect | ~among(known.names, sheltering)
+        needs = allowing_for(claimants(cluster, pod, now), needs, offered, ~as_offered)
+    needs = needs.insisting_on(offered & as_offered[needs.node])
+    unknown = next(iter(known.unknown), None)
+    decision = Decision(Outcome.NO_VICTIMS, doubt=doubt, unknown=unknown, protected=protected)
+    if (needs.usable & (needs.need <= 0).all(axis=1)).any():
+        # Room has come free since the scheduler looked, and that event will make it try again.
+        return decision._replace(outcome=Outcome.FITS)
+
+    node, chosen, exact = search(stakes, needs, offered | ~as_offered[needs.node])
     if node == NONE:
-        return _held_back(decision, set(protected.values()) - stakes.overrides)
+        return _held_back(decision._replace(exact=exact), set(protected.values()) - stakes.overrides)
     overridden = rules_against(chosen)
-    if overridden and as_offered.any():
-        # Doubt may be all that hid an unprotected set. That is no reason to pass a protection.
-        other, _, _ = search(stakes._replace(overrides=frozenset()), needs, np.ones_like(offered))
-        if other != NONE:
-            return _held_back(decision, set(overridden.values()))
+    if overridden and any(
+        _seems_unprotected(cluster, standings, offer[each.node], now) for each in known.unknown
+    ):
+        return _held_back(decision, set(overridden.values()))
+    if (
+        overridden
+        and (doubt or suspect.any() or for_volumes.any())
+        and not fits_without(cluster, incoming, pod.nominated_node, (), nominated)
+    ):
+        # Caution alone is no reason to pass a protection, so a set that is enough by the mirror gets one try.
+        hopeful = modelled._replace(usable=modelled.usable & (modelled.need > 0).any(axis=1))
+        found = search(stakes._replace(overrides=frozenset()), hopeful, np.ones_like(offered))
+        if found[0] != NONE:
+            (node, chosen, exact), overridden = found, {}
 
     victims = [cluster.pods.records[row] for row in stakes.rows[chosen].tolist()]
     return decision._replace(
@@ -78,7 +92,8 @@ def preempt(
         node=known.names[node],
         victims=tuple(sorted(victims, key=lambda victim: (-victim.priority, victim.full_name))),
         violations=_violators(stakes, chosen),
-        short_of=needs.short_of(node),
+        exact=exact,
+        short_of=modelled.short_of(node),
         overridden=overridden,
         charges=standings.hard_budgets_of(victims),
     )
@@ -89,6 +104,12 @@ def _must_wait(cluster: Cluster, incoming: Incoming, promise: Promise, nominated
     if not all(cluster.is_going(victim.uid) for victim in promise.victims):
         return True
     return fits_without(cluster, incoming, promise.preemptor.nominated_node, promise.victims, nominated)
+
+
+def _seems_unprotected(cluster: Cluster, standings: Standings, uids: Iterable[str], now: float) -> bool:
+    """For an offered set of which the mirror lacks a part."""
+    rows = ints(cluster.pods.rows[uid] for uid in uids if uid in cluster.pods.rows)
+    return bool((standings.protection(rows, now) == NONE).all())
 
 
 def _held_back(refusal: Decision, rules: set[str]) -> Decision:

@@ -29,18 +29,19 @@ class _Candidates(NamedTuple):
             yield cluster.nodes.placed(key, cluster.pods.nodes_of(rows), weights)
 
 
-def prioritize(
-    cluster: Cluster, pod: Pod, names: Sequence[str], scorers: Sequence[Scorer] = DEFAULT.scoring
-) -> Ints:
-    """A score for each name; 0 for a node that the mirror does not have."""
-    rows = cluster.nodes.rows(names)
-    known = rows != NONE
-    scores = np.zeros(len(rows), np.int64)
-    if known.any():
-        total = sum(score(cluster, pod, rows[known], scorer) * scorer.weight for scorer in scorers)
-        # Rounding down leaves 10 to the best nodes alone. The 1e-9 keeps an exact 7 from becoming 6.999.
-        scores[known] = MAX_SCORE * total / sum(scorer.weight for scorer in scorers) + 1e-9
-    return scores
+def prioritize(cluster: Cluster, pod: Pod, nodes: Ints, scorers: Sequence[Scorer] = DEFAULT.scoring) -> Ints:
+    """A score for each node row; 0 for NONE, a node that the mirror does not have."""
+    if not len(nodes) or nodes[nodes.argmin()] == NONE:
+        scores, known = np.zeros(len(nodes), np.int64), nodes != NONE
+        if known.any():
+            scores[known] = prioritize(cluster, pod, nodes[known], scorers)
+        return scores
+    weights = sum(scorer.weight for scorer in scorers)
+    # Rounding down leaves 10 to the best nodes alone. The 1e-9 keeps an exact 7 from becoming 6.999.
+    total = np.full(len(nodes), 1e-9)
+    for scorer in scorers:
+        total += score(cluster, pod, nodes, scorer) * (MAX_SCORE * scorer.weight / weights)
+    return total.astype(np.int64)
 
 
 def score(cluster: Cluster, pod: Pod, nodes: Ints, scorer: Scorer) -> Floats:

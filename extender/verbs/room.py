@@ -26,6 +26,15 @@ def fits_without(
     return bool(needs.usable[0] and (needs.left_short(gone) <= 0).all())
 
 
+def awaits_victims(cluster: Cluster, pod: Pod) -> bool:
+    """Whether it is nominated to a node that pods of lower priority are leaving."""
+    if pod.nominated_node not in cluster.nodes.records:
+        return False
+    rows, _ = cluster.pods.on_nodes(cluster.nodes.rows([pod.nominated_node]))
+    facts = cluster.pods.facts[rows]
+    return bool((np.isfinite(facts["due"]) & (facts["priority"] < pod.priority)).any())
+
+
 def waiting_on_stuck_pods(cluster: Cluster, now: float) -> list[Pod]:
     """The nominated pods whose node has a stuck pod. The scheduler does not let them preempt again."""
     if not cluster.pending.nominated:

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,10 @@ import trustme
 
 from loadtests.rig import reprieve
 from loadtests.rig.binaries import find_programs
+from loadtests.rig.etcd import preload
 from loadtests.rig.kube_api import KubeApi
 from loadtests.rig.processes import free_port, loopback_session, running
+from loadtests.rig.servers import Server
 
 STOCK_CONFIG = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
 
@@ -53,7 +55,7 @@ class ControlPlane:
         return self.folder / f"{user.replace(':', '-')}.kubeconfig"
 
     @contextmanager
-    def started(self) -> Iterator["ControlPlane"]:
+    def started(self, contents: Iterable[dict[str, Any]] = ()) -> Iterator["ControlPlane"]:
         etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
         etcd_command = [
             self._programs["etcd"],
@@ -64,6 +66,7 @@ class ControlPlane:
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
             "--unsafe-no-fsync",
+            f"--quota-backend-bytes={8 * 2**30}",
         ]
         api_command = [
             self._programs["kube-apiserver"],
@@ -79,20 +82,28 @@ class ControlPlane:
             f"--service-account-signing-key-file={self.folder}/key.pem",
             "--service-account-issuer=kube-reprieve-rig",
             "--service-cluster-ip-range=10.0.0.0/24",
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,RuntimeClass",
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,RuntimeClass,"
+            "StorageObjectInUseProtection",
         ]
         with ExitStack() as stack:
             stack.enter_context(
-                running(etcd_command, self.folder / "etcd.log", lambda: self._is_ok(f"{etcd}/health"))
+                running(
+                    etcd_command,
+                    self.folder / "etcd.log",
+                    lambda: loopback_session().get(f"{etcd}/health").ok,
+                )
             )
+            preload(etcd, contents)
             stack.enter_context(running(api_command, self.folder / "apiserver.log", self.api.is_ready))
             yield self
 
-    def extender(self, *options: str, user: str = SCHEDULER) -> AbstractContextManager[reprieve.Extender]:
+    def extender(
+        self, *options: str, user: str = SCHEDULER, port: int = 0
+    ) -> AbstractContextManager[reprieve.Extender]:
         kubeconfig = str(self.kubeconfig(user))
-        return reprieve.serve(self.folder / "extender.log", "--kubeconfig", kubeconfig, *options)
+        return reprieve.serve(self.folder / "extender.log", "--kubeconfig", kubeconfig, *options, port=port)
 
-    def disruption_controller(self) -> AbstractContextManager[None]:
+    def disruption_controller(self) -> AbstractContextManager[object]:
         """It keeps the status of PDBs, and does nothing else."""
         command = [
             self._programs["kube-controller-manager"],
@@ -103,7 +114,8 @@ class ControlPlane:
         ]
         return running(command, self.folder / "controller.log", lambda: True)
 
-    def scheduler(self, config: dict[str, Any], *flags: str) -> AbstractContextManager[None]:
+    @contextmanager
+    def scheduler(self, config: dict[str, Any], *flags: str) -> Iterator[Server]:
         # The default client limit would cap the scheduler at 50 pods a second.
         connection = {"kubeconfig": str(self.kubeconfig(SCHEDULER)), "qps": 5000, "burst": 5000}
         connection |= config.get("clientConnection", {})
@@ -117,12 +129,9 @@ class ControlPlane:
             f"--config={path}",
             "--bind-address=127.0.0.1",
             f"--secure-port={port}",
+            "--authorization-always-allow-paths=/metrics,/readyz",
             *flags,
         ]
-        return running(
-            command, self.folder / "scheduler.log", lambda: self._is_ok(f"https://127.0.0.1:{port}/readyz")
-        )
-
-    def _is_ok(self, url: str) -> bool:
-        with loopback_session() as http:
-            return http.get(url, verify=str(self.folder / "ca.pem"), timeout=30).ok
+        scheduler = Server(f"https://127.0.0.1:{port}", self.folder / "ca.pem")
+        with running(command, self.folder / "scheduler.log", scheduler.is_ready) as scheduler.process:
+            yield scheduler

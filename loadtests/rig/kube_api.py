@@ -1,10 +1,13 @@
 """A small blocking client that also plays the absent kubelets and controllers, by writing statuses."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import orjson
 
 from loadtests.rig.processes import loopback_session, wait_for
 
@@ -14,12 +17,16 @@ Object = dict[str, Any]
 _COLLECTIONS = {
     "ClusterRole": "apis/rbac.authorization.k8s.io/v1/{}clusterroles",
     "ClusterRoleBinding": "apis/rbac.authorization.k8s.io/v1/{}clusterrolebindings",
+    "ValidatingWebhookConfiguration": (
+        "apis/admissionregistration.k8s.io/v1/{}validatingwebhookconfigurations"
+    ),
     "PriorityClass": "apis/scheduling.k8s.io/v1/{}priorityclasses",
     "StorageClass": "apis/storage.k8s.io/v1/{}storageclasses",
     "Namespace": "api/v1/{}namespaces",
     "Node": "api/v1/{}nodes",
     "PodDisruptionBudget": "apis/policy/v1/{}poddisruptionbudgets",
     "PersistentVolumeClaim": "api/v1/{}persistentvolumeclaims",
+    "ReplicaSet": "apis/apps/v1/{}replicasets",
     "Pod": "api/v1/{}pods",
     "Event": "api/v1/{}events",
 }
@@ -61,11 +68,29 @@ class KubeApi:
     def delete(self, like: Object, grace: int = 0) -> None:
         self._send("DELETE", self._path(like), params={"gracePeriodSeconds": grace}, tolerate=404)
 
+    def delete_each(self, objects: Iterable[Object]) -> None:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(self.delete, objects))
+
+    @contextmanager
+    def bindings(self, selector: str) -> Iterator[Iterator[str]]:
+        """The nodes of the pods with these labels, as they are bound from now on."""
+        version = (self._send("GET", "api/v1/pods", params={"limit": 1}) or {})["metadata"]["resourceVersion"]
+        query = {
+            "watch": "1",
+            "labelSelector": selector,
+            "fieldSelector": "spec.nodeName!=",
+            "resourceVersion": version,
+        }
+        with self._http.get(f"{self._url}/api/v1/pods", params=query, stream=True, timeout=120) as response:
+            events = map(orjson.loads, response.iter_lines(chunk_size=None))
+            yield (event["object"]["spec"]["nodeName"] for event in events if event["type"] == "ADDED")
+
     def clear(self, *kinds: str) -> None:
         """Not for namespaces, which only a controller could finish deleting."""
-        with ThreadPoolExecutor(4) as pool:
-            for kind in kinds:
-                list(pool.map(self.delete, self.all(kind)))
+        for kind in kinds:
+            for path in {self._path(each).rpartition("/")[0] for each in self.all(kind)}:
+                self._send("DELETE", path, json={"gracePeriodSeconds": 0})
 
     def wait_until_bound(self, pod: Object) -> str:
         """Return the name of its node."""

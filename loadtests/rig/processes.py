@@ -34,7 +34,9 @@ def wait_for(check: Callable[[], T | None], what: str, seconds: float = 60) -> T
 
 
 @contextmanager
-def running(command: Sequence[str], log: Path, is_ready: Callable[[], bool]) -> Iterator[None]:
+def running(
+    command: Sequence[str], log: Path, is_ready: Callable[[], bool]
+) -> Iterator[subprocess.Popen[bytes]]:
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
 
         def check() -> bool:
@@ -45,7 +47,7 @@ def running(command: Sequence[str], log: Path, is_ready: Callable[[], bool]) -> 
             return False
 
         try:
-            wait_for(check, f"{command[0]} to be ready", 180)
-            yield
+            wait_for(check, f"{command[0]} to be ready", 600)
+            yield process
         finally:
             process.kill()  # all their state is thrown away

@@ -52,7 +52,7 @@ def least_harm_from(
 
     # A set with more pods at some level than it must have is worse already, whatever comes below.
     # So the bound for each level may assume the fewest pods at every level above it.
-    while at < len(ranking.pod):
+    while at < ranking.n[0]:
         end = ranking.level_end[at]
         count = 0
         for d in range(len(short)):

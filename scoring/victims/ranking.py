@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scoring.arrays import Floats, FloatTable, Ints, IntTable
-from scoring.jit import helper
+from scoring.jit import allocator, helper
 from scoring.victims.problem import FORBIDDEN, OVERRIDE, VIOLATION, Problem, is_sure_to_breach
 
 # Columns of Ranking.harm and Ranking.least.
@@ -15,11 +15,14 @@ COST, SIZE, RUNTIME = 0, 1, 2
 class Ranking(NamedTuple):
     """The n pods of a node that can help and are not leaving: by level, then most helpful first.
 
-    A table with n + 1 rows describes the pods from each position on.
+    A table with n + 1 rows describes the pods from each position on. The arrays are made once, with room for
+    the largest node, and filled for each node in turn.
     """
 
+    n: Ints  # (1,)
     need: Ints  # (D,) what is still needed once the leaving pods are gone
     pod: Ints  # (n,) index into the problem
+    helps: Floats  # (n,) the share of the need that it meets, summed over needs
     level: Floats  # (n,)
     harm: FloatTable  # (n, 3)
     gives: IntTable  # (n, D) capped at the need
@@ -33,6 +36,26 @@ class Ranking(NamedTuple):
     least: FloatTable  # (n + 1, 3) the least harm of one pod, up to the end of the level
 
 
+@allocator
+def empty_ranking(n: int, width: int) -> Ranking:
+    return Ranking(
+        n=np.zeros(1, np.int64),
+        need=np.zeros(width, np.int64),
+        pod=np.zeros(n, np.int64),
+        helps=np.zeros(n, np.float64),
+        level=np.zeros(n, np.float64),
+        harm=np.zeros((n, 3), np.float64),
+        gives=np.zeros((n, width), np.int64),
+        level_end=np.zeros(n, np.int64),
+        next_try=np.zeros(n, np.int64),
+        supply=np.zeros((n + 1, width), np.int64),
+        safe_supply=np.zeros((n + 1, 2 * width), np.int64),
+        most_breaching=np.zeros((n + 1, 2 * width), np.int64),
+        most=np.zeros((n + 1, width), np.int64),
+        least=np.zeros((n + 1, 3), np.float64),
+    )
+
+
 @helper
 def _helpfulness(problem: Problem, pod: int, need: Ints) -> float:
     total = 0.0
@@ -43,28 +66,26 @@ def _helpfulness(problem: Problem, pod: int, need: Ints) -> float:
 
 
 @helper
-def _in_search_order(problem: Problem, node: int, need: Ints) -> Ints:
-    first, stop = problem.bounds[node], problem.bounds[node + 1]
-    helps = np.empty(stop - first, np.float64)
-    order = np.empty(stop - first, np.int64)
+def _sort_into(problem: Problem, node: int, need: Ints, order: Ints, helps: Floats) -> int:
+    """Return how many pods there are."""
     level, cost, size, runtime = problem.level, problem.cost, problem.size, problem.runtime
     n = 0
-    for pod in range(first, stop):
-        helps[pod - first] = _helpfulness(problem, pod, need)
-        if cost[pod] == 0 or helps[pod - first] == 0 or is_sure_to_breach(problem, pod, FORBIDDEN):
+    for pod in range(problem.bounds[node], problem.bounds[node + 1]):
+        share = _helpfulness(problem, pod, need)
+        if cost[pod] == 0 or share == 0 or is_sure_to_breach(problem, pod, FORBIDDEN):
             continue
         # Insertion sort: a node holds a few hundred pods at most.
-        key = (-level[pod], -helps[pod - first], cost[pod], size[pod], runtime[pod])
+        key = (-level[pod], -share, cost[pod], size[pod], runtime[pod])
         at = n
         while at > 0:
             other = order[at - 1]
-            if (-level[other], -helps[other - first], cost[other], size[other], runtime[other]) <= key:
+            if (-level[other], -helps[at - 1], cost[other], size[other], runtime[other]) <= key:
                 break
-            order[at] = other
+            order[at], helps[at] = other, helps[at - 1]
             at -= 1
-        order[at] = pod
+        order[at], helps[at] = pod, share
         n += 1
-    return order[:n]
+    return n
 
 
 @helper
@@ -88,24 +109,19 @@ def _can_replace(problem: Problem, pod: int, other: int, need: Ints) -> bool:
 
 
 @helper
-def rank(problem: Problem, node: int) -> Ranking:
-    width = problem.need.shape[1]
-    need = problem.need[node].copy()
+def rank(problem: Problem, node: int, ranking: Ranking) -> None:
+    count, need, order, helps, level, harm, gives, level_end, next_try = ranking[:9]
+    supply, safe_supply, most_breaching, most, least = ranking[9:]
+    width = len(need)
+    for d in range(width):
+        need[d] = problem.need[node, d]
     for pod in range(problem.bounds[node], problem.bounds[node + 1]):
         if problem.cost[pod] == 0:
             for d in range(width):
                 need[d] -= problem.gives[pod, d]
 
-    order = _in_search_order(problem, node, need)
-    n = len(order)
-    level = np.empty(n, np.float64)
-    level_end, next_try = np.empty(n, np.int64), np.empty(n, np.int64)
-    harm, least = np.zeros((n, 3), np.float64), np.zeros((n + 1, 3), np.float64)
-    gives, most = np.zeros((n, width), np.int64), np.zeros((n + 1, width), np.int64)
-    supply = np.zeros((n + 1, width), np.int64)
-    safe_supply = np.zeros((n + 1, 2 * width), np.int64)
-    most_breaching = np.zeros((n + 1, 2 * width), np.int64)
-
+    n = count[0] = _sort_into(problem, node, need, order, helps)
+    supply[n], safe_supply[n], most_breaching[n] = 0, 0, 0
     for i in range(n - 1, -1, -1):
         pod = order[i]
         level[i] = problem.level[pod]
@@ -129,6 +145,3 @@ def rank(problem: Problem, node: int) -> Ranking:
         next_try[i] = i + 1
         while next_try[i] < level_end[i] and _can_replace(problem, pod, order[next_try[i]], need):
             next_try[i] = next_try[next_try[i]]
-    return Ranking(
-        need, order, level, harm, gives, level_end, next_try, supply, safe_supply, most_breaching, most, least
-    )

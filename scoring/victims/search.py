@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.arrays import NONE, Bools, Floats, Ints
+from scoring.arrays import NONE, Floats, Ints
 from scoring.jit import helper, kernel
 from scoring.victims.bound import least_harm_from
 from scoring.victims.problem import FORBIDDEN, OVERRIDE, VIOLATION, Problem, harm_length, less, refund, spend
-from scoring.victims.ranking import Ranking, rank
+from scoring.victims.ranking import Ranking, empty_ranking, rank
 
 
 class _State(NamedTuple):
@@ -16,16 +16,25 @@ class _State(NamedTuple):
     best: Ints  # its node, how many victims, then the victims; without the leaving pods
     left: Ints  # by PDB: disruptions left after the set in hand
     breaches: Ints  # of the set in hand, by sort
-    harm: Floats  # scratch
-    short: Ints  # scratch, (D,)
+    short: Ints  # (D,) the need that it leaves
+    chosen: Ints  # its positions in the ranking
+    # Scratch.
+    harm: Floats
+    bound_short: Ints  # (D,)
+    grade: Ints  # by position, for the greedy sets; NONE for a pod that is not in the set
+
+
+@helper
+def _copy(source: Ints, target: Ints) -> None:
+    for d in range(len(source)):
+        target[d] = source[d]
 
 
 @helper
 def _promising(problem: Problem, ranking: Ranking, state: _State, chosen: Ints, at: int, short: Ints) -> bool:
-    for d in range(len(short)):
-        state.short[d] = short[d]
+    _copy(short, state.bound_short)
     possible = least_harm_from(
-        ranking, problem.unit_size, chosen, state.breaches, at, state.short, state.harm
+        ranking, problem.unit_size, chosen, state.breaches, at, state.bound_short, state.harm
     )
     return possible and (state.best[0] == NONE or less(state.harm, state.best_harm))
 
@@ -76,13 +85,13 @@ def _spend_and_grade(problem: Problem, pod: int, state: _State) -> int:
 
 
 @helper
-def _try_greedy(problem: Problem, ranking: Ranking, state: _State, node: int, taken: Bools) -> None:
-    """Start from the `taken` pods, and put back all that can be spared, as the scheduler does."""
-    n = len(ranking.pod)
-    short = ranking.need.copy()
-    grade = np.zeros(n, np.int64)
+def _try_greedy(problem: Problem, ranking: Ranking, state: _State, node: int, only_offered: bool) -> None:
+    """Take all the pods, or the offered ones, and put back all that can be spared, as the scheduler does."""
+    n, short, grade, chosen = ranking.n[0], state.short, state.grade, state.chosen
+    _copy(ranking.need, short)
     for i in range(n):
-        if taken[i]:
+        grade[i] = NONE
+        if problem.offered[ranking.pod[i]] or not only_offered:
             _shift(short, ranking.gives[i], -1)
             grade[i] = _spend_and_grade(problem, ranking.pod[i], state)
     for worst in range(3, -1, -1):
@@ -90,13 +99,13 @@ def _try_greedy(problem: Problem, ranking: Ranking, state: _State, node: int, ta
         while start < n:
             # Within a level the least helpful go back first, which leaves few victims.
             for i in range(ranking.level_end[start] - 1, start - 1, -1):
-                if taken[i] and grade[i] == worst and _reprieve(short, ranking.gives[i]):
-                    taken[i] = False
+                if grade[i] == worst and _reprieve(short, ranking.gives[i]):
+                    grade[i] = NONE
                     refund(problem, ranking.pod[i], state.left, state.breaches)
             start = ranking.level_end[start]
-    chosen, count = np.empty(n, np.int64), 0
+    count = 0
     for i in range(n):
-        if taken[i]:
+        if grade[i] != NONE:
             chosen[count] = i
             count += 1
     if _promising(problem, ranking, state, chosen[:count], n, short):
@@ -106,22 +115,18 @@ def _try_greedy(problem: Problem, ranking: Ranking, state: _State, node: int, ta
 
 
 @helper
-def _search_node(problem: Problem, state: _State, node: int, steps: int) -> int:
+def _search_node(problem: Problem, ranking: Ranking, state: _State, node: int, steps: int) -> int:
     """Improve on the best set within this many steps. Return the steps left, or NONE if they ran out."""
-    ranking = rank(problem, node)
-    n = len(ranking.pod)
-    short = ranking.need.copy()
-    chosen = np.empty(n, np.int64)
-    depth = at = n - n  # typed as plain integers: a literal would compile the helpers twice
-    if not _promising(problem, ranking, state, chosen[:0], at, short):
+    rank(problem, node, ranking)
+    short, chosen = state.short, state.chosen
+    depth = at = node - node  # typed as plain integers: a literal would compile the helpers twice
+    if not _promising(problem, ranking, state, chosen[:0], at, ranking.need):
         return steps
 
-    offered = np.empty(n, np.bool_)
-    for i in range(n):
-        offered[i] = problem.offered[ranking.pod[i]]
-    _try_greedy(problem, ranking, state, node, offered)
-    _try_greedy(problem, ranking, state, node, np.ones(n, np.bool_))
+    for attempt in range(2):
+        _try_greedy(problem, ranking, state, node, attempt == 0)
 
+    _copy(ranking.need, short)
     while steps > 0:
         steps -= 1
         if _promising(problem, ranking, state, chosen[:depth], at, short):
@@ -145,15 +150,15 @@ def _search_node(problem: Problem, state: _State, node: int, steps: int) -> int:
 
 
 @helper
-def _finish(problem: Problem, best: Ints) -> Ints:
-    """Add the leaving pods that the best set counts on, and drop any victim that can be spared."""
+def _finish(problem: Problem, best: Ints, short: Ints) -> int:
+    """Add the leaving pods that the best set counts on, drop any spare victim, and return the count."""
     node, count = best[0], best[1]
     victims = best[2:]
     for pod in range(problem.bounds[node], problem.bounds[node + 1]):
         if problem.cost[pod] == 0:
             victims[count] = pod
             count += 1
-    short = problem.need[node].copy()
+    _copy(problem.need[node], short)
     for pod in victims[:count]:
         _shift(short, problem.gives[pod], -1)
     kept = 0
@@ -161,7 +166,7 @@ def _finish(problem: Problem, best: Ints) -> Ints:
         if not _reprieve(short, problem.gives[pod]):
             victims[kept] = pod
             kept += 1
-    return victims[:kept]
+    return kept
 
 
 @kernel
@@ -174,13 +179,18 @@ def least_harmful(problem: Problem, steps: int) -> tuple[int, Ints, bool]:
     node_count, largest = len(problem.need), 0
     for node in range(node_count):
         largest = max(largest, problem.bounds[node + 1] - problem.bounds[node])
+    width = problem.need.shape[1]
+    ranking = empty_ranking(largest, width)
     state = _State(
-        np.empty(harm_length(largest), np.float64),
-        np.empty(largest + 2, np.int64),
-        problem.allowed.copy(),
-        np.zeros(3, np.int64),
-        np.empty(harm_length(largest), np.float64),
-        np.empty(problem.need.shape[1], np.int64),
+        best_harm=np.zeros(harm_length(largest), np.float64),
+        best=np.zeros(largest + 2, np.int64),
+        left=problem.allowed.copy(),
+        breaches=np.zeros(3, np.int64),
+        short=np.zeros(width, np.int64),
+        chosen=np.zeros(largest, np.int64),
+        harm=np.zeros(harm_length(largest), np.float64),
+        bound_short=np.zeros(width, np.int64),
+        grade=np.zeros(largest, np.int64),
     )
     state.best[0] = NONE
 
@@ -192,10 +202,10 @@ def least_harmful(problem: Problem, steps: int) -> tuple[int, Ints, bool]:
         last_share = steps // open_count
         for node in range(node_count):
             if not finished[node]:
-                unused = _search_node(problem, state, node, last_share)
+                unused = _search_node(problem, ranking, state, node, last_share)
                 steps -= last_share - max(unused, 0)
                 finished[node] = unused != NONE
                 open_count -= unused != NONE
 
-    victims = state.best[:0] if state.best[0] == NONE else _finish(problem, state.best)
-    return state.best[0], victims, open_count == 0
+    count = 0 if state.best[0] == NONE else _finish(problem, state.best, state.short)
+    return state.best[0], state.best[2 : 2 + count], open_count == 0

@@ -27,7 +27,14 @@ def control_plane():
 @pytest.fixture
 def plane(control_plane):
     yield control_plane
-    control_plane.api.clear("Pod", "PodDisruptionBudget", "Node")
+    control_plane.api.clear(
+        "ValidatingWebhookConfiguration",
+        "Pod",
+        "PodDisruptionBudget",
+        "PersistentVolumeClaim",
+        "StorageClass",
+        "Node",
+    )
     for path in (control_plane.folder / f"{name}.log" for name in ("extender", "scheduler")):
         if path.exists():  # pytest shows this if the test failed
             print(f"--- {path.name}\n{path.read_text()[-3000:]}")

@@ -1,4 +1,5 @@
 import json
+import ssl
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -8,7 +9,7 @@ from tests.build import name_of
 
 
 @contextmanager
-def stand_in(answer):
+def stand_in(answer, certificate=None):
     """Serve `answer(verb, args)` as an extender, to see what the scheduler sends. Yields its URL."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -16,6 +17,7 @@ def stand_in(answer):
             args = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             body = json.dumps(answer(self.path.strip("/"), args)).encode()
             self.send_response(200)
+            self.send_header("Content-Type", "application/json")
             self.end_headers()
             self.wfile.write(body)
 
@@ -23,9 +25,13 @@ def stand_in(answer):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if certificate:
+            context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+            context.load_cert_chain(*certificate)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"{'https' if certificate else 'http'}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
 
@@ -33,6 +39,27 @@ def stand_in(answer):
 def place(api, new):
     api.create(new)
     return api.wait_until_bound(new)
+
+
+def late_claims(*names):
+    """Claims whose pods the scheduler places, and then holds for a provisioner that is not there."""
+    storage = {"provisioner": "example.com/none", "volumeBindingMode": "WaitForFirstConsumer"}
+    spec = {
+        "storageClassName": "late",
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": "1"}},
+    }
+    return [
+        {"kind": "StorageClass", "metadata": {"name": "late"}, **storage},
+        *(
+            {
+                "kind": "PersistentVolumeClaim",
+                "metadata": {"name": name, "namespace": "default"},
+                "spec": spec,
+            }
+            for name in names
+        ),
+    ]
 
 
 def nomination(api, like):

@@ -75,7 +75,7 @@ def test_a_manifest_gets_the_api_servers_defaults(plane, tmp_path):
         {"name": "b", "image": "none", "resources": {"limits": {"cpu": "2"}, "requests": {"cpu": "1"}}},
     ]
     (tmp_path / "manifest").write_text(json.dumps(manifest))
-    ours = read_manifest(tmp_path / "manifest", None, Scene(build.cluster(), None, [])).pod
+    ours = read_manifest(tmp_path / "manifest", None, Scene(build.cluster(), None, [], 0))[0].pod
     theirs = read_incoming(*plane.api.create(manifest)).pod
     for field in ("requests", "ports", "affinity", "priority"):
         assert getattr(ours, field) == getattr(theirs, field)

@@ -113,6 +113,7 @@ def test_a_pod_cannot_escape_by_being_enormous(plane, wire_up):
     extender = wire_up([node("n1")])
     squatter = pod("squatter", "n1", 4, prefer=[(1, term("web"))] * 1001)
     squatter["spec"]["containers"][0]["env"] = [{"name": "A", "value": "<" * 900_000}]  # 5 MB as JSON
+    squatter["spec"]["containers"][0]["resources"]["requests"]["memory"] = "0" * 9999 + "1Mi"
     plane.api.create(squatter)
     wait_until_mirrored(plane.api, extender)
     assert place(plane.api, pod("urgent", cpu=2, priority=1000)) == "n1"

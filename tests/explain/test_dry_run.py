@@ -1,6 +1,8 @@
 """`reprieve explain` for a pending pod or a manifest, on a snapshot."""
 
 import json
+import os
+import time
 
 import pytest
 import yaml
@@ -15,6 +17,7 @@ from tests.build import GPU, ZONE, namespace, node, pod, spread, term
 def explain(tmp_path, policy_file):
     def explain(objects, *arguments, manifest=None, fails=False, **policy):
         (tmp_path / "snapshot").write_text(json.dumps({"items": [namespace("default"), *objects]}))
+        os.utime(tmp_path / "snapshot", (build.NOW, build.NOW))
         policy_file.write_text(build.policy(**policy))
         if manifest is not None:
             (tmp_path / "manifest").write_text(
@@ -50,6 +53,8 @@ def test_it_shows_our_victims_the_spared_and_stocks_pick(explain):
         "",
         "CANDIDATES   SPARED BY   WHICH",
         "1            games       games/game",
+        "",
+        f"Note: Ages are as at {time.ctime(build.NOW)}, when the snapshot file was last changed.",
     ]
     found = explain([*FULL, URGENT], "default/urgent", "-o", "json", **GAMES)
     assert found["spared"] == [{"pod": "games/game", "node": "a", "rule": "games"}]
@@ -124,6 +129,11 @@ def test_each_node_has_its_reasons_or_its_scores(explain):
     assert "NODE    SCORE   affinity\nliked   10      10.0" in explain(objects, "p")
 
 
+def test_a_snapshot_is_judged_as_at_the_time_it_was_saved(explain):
+    objects = [node("a"), pod("leaving", "a", 2, 10, due=20), pod("running", "a", 2), URGENT]
+    assert "default/leaving   priority 10   leaving already" in explain(objects, "urgent")
+
+
 def test_a_name_cannot_drive_the_terminal(explain):
     assert "evil\\x1b[2J\\n" in explain([node("evil\x1b[2J\n"), URGENT], "urgent")
 
@@ -179,6 +189,10 @@ def test_a_manifests_priority_comes_from_its_class(explain, in_snapshot, in_mani
     assert explain([*FULL, *in_snapshot], "-o", "json", manifest=manifest)["priority"] == priority
 
 
+def test_a_daemon_sets_pod_tolerates_a_cordon(explain):
+    assert "fits on 1 of 1" in explain([node("a", unschedulable=True)], manifest=[workload("DaemonSet")])
+
+
 def test_a_class_also_gives_the_preemption_policy(explain):
     manifest = [priority_class("polite", 99, preemptionPolicy="Never"), workload(priorityClassName="polite")]
     assert "preemptionPolicy: Never" in explain(FULL, manifest=manifest)
@@ -186,6 +200,7 @@ def test_a_class_also_gives_the_preemption_policy(explain):
 
 def test_a_running_pods_manifest_stands_for_a_new_pod(explain):
     found = explain(FULL, "-o", "json", manifest=[FULL[2]])
+    assert "bypasses the scheduler" in found["notes"][0]
     assert [victim["pod"] for victim in found["preemption"]["victims"]] == ["games/game"]
 
 

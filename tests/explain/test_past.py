@@ -1,6 +1,7 @@
 """`reprieve explain --evicted` and `--shadow`, from a real server and from its log."""
 
 import json
+import subprocess
 
 import pytest
 from typer.testing import CliRunner
@@ -92,6 +93,14 @@ def test_a_log_as_it_is_really_saved_reads_the_same(server, tmp_path, save, enco
     (tmp_path / "saved").write_bytes(save(log.read_text().splitlines()).encode(encoding))
     for question in (["--shadow"], ["--evicted", "batch"]):
         assert explain(*question, "--log", tmp_path / "saved") == explain(*question, "--log", log)
+
+
+def test_a_log_can_be_piped_in(server):
+    _, log = server
+    command = [*reprieve.COMMAND, "explain", "--evicted", "pod/batch", "--log", "/dev/stdin"]
+    assert subprocess.check_output(command, input=log.read_text(), text=True) == explain(
+        "--evicted", "batch", "--log", log
+    )
 
 
 def test_a_damaged_line_is_counted_and_the_rest_are_used(server, tmp_path):

@@ -24,6 +24,11 @@ from extender.kube.quantity import thousandths
         ("9007199254740993", 9007199254740993000),
         ("1e-999999999", 1),
         ("1e999999999", 10**203),
+        pytest.param("0" * 9999 + "1Mi", 2**20 * 1000, id="padded"),
+        pytest.param("1." + "0" * 9999, 1000, id="padded after the point"),
+        pytest.param("1." + "0" * 9999 + "1", 1001, id="a little over"),
+        pytest.param("1e+" + "0" * 9999 + "3", 10**6, id="a padded exponent"),
+        pytest.param("1" + "0" * 9999 + "e-9999", 1000, id="a long way round"),
         (2, 2000),
         (0.1, 100),
     ],
@@ -49,7 +54,8 @@ def test_valid(quantity, expected):
         "NaN",
         "Infinity",
         "٣",
-        "9" * 101,
+        "1.2.3",
+        "e3",
     ],
 )
 def test_invalid(quantity):

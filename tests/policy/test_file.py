@@ -96,6 +96,7 @@ ERRORS = [
         HEAD + "preemption: {overridePriority: 3000000000}",
         "overridePriority: Input should be less than 2147483648",
     ),
+    (HEAD + "preemption: {mode: }", "preemption.mode: has no value"),
     (HEAD + "preemption: {cost: {name: cheap}}", "preemption.cost.name: Input should be 'default'"),
     (HEAD + "preemption: {protect: {name: a}}", "preemption.protect: expected a list"),
     (HEAD + "preemption: {protect: [{name: a}, {name: a}]}", "preemption.protect: two rules are named 'a'"),
@@ -185,11 +186,14 @@ def test_a_rule_that_can_match_any_namespace_draws_a_warning(scope, warns):
 
 def test_other_warnings():
     policy = build.loaded(
-        trustedNamespaces=["*"], protect=[{"namespaces": "a", "ownerKinds": "CronJob"}]
+        trustedNamespaces=["*"],
+        protectedNamespaces=["*"],
+        protect=[{"namespaces": "a", "ownerKinds": "CronJob"}],
     ).policy
     assert [each.split(",")[0] for each in warnings(policy)] == [
         "rule 'rule-1' lists CronJob",
         "trustedNamespaces matches any namespace",
+        "protectedNamespaces matches any namespace",
     ]
 
 

@@ -9,9 +9,10 @@ import tracemalloc
 import pytest
 
 from extender.server import wire
-from extender.verbs.filter import ANTI_AFFINITY, UNKNOWN_NODE
+from extender.verbs.filter import MESSAGES, Verdict
 from tests import build, generate
 from tests.build import REQUIRED, ZONE, expression, node, offer, pod, term
+from tests.reference.affinity import ANTI_AFFINITY
 
 NODES = [node("a", zone="east"), node("b", zone="west")]
 DB = pod("db", "a", 4, labels={"app": "db"})
@@ -56,7 +57,10 @@ async def test_whole_nodes_are_judged_as_sent_and_not_kept(client):
     nodes = {"items": [node("b", zone="east"), node("c", zone="north")]}
     assert (await call(client, "filter", Pod=AVOIDS_DB, Nodes=nodes))["NodeNames"] == ["c"]
     reply = await call(client, "filter", Pod=AVOIDS_DB, NodeNames=["b", "c"])
-    assert reply == NOTHING_FAILED | {"NodeNames": ["b"], "FailedAndUnresolvableNodes": {"c": UNKNOWN_NODE}}
+    assert reply == NOTHING_FAILED | {
+        "NodeNames": ["b"],
+        "FailedAndUnresolvableNodes": {"c": MESSAGES[Verdict.UNKNOWN_NODE]},
+    }
 
 
 async def test_a_pod_that_only_an_unknown_node_could_take_gets_an_error(client):

@@ -1,8 +1,11 @@
-"""The preempt verb with its ledger, as the server runs it, but with no I/O."""
+"""The verbs as the server runs them, but with no I/O."""
+
+from typing import NamedTuple
 
 from extender.kube.incoming import read_incoming
 from extender.policy.standings import Standings
 from extender.verbs import stock
+from extender.verbs.filter import MESSAGES, UNRESOLVABLE, filter_nodes
 from extender.verbs.ledger import Ledger
 from extender.verbs.preempt import preempt
 from tests import build
@@ -38,3 +41,21 @@ class Scene:
 
     def victims(self, *args, **fields):
         return [victim.name for victim in self.decide(*args, **fields).victims]
+
+
+class Filtered(NamedTuple):
+    feasible: list
+    failed: dict  # messages by name
+    unresolvable: dict
+
+
+def filtered(cluster, raw, names):
+    verdicts = dict(
+        zip(names, filter_nodes(cluster, build.record(raw), cluster.nodes.rows(names)), strict=True)
+    )
+    failed = {name: MESSAGES[verdict] for name, verdict in verdicts.items() if verdict}
+    return Filtered(
+        [name for name in names if name not in failed],
+        {name: message for name, message in failed.items() if verdicts[name] not in UNRESOLVABLE},
+        {name: message for name, message in failed.items() if verdicts[name] in UNRESOLVABLE},
+    )

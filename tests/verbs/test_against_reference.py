@@ -6,13 +6,12 @@ from collections import Counter
 import pytest
 
 from extender.verbs.decision import Outcome
-from extender.verbs.filter import filter_nodes
 from extender.verbs.prioritize import prioritize
 from tests import build, generate
 from tests.build import NOW, name_of
 from tests.reference.affinity import AFFINITY, ANTI_AFFINITY, EXISTING, World
 from tests.reference.preemption import Preemption
-from tests.verbs.scene import decide
+from tests.verbs.scene import decide, filtered
 
 
 def questions(seed):
@@ -29,7 +28,7 @@ def test_filter(seed):
     seen = Counter()
     for cluster, world, pod, names in questions(seed):
         reasons = {name: world.rejection(pod, name) for name in names}
-        assert filter_nodes(cluster, build.record(pod), names) == (
+        assert filtered(cluster, pod, names) == (
             [name for name in names if reasons[name] is None],
             {name: reason for name, reason in reasons.items() if reason in (ANTI_AFFINITY, EXISTING)},
             {name: reason for name, reason in reasons.items() if reason == AFFINITY},
@@ -43,7 +42,7 @@ def test_prioritize(seed):
     seen = set()
     for cluster, world, pod, names in questions(seed):
         expected = world.scores(pod, names)
-        assert prioritize(cluster, build.record(pod), names).tolist() == expected
+        assert prioritize(cluster, build.record(pod), cluster.nodes.rows(names)).tolist() == expected
         seen.update(expected)
     assert len(seen) > 5
 

@@ -1,8 +1,10 @@
 import pytest
 
-from extender.verbs.filter import AFFINITY, ANTI_AFFINITY, EXISTING_ANTI_AFFINITY, UNKNOWN_NODE, filter_nodes
+from extender.verbs.filter import MESSAGES, Verdict
 from tests import build
 from tests.build import ZONE, expression, namespace, node, pod, term
+from tests.reference.affinity import AFFINITY, ANTI_AFFINITY, EXISTING
+from tests.verbs.scene import filtered
 
 # a and b share a zone; d is in none.
 NODES = [node("a", zone="east"), node("b", zone="east"), node("c", zone="west"), node("d")]
@@ -101,7 +103,7 @@ CASES = {
 
 def run(others, names="abcd", **incoming):
     cluster = build.cluster(*NODES, *NAMESPACES, *others)
-    return filter_nodes(cluster, build.record(pod("new", **incoming)), list(names))
+    return filtered(cluster, pod("new", **incoming), list(names))
 
 
 @pytest.mark.parametrize(("others", "incoming", "feasible"), CASES.values(), ids=CASES)
@@ -113,6 +115,6 @@ def test_only_anti_affinity_is_curable_by_eviction():
     others = [pod("db", "a", labels=DB), pod("loner", "b", apart=[term("web")])]
     assert run(others, "abcz", labels=WEB, near=[term("db", ZONE)], apart=[term("db")]) == (
         [],
-        {"a": ANTI_AFFINITY, "b": EXISTING_ANTI_AFFINITY},
-        {"c": AFFINITY, "z": UNKNOWN_NODE},
+        {"a": ANTI_AFFINITY, "b": EXISTING},
+        {"c": AFFINITY, "z": MESSAGES[Verdict.UNKNOWN_NODE]},
     )

@@ -38,7 +38,7 @@ CASES = {
 def scores(others, names="abc", *scorers, **incoming):
     cluster = build.cluster(*map(node, "abc"), *others)
     return prioritize(
-        cluster, build.record(pod("new", labels=WEB, **incoming)), list(names), *scorers
+        cluster, build.record(pod("new", labels=WEB, **incoming)), cluster.nodes.rows(names), *scorers
     ).tolist()
 
 

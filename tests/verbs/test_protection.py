@@ -130,12 +130,37 @@ def test_an_override_comes_after_any_other_harm():
     assert scene.victims(cpu=4, **CRITICAL) == ["w0", "w1", "w2", "w3"]
 
 
-def test_doubt_is_no_reason_to_override():
-    game, doubt = pod("game", "a", 2, labels=GAME), pod("waiting", volumes=claim())
-    assert Scene(game, pod("batch", "a", 2, 10), doubt, protect=[GAMES]).decide(**CRITICAL).held_by == (
-        "games",
+def test_a_pending_claim_shelters_nobody_behind_a_protected_pod():
+    game, batch = pod("game", "a", 2, labels=GAME, requests={"memory": "4Gi"}), pod("batch", "a", 2, 10)
+
+    def victims(hidden, **preemptor):
+        waiting = pod("waiting", cpu=64, requests={"memory": hidden}, volumes=claim())
+        return Scene(game, batch, waiting, protect=[GAMES]).victims(requests={"memory": "4Gi"}, **preemptor)
+
+    # The node has 16Gi. If the waiting pod were on it with more than 8, batch would not be enough.
+    assert [victims("8Gi"), victims("9Gi"), victims("9Gi", **CRITICAL)] == [["batch"], [], ["batch"]]
+
+
+def test_caution_about_volumes_is_a_reason_to_override_only_after_a_try():
+    scene = Scene(pod("db", "a", 2, labels=GAME, volumes=claim()), pod("batch", "a", 2, 10), protect=[GAMES])
+    scene.put(node("b", 0))
+    critical = {"offer": {"a": ["db"]}, "volumes": claim(), **CRITICAL}
+    assert scene.victims(**critical) == ["batch"]
+    scene.cluster.remove("Pod", "batch")
+    scene.put(node("c"), pod("db2", "c", 2, labels=GAME, volumes=claim()), pod("batch2", "c", 2, 10))
+    critical["offer"] |= {"c": ["db2"]}
+    assert scene.decide(after=30, nominated="a", **critical).overridden
+
+
+def test_no_override_while_an_unprotected_set_may_be_on_offer():
+    scene = Scene(
+        pod("game", "a", 4, labels=GAME),
+        pod("game2", "b", 1, labels=GAME),
+        pod("batch", "b", 1),
+        protect=[GAMES],
     )
-    assert Scene(game, pod("peer", "a", 2, 2**31 - 1), doubt, protect=[GAMES]).victims(**CRITICAL) == ["game"]
+    assert scene.decide({"a": ["game"], "b": ["batch", "new-to-us"]}, **CRITICAL).held_by == ("games",)
+    assert scene.victims({"a": ["game"], "b": ["game2", "new-to-us"]}, **CRITICAL) == ["game"]
 
 
 @pytest.mark.parametrize("policy", [{"protect": [GAMES]}, TRUSTED])

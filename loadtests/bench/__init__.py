@@ -1,0 +1,1 @@
+"""`make bench`: each figure beside its baseline, from the same run."""

@@ -1,0 +1,55 @@
+"""The `make bench` command."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.markdown import Markdown
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from loadtests.bench import report, scheduling, serving
+from loadtests.bench.figure import Figure
+
+PARTS: dict[str, Callable[[float], Iterator[Figure]]] = {
+    "pods-10k": partial(scheduling.throughput, pods=10_000),
+    "pods-50k": partial(scheduling.throughput, pods=50_000),
+    "pods-150k": scheduling.largest,
+    "small-gains": scheduling.small_gains,
+    "preempt-30": partial(scheduling.preempt, pods_on_each=30),
+    "preempt-110": partial(scheduling.preempt, pods_on_each=110),
+    "spread": scheduling.spreading,
+    "round-trips": serving.round_trips,
+    "churn": serving.churn,
+}
+
+
+def main(
+    parts: Annotated[list[str] | None, typer.Argument(help=f"By default, all of {', '.join(PARTS)}.")] = None,
+    scale: Annotated[float, typer.Option(min=0.02, max=1, help="Shrink the clusters, for a quick try.")] = 1,
+    output: Path = Path("reports"),
+) -> None:
+    """Measure each figure beside its baseline, and write bench.md, bench.json and bench.png."""
+    if unknown := set(parts or ()) - PARTS.keys():
+        raise typer.BadParameter(f"{', '.join(unknown)}: use {', '.join(PARTS)}")
+    figures: list[Figure] = []
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    # Redrawn seldom, because it shares the processors with what is being timed.
+    with Progress(*columns, refresh_per_second=0.2) as progress:
+        task = progress.add_task("", total=len(parts or PARTS))
+        for name in parts or PARTS:
+            progress.update(task, description=name, refresh=True)
+            for figure in PARTS[name](scale):
+                figures.append(figure)
+                progress.console.print(report.table([figure]).splitlines()[-1], markup=False, soft_wrap=True)
+            progress.advance(task)
+            groups = [each.group for each in figures]
+            figures = sorted(figures, key=lambda each: groups.index(each.group))
+            report.write(figures, output)
+        progress.console.print(Markdown(report.table(figures)))
+    print(f"The table, JSON and chart are in {output}/")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,64 @@
+"""Figures as a Markdown table, JSON and a chart."""
+
+import json
+from pathlib import Path
+
+from matplotlib.figure import Figure as Canvas
+
+from loadtests.bench.figure import Figure
+
+_COLOURS = {True: "#2b7a4b", False: "#c0392b", None: "#7f8c8d"}
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def table(figures: list[Figure]) -> str:
+    lines = ["| | Measure | Ours | Baseline | Ratio | Target |", "|---|---|--:|--:|--:|---|"]
+    for each in figures:
+        ratio = "" if each.ratio is None else f"{each.ratio:.2f}"
+        verdict = {True: " met", False: " **missed**", None: ""}[each.is_met]
+        values = f"{_number(each.ours)} {each.unit} | {_number(each.baseline)} ({each.against})"
+        lines.append(f"| {each.group} | {each.name} | {values} | {ratio} | {each.target}{verdict} |")
+    return "\n".join(lines) + "\n"
+
+
+def write(figures: list[Figure], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "bench.md").write_text(table(figures))
+    entries = [each._asdict() | {"ratio": each.ratio, "met": each.is_met} for each in figures]
+    (folder / "bench.json").write_text(json.dumps({"figures": entries}, indent=2) + "\n")
+    if charted := [
+        each for each in figures if each.ratio and (each.is_met is not None or each.unit == "pods/s")
+    ]:
+        _chart(charted).savefig(folder / "bench.png", dpi=100)
+
+
+def _chart(figures: list[Figure]) -> Canvas:
+    groups: dict[str, list[Figure]] = {}
+    for each in figures:
+        groups.setdefault(each.group, []).append(each)
+    canvas = Canvas(figsize=(9, 0.5 + 0.26 * len(figures) + 0.6 * len(groups)), layout="constrained")
+    canvas.suptitle("Ratio to the baseline. Ticks are targets: green is met, red missed, grey has none")
+    heights = [len(members) for members in groups.values()]
+    panels = canvas.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
+    for panel, (group, members) in zip(panels, groups.items(), strict=True):
+        rows = range(len(members))
+        bars = panel.barh(
+            rows, [each.ratio for each in members], color=[_COLOURS[each.is_met] for each in members]
+        )
+        panel.bar_label(bars, fmt="%.2f", padding=3)
+        targets = [
+            (each.least or each.most, row) for row, each in enumerate(members) if each.is_met is not None
+        ]
+        panel.scatter(
+            [x for x, _ in targets], [y for _, y in targets], marker="|", s=200, color="black", zorder=3
+        )
+        panel.set_yticks(rows, [f"{each.name} ÷ {each.against}" for each in members])
+        panel.set_title(
+            f"{group} ({'higher' if members[0].unit == 'pods/s' else 'lower'} is better)", loc="left"
+        )
+        panel.invert_yaxis()
+        panel.margins(x=0.1)
+    return canvas

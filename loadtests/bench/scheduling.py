@@ -1,0 +1,178 @@
+"""What is measured on the real scheduler."""
+
+import statistics
+import time
+from collections import Counter
+from collections.abc import Generator, Iterator
+
+from loadtests.bench.figure import Figure
+from loadtests.bench.stage import APPS, Offers, Stage, staged
+from loadtests.objects import HOST, PREFERRED, ZONE, Object
+from loadtests.rig.reprieve import Extender
+from loadtests.workload import App, Workload
+
+THROUGHPUT, PREEMPT = "Throughput", "Preempt"
+# The least ratio to stock, by profile and running pods.
+TARGETS = {"offload": {10_000: 1.3, 50_000: 4, 150_000: 8}, "score": {50_000: 1.5, 150_000: 2}}
+MAX_MEMORY = 600  # MB
+
+
+def _title(stage: Stage) -> str:
+    return f"{sum(map(len, stage.workload.on_node.values())):,} pods"
+
+
+def throughput(scale: float, pods: int) -> Iterator[Figure]:
+    with staged(Workload(int(5000 * scale), int(pods * scale))) as stage:
+        with stage.scheduler() as scheduler:
+            stock = stage.throughput(scheduler)
+        with stage.plane.extender() as extender:
+            yield from _profiles(stage, extender, stock, pods)
+
+
+def largest(scale: float) -> Iterator[Figure]:
+    """All that needs 150,000 pods, since loading them takes a while."""
+    with staged(Workload(int(5000 * scale), int(150_000 * scale))) as stage:
+        title, started = _title(stage), time.monotonic()
+        with stage.scheduler() as scheduler:
+            its_start, stock, its_offers = (
+                time.monotonic() - started,
+                stage.throughput(scheduler),
+                stage.offers(scheduler),
+            )
+            its_memory = scheduler.megabytes()
+        started = time.monotonic()
+        with stage.plane.extender() as extender:
+            yield Figure(
+                "Start", f"to ready, {title}", "s", time.monotonic() - started, its_start, "scheduler", most=2
+            )
+            yield from _profiles(stage, extender, stock, 150_000)
+            ours = yield from _preempt(stage, extender)
+            yield Figure(
+                PREEMPT,
+                "scheduler's time to offer every node",
+                "ms",
+                ours.scheduler,
+                its_offers.scheduler,
+                "stock's sample",
+            )
+            yield Figure("Memory", f"peak, {title}", "MB", extender.megabytes(), its_memory, "scheduler")
+            yield Figure("Memory", "the same", "MB", extender.megabytes(), MAX_MEMORY, "the limit", most=1)
+
+            stage.api.create(*map(_replica_set, stage.workload.apps[:APPS]))
+            with stage.scheduler() as scheduler:
+                stock = stage.throughput(scheduler)
+            with stage.scheduler(extender, "--profile", "offload") as scheduler:
+                rate = stage.throughput(scheduler)
+            yield Figure(THROUGHPUT, f"offload, {title}, default spreading", "pods/s", rate, stock, "stock")
+
+
+def small_gains(scale: float) -> Iterator[Figure]:
+    cases = {
+        "no affinity in use": Workload(int(5000 * scale), int(50_000 * scale), affinity=False),
+        "100 nodes": Workload(100, 1500),
+    }
+    for name, workload in cases.items():
+        with staged(workload) as stage:
+            with stage.scheduler() as scheduler:
+                stock = stage.throughput(scheduler)
+            with stage.plane.extender() as extender:
+                with stage.scheduler(extender) as scheduler:
+                    rate = stage.throughput(scheduler)
+                calls = extender.metric("reprieve_request_seconds_count")
+                yield Figure(THROUGHPUT, f"guard, {_title(stage)}, {name}", "pods/s", rate, stock, "stock")
+                yield Figure(
+                    THROUGHPUT, "guard's calls to the extender there", "calls", calls, 0, "stock", most=0
+                )
+                with stage.scheduler(extender, "--profile", "offload") as scheduler:
+                    rate = stage.throughput(scheduler)
+                yield Figure(THROUGHPUT, f"offload, {_title(stage)}, {name}", "pods/s", rate, stock, "stock")
+
+
+def preempt(scale: float, pods_on_each: int) -> Iterator[Figure]:
+    nodes = max(50, int(500 * scale))
+    with staged(Workload(nodes, nodes * pods_on_each)) as stage, stage.plane.extender() as extender:
+        yield from _preempt(stage, extender)
+
+
+def spreading(scale: float) -> Iterator[Figure]:
+    """Bursts of a new app that prefers anti-affinity. For each measure, 0 is perfect."""
+    nodes = max(50, int(400 * scale))
+    with staged(Workload(nodes, 10 * nodes, affinity=False)) as stage, stage.plane.extender() as extender:
+        zones = {
+            name: stage.workload.node(i)["metadata"]["labels"][ZONE]
+            for i, name in enumerate(stage.workload.names)
+        }
+
+        def burst(key: str, replicas: int) -> list[Object]:
+            app = App("burst", "team-0", PREFERRED, 50, 64, 0, frozenset())
+            pods = [stage.workload.replica(app, f"burst-{i}") for i in range(replicas)]
+            for pod in pods:
+                pod["spec"]["affinity"]["podAntiAffinity"][PREFERRED][0]["podAffinityTerm"]["topologyKey"] = (
+                    key
+                )
+            return pods
+
+        def measure(wired: Extender | None, *options: str) -> tuple[float, float]:
+            sharing, skews = [], []
+            with stage.scheduler(wired, *options) as scheduler:
+                for _ in range(5):
+                    _, hosts = stage.place(scheduler, burst(HOST, nodes // 2))
+                    sharing.append(len(hosts) - len(set(hosts)))
+                    _, hosts = stage.place(scheduler, burst(ZONE, 20))
+                    counts = Counter(map(zones.get, hosts))
+                    by_zone = [counts[zone] for zone in set(zones.values())]
+                    skews.append(max(by_zone) - min(by_zone))
+            return statistics.mean(sharing), statistics.mean(skews)
+
+        stock = measure(None)
+        for profile in ("score", "offload"):
+            sharing, skew = measure(extender, "--profile", profile)
+            yield Figure(
+                "Spread",
+                f"{profile}: of {nodes // 2} replicas, those that share a node",
+                "pods",
+                sharing,
+                stock[0],
+                "stock",
+            )
+            yield Figure(
+                "Spread", f"{profile}: of 20, fullest zone less emptiest", "pods", skew, stock[1], "stock"
+            )
+
+
+def _profiles(stage: Stage, extender: Extender, stock: float, pods: int) -> Iterator[Figure]:
+    for profile in ("score", "offload"):
+        with stage.scheduler(extender, "--profile", profile) as scheduler:
+            rate = stage.throughput(scheduler)
+        yield Figure(
+            THROUGHPUT,
+            f"{profile}, {_title(stage)}",
+            "pods/s",
+            rate,
+            stock,
+            "stock",
+            TARGETS[profile].get(pods),
+        )
+
+
+def _preempt(stage: Stage, extender: Extender) -> Generator[Figure, None, Offers]:
+    with stage.scheduler(extender) as scheduler:
+        offers = stage.offers(scheduler, extender)
+    nodes = len(stage.workload.names)
+    name = f"{nodes:,} nodes of {sum(map(len, stage.workload.on_node.values())) // nodes} pods"
+    yield Figure(PREEMPT, name, "ms", offers.extender, offers.scheduler, "making the offer", most=0.25)
+    cut_short = extender.metric("reprieve_search_limit_reached_total")
+    searches = extender.metric("reprieve_preemptions_total", outcome="evict")
+    yield Figure(PREEMPT, "of those, out of steps", "searches", cut_short, searches, "all")
+    return offers
+
+
+def _replica_set(app: App) -> Object:
+    """With it, the scheduler's default topology spreading applies to the app's pods."""
+    labels = {"app": app.name}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "none"}]}}
+    return {
+        "kind": "ReplicaSet",
+        "metadata": {"name": app.name, "namespace": app.namespace},
+        "spec": {"selector": {"matchLabels": labels}, "template": template},
+    }

@@ -1,0 +1,131 @@
+"""What is measured on the extender alone: round trips, and memory under churn."""
+
+import http.client
+import random
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import numpy as np
+import orjson
+
+from loadtests.bench.figure import Figure
+from loadtests.bench.replay import Replayed, replayed
+from loadtests.calls import Call, Calls
+from loadtests.rig.processes import free_port, loopback_session, running, wait_for
+
+EVENTS_PER_SECOND = 500
+BLOCKS, PODS_PER_BLOCK = 12, 200  # the servers take turns, so that a slow spell of the machine hits them all
+
+
+class _Row(NamedTuple):
+    server: str
+    names: int
+    path: str
+
+
+def round_trips(scale: float) -> Iterator[Figure]:
+    nodes, sizes = int(5000 * scale), (int(500 * scale), int(5000 * scale))
+    with ExitStack() as stack:
+        folder, port = Path(stack.enter_context(tempfile.TemporaryDirectory())), free_port()
+        echo, command = f"http://127.0.0.1:{port}", [sys.executable, "-m", "loadtests.bench.echo", str(port)]
+        stack.enter_context(
+            running(command, folder / "echo.log", lambda: loopback_session().get(echo) is not None)
+        )
+        small, large, unique = (
+            stack.enter_context(replayed(folder, nodes, int(pods * scale), unique_labels=own))
+            for pods, own in ((15_000, False), (150_000, False), (150_000, True))
+        )
+        times: defaultdict[_Row, list[float]] = defaultdict(list)
+        rng = random.Random(0)
+        for _ in range(BLOCKS):
+            for size in sizes:
+                for name, server in {"small": small, "large": large, "unique": unique}.items():
+                    calls = _block(server, rng, size, max(20, int(PODS_PER_BLOCK * scale)))
+                    server.send_events(EVENTS_PER_SECOND)
+                    for path, seconds in _time(server.extender.url, calls, check=True):
+                        times[_Row(name, size, path)].append(seconds)
+                    for path, seconds in _time(echo, calls, check=False) if server is large else ():
+                        times[_Row("echo", size, path)].append(seconds)
+                    server.send_events(0)
+        memory = [server.extender.megabytes() for server in (unique, large)]
+
+    def micros(server: str, size: int, path: str, percentile: int = 50) -> float:
+        return float(np.percentile(times[_Row(server, size, path)], percentile)) * 1e6
+
+    for size, path in ((size, path) for size in sizes for path in ("filter", "offload/filter", "prioritize")):
+        name, ours = f"{path}, {size:,} names", micros("large", size, path)
+        yield Figure(
+            "Round trip", f"{name}, median", "µs", ours, micros("echo", size, path), "echo", most=1.5
+        )
+        tails = (micros(server, size, path, 99) for server in ("large", "echo"))
+        yield Figure("Round trip", f"{name}, p99", "µs", next(tails), next(tails), "echo", most=3)
+        if path != "offload/filter":
+            yield Figure(
+                "Growth",
+                f"{name}, ten times the pods",
+                "µs",
+                ours,
+                micros("small", size, path),
+                "a tenth",
+                most=1.2,
+            )
+            yield Figure(
+                "Growth", f"{name}, unique labels", "µs", micros("unique", size, path), ours, "shared labels"
+            )
+    yield Figure("Memory", "peak, unique labels", "MB", memory[0], memory[1], "shared labels")
+
+
+def churn(scale: float) -> Iterator[Figure]:
+    pods, passing = int(150_000 * scale), int(1_000_000 * scale)
+    with tempfile.TemporaryDirectory() as folder, replayed(Path(folder), int(5000 * scale), pods) as server:
+
+        def after(count: int) -> float:
+            server.churn(count)
+            wait_for(
+                lambda: server.extender.metric("reprieve_mirror_objects", kind="Pod") == pods, "the events"
+            )
+            return server.extender.megabytes(peak=False)
+
+        before = after(passing // 10)
+        name = f"after {passing:,} more pods came and went"
+        yield Figure("Memory", name, "MB", after(passing), before, f"after {passing // 10:,}", most=1.02)
+
+
+def _block(server: Replayed, rng: random.Random, size: int, pods: int) -> list[tuple[str, Call]]:
+    """Ten replicas of an app at a time, each a new pod. Alternate apps go through each of the two filters."""
+    maker, calls = Calls(server.workload), []
+    for i in range(0, pods, 10):
+        app, path = rng.choice(server.workload.apps), ("filter", "offload/filter")[i // 10 % 2]
+        for _ in range(10):
+            pod, names = maker.replica(app), maker.sample(rng, size)
+            if (
+                path != "filter"
+            ):  # nothing is ever bound here, so each call must replace the last one's flight
+                pod["metadata"]["uid"] = "in-flight"
+            calls.append((path, maker.filter(app, pod, names)))
+            calls.append(("prioritize", maker.prioritize(app, pod, server.workload.feasible(app, names))))
+    return calls
+
+
+def _time(url: str, calls: list[tuple[str, Call]], *, check: bool) -> list[tuple[str, float]]:
+    """From the first byte sent to the last one read, on one connection. Replies are decoded afterwards."""
+    connection, times, replies = http.client.HTTPConnection(urlsplit(url).netloc), [], []
+    connection.connect()
+    for path, call in calls:
+        started = time.perf_counter()
+        connection.request("POST", f"/{path}", call.body)
+        replies.append(connection.getresponse().read())
+        times.append((path, time.perf_counter() - started))
+    connection.close()
+    if check and not all(
+        call.is_right(orjson.loads(reply)) for (_, call), reply in zip(calls, replies, strict=True)
+    ):
+        raise RuntimeError("the extender gave a wrong answer")
+    return times

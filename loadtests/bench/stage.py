@@ -1,0 +1,108 @@
+"""A real control plane that holds a generated cluster, and timing a scheduler on it."""
+
+import signal
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from loadtests.objects import Object
+from loadtests.rig.control_plane import STOCK_CONFIG, ControlPlane
+from loadtests.rig.reprieve import Extender, scheduler_config
+from loadtests.rig.servers import Server
+from loadtests.workload import Workload
+
+APPS, REPLICAS = 30, 10  # in one round
+ROUNDS, ENOUGH_SECONDS = 5, 25  # no more rounds are started after this long
+PREEMPTORS = 20
+ARRIVAL = "arrival"  # a label on every pod that a benchmark adds
+
+
+class Offers(NamedTuple):
+    """Milliseconds for each preemptor."""
+
+    scheduler: float  # making the offer
+    extender: float  # answering it
+
+
+class Stage:
+    def __init__(self, plane: ControlPlane, workload: Workload) -> None:
+        self.plane, self.api, self.workload = plane, plane.api, workload
+        self._numbers = count()
+
+    @contextmanager
+    def scheduler(self, extender: Extender | None = None, *options: str) -> Iterator[Server]:
+        config = scheduler_config(extender.url, *options) if extender else STOCK_CONFIG
+        with self.plane.scheduler(config) as scheduler:
+            yield scheduler
+
+    def throughput(self, scheduler: Server) -> float:
+        """Pods a second: the median of some rounds, after a short one to warm up."""
+        self.place(scheduler, self._replicas(3))
+        rates: list[float] = []
+        started = time.monotonic()
+        while len(rates) < ROUNDS and time.monotonic() - started < ENOUGH_SECONDS:
+            pods = self._replicas(APPS)
+            rates.append(len(pods) / self.place(scheduler, pods)[0])
+        return statistics.median(rates)
+
+    def place(self, scheduler: Server, pods: Sequence[Object]) -> tuple[float, list[str]]:
+        """Return the seconds that these pods took to bind, and their nodes. They are deleted afterwards."""
+        number = str(next(self._numbers))
+        for pod in pods:
+            pod["metadata"]["labels"][ARRIVAL] = number
+        # The scheduler is paused while they are created, so that creating them is not what is timed.
+        scheduler.process.send_signal(signal.SIGSTOP)
+        self.api.create(*pods)
+        with self.api.bindings(f"{ARRIVAL}={number}") as bindings:
+            started = time.perf_counter()
+            scheduler.process.send_signal(signal.SIGCONT)
+            hosts = [next(bindings) for _ in pods]
+            seconds = time.perf_counter() - started
+        self.api.delete_each(pods)
+        time.sleep(1)  # for the deletions to be digested
+        return seconds, hosts
+
+    def offers(self, scheduler: Server, extender: Extender | None = None) -> Offers:
+        """The medians of some preemptions, one after another."""
+
+        def totals() -> tuple[float, ...]:
+            name = "scheduler_framework_extension_point_duration_seconds"
+            calls, seconds = (
+                scheduler.metric(f"{name}_{part}", extension_point="PostFilter") for part in ("count", "sum")
+            )
+            return (
+                calls,
+                seconds,
+                extender.metric("reprieve_request_seconds_sum", verb="preempt") if extender else 0,
+            )
+
+        found = []
+        for _ in range(PREEMPTORS):
+            before = totals()
+            [pod] = self.api.create(self.workload.preemptor(f"urgent-{next(self._numbers)}"))
+            self.api.wait_until_bound(pod)
+            calls, seconds, ours = (now - then for now, then in zip(totals(), before, strict=True))
+            if calls == 1:  # a repeat call is answered at once, and would flatter the extender
+                found.append(Offers(1000 * (seconds - ours), 1000 * ours))
+        return Offers(*map(statistics.median, zip(*found, strict=True)))
+
+    def _replicas(self, apps: int) -> list[Object]:
+        chosen = (self.workload.apps[i % len(self.workload.apps)] for i in range(apps))
+        names = self._numbers
+        return [
+            self.workload.replica(app, f"{app.name}-new-{next(names)}")
+            for app in chosen
+            for _ in range(REPLICAS)
+        ]
+
+
+@contextmanager
+def staged(workload: Workload) -> Iterator[Stage]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        yield Stage(stack.enter_context(ControlPlane(folder).started(workload.everything())), workload)

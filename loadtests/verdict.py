@@ -1,0 +1,29 @@
+"""The outcome of a locust run. Locust's own tables round to whole milliseconds, and it checks no latency."""
+
+from collections.abc import Iterator
+
+from locust.stats import RequestStats
+
+REFUSED = "refused"  # ends the name of a preempt call that got no victims
+
+
+def summary(stats: RequestStats) -> Iterator[str]:
+    yield f"{'':36}{'calls':>8}{'median ms':>12}{'p99 ms':>10}"
+    for (name, _), entry in sorted(stats.entries.items()):
+        median, p99 = map(entry.get_response_time_percentile, (0.5, 0.99))
+        yield f"{name:36}{entry.num_requests:8}{median:12.3f}{p99:10.3f}"
+    preempt = [entry for entry in stats.entries.values() if entry.name.startswith("preempt")]
+    if total := sum(entry.num_requests for entry in preempt):
+        refused = sum(entry.num_requests for entry in preempt if entry.name.endswith(REFUSED))
+        yield f"Preemptors refused: {refused} of {total} ({refused / total:.1%})"
+
+
+def why_it_failed(stats: RequestStats, goal: float) -> list[str]:
+    """goal: milliseconds."""
+    if not stats.total.num_requests:
+        return ["no requests were made"]
+    slow = ((entry.name, entry.get_response_time_percentile(0.99)) for entry in stats.entries.values())
+    causes = [f"{name}: p99 is {p99:g} ms, and the goal is {goal:g}" for name, p99 in slow if p99 > goal]
+    return causes + [f"{stats.total.num_failures} calls failed or had a wrong answer"] * bool(
+        stats.total.num_failures
+    )

@@ -1,0 +1,150 @@
+"""A seeded cluster, and the right answers on it. Run it to write the cluster as a snapshot.
+
+Apps have 50 replicas. A fifth of them require host anti-affinity among those, and three tenths prefer it.
+"""
+
+import random
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import orjson
+import typer
+
+from loadtests import objects
+from loadtests.objects import HOST, PREFERRED, REQUIRED, Object
+
+REPLICAS, TEAMS, ZONES = 50, 20, 5
+SPARE_CORES = 2  # on each node, or up to one more
+PREEMPTOR_CORES = 5  # so it fits on no node, and needs a few victims on each
+PREEMPTOR_PRIORITY = 10_000
+DEFAULT_NODES, DEFAULT_PODS = 500, 15_000
+
+
+class App(NamedTuple):
+    name: str
+    namespace: str
+    anti_affinity: str  # REQUIRED, PREFERRED or empty
+    millicores: int
+    mebibytes: int
+    priority: int
+    hosts: frozenset[str]  # of its running replicas
+
+
+class Running(NamedTuple):
+    name: str
+    app: App
+    started: int
+
+
+class Workload:
+    def __init__(
+        self, nodes: int, pods: int, seed: int = 0, *, affinity: bool = True, unique_labels: bool = False
+    ) -> None:
+        """unique_labels: each pod has a label of its own, as those of a StatefulSet do."""
+        rng, self._unique_labels = random.Random(seed), unique_labels
+        # As long as a cloud provider's.
+        self.names = [
+            f"ip-10-{i // 250}-{i % 250}-{rng.randrange(250)}.region-1.internal" for i in range(nodes)
+        ]
+        self.on_node: dict[str, list[Running]] = {name: [] for name in self.names}
+        self.apps: list[App] = []
+        free: list[str] = []
+        for first in range(0, pods, replicas := min(REPLICAS, nodes)):
+            number, count = len(self.apps), min(replicas, pods - first)
+            if len(free) < count:  # every node gets a pod before any gets another
+                free = rng.sample(self.names, nodes)
+            hosts = [free.pop() for _ in range(count)]
+            kind = (REQUIRED, "", PREFERRED, "", PREFERRED, REQUIRED, "", PREFERRED, "", "")[
+                number % 10
+            ] * affinity
+            size = 50 * rng.randint(1, 20), 64 * rng.randint(1, 16), rng.choice([0, 0, 100, 1000])
+            app = App(f"app-{number}", f"team-{number % TEAMS}", kind, *size, frozenset(hosts))
+            self.apps.append(app)
+            for i, host in enumerate(hosts):
+                self.on_node[host].append(Running(f"{app.name}-{i}", app, rng.randrange(10**7)))
+
+    def everything(self) -> Iterator[Object]:
+        for team in range(TEAMS):
+            yield objects.namespace(f"team-{team}")
+        yield from map(self.node, range(len(self.names)))
+        for i, app in enumerate(self.apps[::3]):
+            yield objects.budget(app.name, app.namespace, i % 3)
+        # In the order of a list from the API server.
+        placed = [(pod, host) for host, pods in self.on_node.items() for pod in pods]
+        for pod, host in sorted(placed, key=lambda each: (each[0].app.namespace, each[0].name)):
+            yield self.running(pod, host)
+
+    def node(self, number: int) -> Object:
+        name = self.names[number]
+        cores = (self._used(name) + self.free(name)) // 1000
+        return objects.node(name, f"zone-{number % ZONES}", cores, max(110, len(self.on_node[name]) + 20))
+
+    def free(self, host: str) -> int:
+        """Millicores."""
+        return 1000 * SPARE_CORES + -self._used(host) % 1000
+
+    def replica(self, app: App, name: str) -> Object:
+        """A pending pod."""
+        term = {"labelSelector": {"matchLabels": {"app": app.name}}, "topologyKey": HOST}
+        spec: Object = {"priority": app.priority}
+        if app.anti_affinity:
+            item = term if app.anti_affinity == REQUIRED else {"weight": 100, "podAffinityTerm": term}
+            spec["affinity"] = {"podAntiAffinity": {app.anti_affinity: [item]}}
+        labels = {"app": app.name, "team": app.namespace, "pod-template-hash": objects.digest(app.name)[:10]}
+        own = {"statefulset.kubernetes.io/pod-name": name} if self._unique_labels else {}
+        requests = {"cpu": f"{app.millicores}m", "memory": f"{app.mebibytes}Mi"}
+        return objects.pod(name, app.namespace, labels | own, spec, requests)
+
+    def running(self, pod: Running, host: str) -> Object:
+        return objects.running(self.replica(pod.app, pod.name), host, pod.started)
+
+    def preemptor(self, name: str) -> Object:
+        app = App("urgent", "team-0", "", 1000 * PREEMPTOR_CORES, 64, PREEMPTOR_PRIORITY, frozenset())
+        return self.replica(app, name)
+
+    def feasible(self, app: App, names: Sequence[str]) -> list[str]:
+        """What filter must answer."""
+        return [name for name in names if app.anti_affinity != REQUIRED or name not in app.hosts]
+
+    def scores(self, app: App, names: Sequence[str]) -> list[int]:
+        """What prioritize must answer."""
+        if app.anti_affinity != PREFERRED or app.hosts.isdisjoint(names) or app.hosts.issuperset(names):
+            return [0] * len(names)
+        return [0 if name in app.hosts else 10 for name in names]
+
+    def makes_room(self, host: str, victims: Sequence[Running]) -> bool:
+        return self.free(host) + sum(pod.app.millicores for pod in victims) >= 1000 * PREEMPTOR_CORES
+
+    def stock_victims(self, host: str) -> list[Running]:
+        """Much as the scheduler would offer them for the preemptor; none if no set makes room."""
+        victims = sorted(self.on_node[host], key=lambda pod: (-pod.app.priority, pod.started))
+        for pod in list(victims):
+            if self.makes_room(host, rest := [other for other in victims if other is not pod]):
+                victims = rest
+        return victims if self.makes_room(host, victims) else []
+
+    def write(self, path: Path) -> None:
+        with path.open("wb") as file:
+            file.write(b'{"apiVersion":"v1","kind":"List","items":[\n')
+            for i, each in enumerate(self.everything()):
+                file.write(b",\n" * bool(i) + orjson.dumps(each))
+            file.write(b"\n]}\n")
+
+    def _used(self, host: str) -> int:
+        return sum(pod.app.millicores for pod in self.on_node[host])
+
+
+def main(
+    path: Path,
+    nodes: Annotated[int, typer.Option(min=1)] = DEFAULT_NODES,
+    pods: Annotated[int, typer.Option(min=1)] = DEFAULT_PODS,
+    seed: int = 0,
+    unique_labels: bool = False,
+) -> None:
+    """Write a generated cluster to PATH, for `reprieve serve --snapshot`."""
+    Workload(nodes, pods, seed, unique_labels=unique_labels).write(path)
+
+
+if __name__ == "__main__":
+    typer.run(main)
