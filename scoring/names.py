@@ -1,26 +1,37 @@
 """Node names as bytes, read from a JSON array and written back without a Python object for each.
 
-A span is a name with its quotes: `text[spans[i, 0] : spans[i, 1]]`.
+A span is a name with its quotes: `text[spans[i, 0] : spans[i, 1]]`. Long runs go eight bytes at a time.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from scoring.arrays import NONE, Bytes, Ints, IntTable
 from scoring.jit import helper, kernel
+from scoring.words import read_word, write_word
 
 _QUOTE, _BACKSLASH, _COMMA, _CLOSE = b'"\\,]'
-
-
-class Names(NamedTuple):
-    text: Bytes
-    spans: IntTable
+_ONES = 0x0101010101010101  # times a byte: that byte in every place of a word
+_TOP_BITS = 0x80 * _ONES - 2**64
+_MIX = 0x2545F4914F6CDD1D
 
 
 @helper
 def _past_spaces(text: Bytes, at: int) -> int:
     while at < len(text) and (text[at] == 32 or text[at] == 10 or text[at] == 13 or text[at] == 9):
+        at += 1
+    return at
+
+
+@helper
+def _past_plain(text: Bytes, at: int) -> int:
+    """Plain is ASCII above the quote, other than the backslash."""
+    while at + 8 <= len(text):
+        word = read_word(text, at)
+        # Taking n from each byte sets the top bit of one that is below n.
+        if (word | (word - (_QUOTE + 1) * _ONES) | ((word ^ _BACKSLASH * _ONES) - _ONES)) & _TOP_BITS:
+            break
+        at += 8
+    while at < len(text) and _QUOTE < text[at] < 128 and text[at] != _BACKSLASH:
         at += 1
     return at
 
@@ -32,13 +43,11 @@ def _scan_into(text: Bytes, at: int, spans: IntTable) -> tuple[int, int]:
         at = _past_spaces(text, at)
         if at == len(text) or text[at] != _QUOTE:
             break
-        end = np.uint64(at + 1)  # unsigned, which spares each read a test for a negative index
-        while end < len(text) and text[end] > _QUOTE and text[end] < 127 and text[end] != _BACKSLASH:
-            end += np.uint64(1)
+        end = _past_plain(text, at + 1)
         if end == len(text) or text[end] != _QUOTE:
             break
-        spans[count, 0], spans[count, 1] = at, int(end) + 1
-        at = _past_spaces(text, int(end) + 1)
+        spans[count, 0], spans[count, 1] = at, end + 1
+        at = _past_spaces(text, end + 1)
         if at < len(text) and text[at] == _CLOSE:
             return count + 1, at + 1
         if at == len(text) or text[at] != _COMMA:
@@ -59,81 +68,103 @@ def scan(text: Bytes, start: int, most: int) -> tuple[IntTable, int]:
 
 
 @helper
-def _hash(name: Bytes) -> int:
-    # The two halves do not wait for each other.
-    even, odd = 0, len(name)
-    for i in range(len(name) // 2):
-        even, odd = even * 33 + name[2 * i], odd * 131 + name[2 * i + 1]
-    return ((even * 65599 + odd) * 0x2545F4914F6CDD1D) >> 24
+def _hash(text: Bytes, start: int, stop: int) -> int:
+    total = stop - start
+    if total < 8:
+        for at in range(start, stop):
+            total = total * 256 + text[at]
+    else:
+        for at in range(start, stop, 8):
+            total = (total ^ (total >> 29) ^ read_word(text, min(at, stop - 8))) * _MIX
+    return ((total ^ (total >> 32)) * _MIX) >> 32
 
 
 @helper
-def _slot(slots: Ints, known: Names, name: Bytes) -> int:
+def _same(text: Bytes, start: int, other: Bytes, other_start: int, length: int) -> bool:
+    difference = 0
+    if length < 8:
+        for i in range(length):
+            difference |= text[start + i] ^ other[other_start + i]
+    else:
+        for step in range(0, length, 8):
+            i = min(step, length - 8)
+            difference |= read_word(text, start + i) ^ read_word(other, other_start + i)
+    return difference == 0
+
+
+@helper
+def _slot(table: IntTable, known: Bytes, text: Bytes, start: int, stop: int) -> int:
     """The slot that holds this name, or the free one where it would go."""
-    slot = _hash(name) & (len(slots) - 1)
-    while slots[slot] != NONE:
-        other = known.text[known.spans[slots[slot], 0] : known.spans[slots[slot], 1]]
-        if len(other) == len(name):
-            difference = 0
-            for i in range(len(name)):
-                difference |= name[i] ^ other[i]
-            if difference == 0:
-                break
-        slot = (slot + 1) & (len(slots) - 1)
-    return int(slot)
+    slot = _hash(text, start, stop) & (len(table) - 1)
+    while table[slot, 0] != NONE and not (
+        table[slot, 1] == stop - start and _same(text, start, known, table[slot, 0], stop - start)
+    ):
+        slot = (slot + 1) & (len(table) - 1)
+    return slot
 
 
 @kernel
-def hash_table(known: Names) -> Ints:
-    size = 4
-    while size < 4 * len(known.spans):
+def hash_table(known: Bytes, spans: IntTable, values: Ints) -> IntTable:
+    """A slot is where a name starts in `known`, its length and its value; or all NONE."""
+    size = 2
+    while size < 2 * len(spans):
         size *= 2
-    slots = np.full(size, NONE)
-    for i in range(len(known.spans)):
-        slots[_slot(slots, known, known.text[known.spans[i, 0] : known.spans[i, 1]])] = i
-    return slots
+    table = np.full((size, 3), NONE)
+    for i in range(len(spans)):
+        slot = _slot(table, known, known, spans[i, 0], spans[i, 1])
+        table[slot, 0], table[slot, 1], table[slot, 2] = spans[i, 0], spans[i, 1] - spans[i, 0], values[i]
+    return table
 
 
 @helper
-def _look_up_into(slots: Ints, known: Names, values: Ints, wanted: Names, found: Ints) -> None:
+def _look_up_into(table: IntTable, known: Bytes, text: Bytes, spans: IntTable, found: Ints) -> None:
     for i in range(len(found)):
-        position = slots[_slot(slots, known, wanted.text[wanted.spans[i, 0] : wanted.spans[i, 1]])]
-        found[i] = NONE if position == NONE else values[position]
+        found[i] = table[_slot(table, known, text, spans[i, 0], spans[i, 1]), 2]
 
 
 @kernel
-def look_up(slots: Ints, known: Names, values: Ints, wanted: Names) -> Ints:
-    """The value of each wanted name, or NONE. slots: `hash_table(known)`. values: one for each known name."""
-    found = np.empty(len(wanted.spans), np.int64)
-    _look_up_into(slots, known, values, wanted, found)
+def look_up(table: IntTable, known: Bytes, text: Bytes, spans: IntTable) -> Ints:
+    """The value of each name, or NONE."""
+    found = np.empty(len(spans), np.int64)
+    _look_up_into(table, known, text, spans, found)
     return found
 
 
 @helper
 def _copy(source: Bytes, start: int, stop: int, out: Bytes, at: int) -> int:
-    piece, target = source[start:stop], out[at : at + stop - start]
-    for i in range(len(piece)):
-        target[i] = piece[i]
-    return at + stop - start
+    length = stop - start
+    if length < 8:
+        for i in range(length):
+            out[at + i] = source[start + i]
+    else:
+        for step in range(0, length, 8):
+            i = min(step, length - 8)
+            write_word(out, at + i, read_word(source, start + i))
+    return at + length
 
 
 @helper
-def _join_into(names: Names, choices: Ints, before: Bytes, afters: Names, out: Bytes) -> None:
+def _join_into(
+    text: Bytes, spans: IntTable, choices: Ints, frames: Bytes, cuts: IntTable, out: Bytes
+) -> None:
     at = 0
     for i, choice in enumerate(choices):
-        if afters.spans[choice, 0] < afters.spans[choice, 1]:
-            at = _copy(before, 0, len(before), out, at)
-            at = _copy(names.text, names.spans[i, 0], names.spans[i, 1], out, at)
-            at = _copy(afters.text, afters.spans[choice, 0], afters.spans[choice, 1], out, at)
+        if cuts[choice, 0] < cuts[choice, 2]:
+            at = _copy(frames, cuts[choice, 0], cuts[choice, 1], out, at)
+            at = _copy(text, spans[i, 0], spans[i, 1], out, at)
+            at = _copy(frames, cuts[choice, 1], cuts[choice, 2], out, at)
 
 
 @kernel
-def join(names: Names, choices: Ints, before: Bytes, afters: Names) -> Bytes:
-    """Each name between `before` and the one of `afters` that it chooses. An empty one leaves it out."""
+def join(text: Bytes, spans: IntTable, choices: Ints, frames: Bytes, cuts: IntTable) -> Bytes:
+    """Each name inside the frame that it chooses. An empty frame leaves the name out.
+
+    cuts: by frame, where it starts in `frames`, where the name goes, and where it stops.
+    """
     size = 0
     for i, choice in enumerate(choices):
-        after = afters.spans[choice, 1] - afters.spans[choice, 0]
-        size += (len(before) + names.spans[i, 1] - names.spans[i, 0] + after) * (after > 0)
+        frame = cuts[choice, 2] - cuts[choice, 0]
+        size += (frame + spans[i, 1] - spans[i, 0]) * (frame > 0)
     out = np.empty(size, np.uint8)
-    _join_into(names, choices, before, afters, out)
+    _join_into(text, spans, choices, frames, cuts, out)
     return out

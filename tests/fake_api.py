@@ -42,6 +42,7 @@ class FakeApi:
         app.router.add_get("/apis/policy/v1/namespaces/{namespace}/{plural}", self._list_or_watch)
         app.router.add_post("/api/v1/namespaces/{namespace}/events", self._write)
         app.router.add_patch("/api/v1/namespaces/{namespace}/pods/{name}/status", self._write)
+        app.router.add_get("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}", self._claim)
         for prefix in ("api/v1", "apis/policy/v1"):
             app.router.add_get(f"/{prefix}/{{plural}}", self._list_or_watch)
         return app
@@ -82,6 +83,10 @@ class FakeApi:
             return fault
         pod = self.objects["Pod"].get(request.match_info["name"])
         return web.json_response(pod, status=200 if pod else 404)
+
+    async def _claim(self, request):
+        claim = self.objects["PersistentVolumeClaim"].get(request.match_info["name"])
+        return web.json_response(claim, status=200 if claim else 404)
 
     async def _write(self, request):
         if (fault := await self._fault("write", "Pod", request)) is not None:

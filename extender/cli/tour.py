@@ -89,7 +89,7 @@ async def _preemption_table(http: aiohttp.ClientSession, cluster: Cluster, pods:
             ours = describe(node, [cluster.pods.records[row] for row in rows])
         label = f"{incoming.pod.name}, {_cpus([incoming.pod])} CPUs"
         if incoming.may_preempt:
-            theirs = stock.pick(candidates)
+            theirs = stock.pick(cluster, *stock.as_offer(candidates))
             table.add_row(label, describe(theirs.node, theirs.victims), ours)
         else:
             table.add_row(f"{label}\npreemptionPolicy: Never", "nobody", ours)

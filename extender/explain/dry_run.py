@@ -125,12 +125,12 @@ def _preemption(
     cluster: Cluster, loaded: Loaded, incoming: Incoming, now: float
 ) -> tuple[Report, list[Spared]]:
     candidates = stock.candidates(cluster, incoming) if incoming.may_preempt else {}
-    offer = {node: [victim.uid for victim in each.victims] for node, each in candidates.items()}
+    offer, violations = stock.as_offer(candidates)
     decision = preempt(cluster, Standings(cluster, loaded.policy), Ledger(), incoming, offer, now)
     entry = report(
         incoming.pod,
         decision,
-        stock.pick(candidates, decision.node),
+        stock.pick(cluster, offer, violations, decision.node),
         mode=loaded.policy.preemption.mode,
         policy=loaded.digest,
         offered_nodes=len(offer),

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 # Seconds. The scheduler keeps idle connections for 90, and does not resend a POST if we close one under it.
 KEEP_ALIVE = 120
 SHUTDOWN = 5
+YOUNG_OBJECTS = 20_000
 
 
 def _shorten_protocol_errors(record: logging.LogRecord) -> bool:
@@ -65,6 +66,8 @@ async def serving(
         url = URL.build(scheme="http", host=host, port=runner.addresses[0][1])
         log.info("listening on %s; compiling kernels, unless they are cached", url)
 
+        # By default, collections would come 30 times as often while the mirror fills.
+        gc.set_threshold(YOUNG_OBJECTS)
         # Before the mirror fills, because its indexes call kernels too.
         await asyncio.to_thread(compile_kernels)
         if watcher:

@@ -44,7 +44,7 @@ class Recorder:
     def record(self, incoming: Incoming, request: PreemptRequest, decision: Decision, mode: Mode) -> Decision:
         """Call it before the ledger has the decision. Return stock's choice."""
         now, offer = self._clock(), request.offer if incoming.may_preempt else {}
-        theirs = stock.pick(stock.as_offered(self._cluster, offer, request.violations), decision.node)
+        theirs = stock.pick(self._cluster, offer, request.violations, decision.node)
         promises = self._ledger.open(self._cluster, now).values()
         entry = report(
             incoming.pod,

@@ -14,19 +14,18 @@ from typing_extensions import TypedDict
 
 from extender.kube.incoming import Incoming, read_incoming
 from extender.kube.records import Record, read
-from extender.kube.schema import InputError, List, Map, Name, quote, validate
-from extender.server import node_names
-from extender.server.node_names import PLACEHOLDER, as_array, joined, packed
+from extender.kube.schema import InputError, Int32, List, Map, Name, quote, validate
+from extender.server.node_names import PLACEHOLDER, Frames, Names, cut_out
+from extender.server.replicas import read_replica
 from extender.verbs.decision import Decision
 from extender.verbs.filter import MESSAGES, UNRESOLVABLE, Verdict
 from extender.verbs.offer import Offer
 from extender.verbs.prioritize import MAX_SCORE
 from scoring.arrays import Ints
-from scoring.names import Names
 
 # A real Node is 5 to 25 KB, so this is twice the largest request from 5,000 nodes.
 MAX_BODY = 256 * 2**20
-MAX_REMEMBERED = 2**20  # bytes of a request without its names
+MAX_REMEMBERED = 2**18  # bytes of a request without its names
 
 
 class NodesRequest(NamedTuple):
@@ -56,7 +55,7 @@ class _MetaPod(TypedDict):
 
 class _MetaVictims(TypedDict, total=False):
     Pods: List[_MetaPod] | None
-    NumPDBViolations: int | None
+    NumPDBViolations: Int32 | None
 
 
 class _Uid(TypedDict):
@@ -69,7 +68,7 @@ class _Victim(TypedDict):
 
 class _Victims(TypedDict, total=False):
     Pods: List[_Victim] | None
-    NumPDBViolations: int | None
+    NumPDBViolations: Int32 | None
 
 
 class _Args(TypedDict, total=False):
@@ -98,19 +97,19 @@ def _read_args(body: bytes) -> _Args:
 
 
 def read_nodes_request(body: bytes) -> NodesRequest:
-    cut = node_names.cut_out(body)
+    cut = cut_out(body)
     if cut and len(cut[0]) <= MAX_REMEMBERED and (incoming := _read_without_names(cut[0])):
         return NodesRequest(incoming, cut[1], {}, None)
     args = _read_args(body)
     incoming = read_incoming(args["Pod"])
     names, node_list = args.get("NodeNames") or [], args.get("Nodes")
     if names or node_list is None:
-        return NodesRequest(incoming, node_names.encoded(names), {}, None)
+        return NodesRequest(incoming, Names.of(names), {}, None)
     nodes, items = {}, {}
     for i, item in enumerate(node_list.get("items") or ()):
         node = read("Node", item, f"Nodes.items[{i}]")
         nodes[node.key], items[node.key] = node, item
-    return NodesRequest(incoming, node_names.encoded(nodes), nodes, list(items.values()))
+    return NodesRequest(incoming, Names.of(nodes), nodes, list(items.values()))
 
 
 @lru_cache(maxsize=1)  # prioritize follows filter, with the same pod
@@ -119,7 +118,7 @@ def _read_without_names(body: bytes) -> Incoming | None:
         args = _read_args(body)
     except InputError:  # its message would have the wrong place in the body
         return None
-    return read_incoming(args["Pod"]) if args.get("NodeNames") == [PLACEHOLDER] else None
+    return read_replica(args["Pod"]) if args.get("NodeNames") == [PLACEHOLDER] else None
 
 
 def read_preempt_request(body: bytes) -> PreemptRequest:
@@ -138,30 +137,29 @@ def read_preempt_request(body: bytes) -> PreemptRequest:
     )
 
 
-def _endings(wanted: Container[Verdict]) -> Names:
-    """By verdict: what follows a node's name in a map of failures."""
-    return packed([b":%b," % orjson.dumps(MESSAGES[each]) if each in wanted else b"" for each in Verdict])
+def _failures(wanted: Container[Verdict]) -> Frames:
+    return Frames((b"", b":" + orjson.dumps(MESSAGES[each])) if each in wanted else None for each in Verdict)
 
 
-_PASSING = packed([b"" if each else b"," for each in Verdict])
-_FAILED, _UNRESOLVABLE = _endings(MESSAGES.keys() - UNRESOLVABLE), _endings(UNRESOLVABLE)
-_HOST, _SCORES = as_array(b'{"Host":'), packed([b',"Score":%d},' % score for score in range(MAX_SCORE + 1)])
+_PASSING = Frames(None if each else (b"", b"") for each in Verdict)
+_FAILED, _UNRESOLVABLE = _failures(MESSAGES.keys() - UNRESOLVABLE), _failures(UNRESOLVABLE)
+_SCORES = Frames((b'{"Host":', b',"Score":%d}' % score) for score in range(MAX_SCORE + 1))
 
 
 def filter_reply(request: NodesRequest, verdicts: Ints, error: str | None = None) -> bytes:
     """error: by default, one is given if only an unknown node might have passed."""
-    names, worst = request.names, verdicts[verdicts.argmax()] if len(verdicts) else Verdict.PASSES
+    names, worst = request.names, verdicts.item(verdicts.argmax()) if len(verdicts) else Verdict.PASSES
     if error is None and worst == Verdict.UNKNOWN_NODE and verdicts.all():
         # An error is retried in seconds. A rejected pod would wait for an event that has already passed.
-        unknown = node_names.decoded(names, int(verdicts.argmax()))
+        unknown = names.at(int(verdicts.argmax()))
         error = f"NodeNames: node {quote(unknown)} is unknown to kube-reprieve"
     parts = (
         b'{"NodeNames":[',
-        joined(names, verdicts, _PASSING),
+        _PASSING.join(names, verdicts),
         b'],"FailedNodes":{',
-        joined(names, verdicts, _FAILED) if worst else b"",
+        _FAILED.join(names, verdicts) if worst else b"",
         b'},"FailedAndUnresolvableNodes":{',
-        joined(names, verdicts, _UNRESOLVABLE) if worst >= min(UNRESOLVABLE) else b"",
+        _UNRESOLVABLE.join(names, verdicts) if worst in UNRESOLVABLE else b"",
         b'},"Error":',
         orjson.dumps(error or ""),
         b"" if request.items is None else _whole_nodes(request.items, verdicts),
@@ -189,7 +187,7 @@ def _whole_nodes(items: list[object], verdicts: Ints) -> bytes:
 
 
 def prioritize_reply(request: NodesRequest, scores: Ints) -> bytes:
-    return b"".join((b"[", joined(request.names, scores, _SCORES, _HOST), b"]"))
+    return b"".join((b"[", _SCORES.join(request.names, scores), b"]"))
 
 
 def preempt_reply(request: PreemptRequest, decision: Decision) -> bytes:

@@ -1,5 +1,6 @@
 """Calls to the API server. Bodies stay raw: the client's models cost fifty times what orjson does."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -14,8 +15,10 @@ from kubernetes_asyncio import client, config
 from extender.kube.pod import Pod
 from extender.kube.records import Kind
 from extender.kube.schema import InputError
+from extender.sources.listing import ListReader
 
 PAGE_SIZE = 500
+BYTES_PER_TURN = 2**17
 CONNECT_TIMEOUT = 5.0  # seconds
 _NOMINATION = "/status/nominatedNodeName"
 
@@ -32,6 +35,8 @@ class Api:
     ) -> None:
         """renew: loads the credentials again."""
         self._client, self._renew = api_client, renew
+        # Compressing a list costs the API server more time than sending it.
+        api_client.set_default_header("Accept-Encoding", "identity")
         self._core, self._policy = client.CoreV1Api(api_client), client.PolicyV1Api(api_client)
         self._listers: dict[Kind, Callable[..., Any]] = {
             "Node": self._core.list_node,
@@ -43,16 +48,23 @@ class Api:
     async def close(self) -> None:
         await self._client.close()
 
-    async def pages(self, kind: Kind, silence: float) -> AsyncIterator[dict[str, Any]]:
-        """One consistent list of current data. silence: seconds without a byte before it fails."""
-        token = None
+    async def each(self, kind: Kind, silence: float, take: Callable[[Any], object], *, cached: bool) -> str:
+        """Give `take` every item of one list, and return its version. silence: seconds without a byte.
+
+        cached: as the scheduler's first list is. It is several times quicker, but may be a little old.
+        """
+        options: dict[str, object] = {"resource_version": "0"} if cached else {}
         while True:
-            async with self._list(kind, silence, limit=PAGE_SIZE, _continue=token) as response:
-                page = orjson.loads(await response.read())
-            yield page
-            token = page["metadata"].get("continue")
-            if not token:
-                return
+            reader = ListReader()
+            async with self._list(kind, silence, limit=PAGE_SIZE, **options) as response:
+                async for data in response.content.iter_chunked(BYTES_PER_TURN):
+                    for item in reader.feed(data):
+                        take(item)
+                    await asyncio.sleep(0)  # buffered data arrives without a real await
+            metadata = reader.metadata()
+            if not metadata.get("continue"):
+                return str(metadata["resourceVersion"])
+            options = {"_continue": metadata["continue"]}
 
     @asynccontextmanager
     async def watch(

@@ -48,6 +48,7 @@ class Watcher:
         self.unreadable: Counter[Kind] = Counter()
         self._cluster, self._timing = cluster, timing
         self._versions: dict[Kind, str] = {}  # where to resume; absent until a list is complete
+        self._listed: set[Kind] = set()
         self._watching: set[Kind] = set()
 
     def behind(self) -> list[Kind]:
@@ -87,14 +88,17 @@ class Watcher:
 
     async def _list(self, kind: Kind) -> None:
         stale = set(self._cluster.keys(kind))
-        async for page in self.api.pages(kind, self._timing.silence):
-            for i, raw in enumerate(page.get("items") or ()):
-                stale.discard(self._put(kind, raw))
-                if i % EVENTS_PER_TURN == 0:
-                    await asyncio.sleep(0)
+        # Only at first may the list be old: later it could take the mirror back in time.
+        version = await self.api.each(
+            kind,
+            self._timing.silence,
+            lambda raw: stale.discard(self._put(kind, raw)),
+            cached=kind not in self._listed,
+        )
         for key in stale:
             self._cluster.remove(kind, key)
-        self._versions[kind] = page["metadata"]["resourceVersion"]
+        self._versions[kind] = version
+        self._listed.add(kind)
 
     async def _watch(self, kind: Kind) -> None:
         async with self.api.watch(

@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 
 from extender.cluster.mirror import Cluster
+from extender.cluster.storage import ints
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.verbs.crossing import Effect, crossings, touched_by
@@ -31,7 +32,7 @@ def fitting(
     names = map(cluster.nodes.names.key, nodes.tolist())
     admitting = [name for name in names if incoming.placement.admits(cluster.nodes.records[name])]
     if not admitting:
-        return nodes[:0]
+        return ints()
     needs = needs_of(cluster, incoming, admitting, nominated, preempting=False)
     # The filter has judged anti-affinity, as the scheduler would.
     short = np.delete(needs.need, needs.anti_affinity_column, axis=1) > 0

@@ -1,6 +1,7 @@
 """Holding the scheduler's offer against the mirror. Where they disagree, one of them is missing something."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain, compress, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from extender.verbs.decision import Doubt, Unknown
 from extender.verbs.flights import BIND_TIMEOUT
 from extender.verbs.ledger import Promise
 from extender.verbs.needs import Needs
-from scoring.arrays import Bools
+from scoring.arrays import NONE, Bools, Ints
 
 Offer = Mapping[str, Sequence[str]]  # the UIDs of the scheduler's victims, by node name
 
@@ -26,23 +27,27 @@ class Known(NamedTuple):
     unknown: list[Unknown]  # one for each other node
 
 
+def victim_rows(cluster: Cluster, offer: Offer) -> tuple[Ints, Ints]:
+    """For every offered victim: its row, or NONE if the mirror lacks it; and the position of its node."""
+    counts = ints(map(len, offer.values()))
+    rows = ints(map(cluster.pods.rows.get, chain.from_iterable(offer.values()), repeat(NONE)))
+    return rows, np.repeat(np.arange(len(counts)), counts)
+
+
 def look_up(cluster: Cluster, offer: Offer) -> Known:
-    known = Known([], np.zeros(len(cluster.pods.facts), np.bool_), [])
-    rows, records = cluster.pods.rows, cluster.pods.records
-    for name, uids in offer.items():
-        if name not in cluster.nodes.records:
-            known.unknown.append(Unknown(name, None))
-            continue
+    names, (rows, position) = list(offer), victim_rows(cluster, offer)
+    nodes, there = cluster.nodes.rows(names), rows != NONE
+    there[there] = cluster.pods.nodes_of(rows[there]) == nodes[position[there]]
+    unknown = {i: Unknown(names[i], None) for i in np.flatnonzero(nodes == NONE).tolist()}
+    uids = list(chain.from_iterable(offer.values())) if not there.all() else []
+    for at in np.flatnonzero(~there).tolist():
         # A victim that we saw go is no mystery: the scheduler is the one behind.
-        present = [uid for uid in uids if uid not in cluster.departed]
-        strangers = [uid for uid in present if uid not in rows or records[rows[uid]].node != name]
-        if strangers:
-            known.unknown.append(Unknown(name, strangers[0]))
-            continue
-        known.names.append(name)
-        for uid in present:
-            known.victims[rows[uid]] = True
-    return known
+        if uids[at] not in cluster.departed:
+            unknown.setdefault(int(position[at]), Unknown(names[position[at]], uids[at]))
+    is_known, victims = np.ones(len(names), np.bool_), np.zeros(len(cluster.pods.facts), np.bool_)
+    is_known[list(unknown)] = False
+    victims[rows[there & is_known[position]]] = True
+    return Known(list(compress(names, is_known.tolist())), victims, [unknown[i] for i in sorted(unknown)])
 
 
 def audit(
@@ -117,7 +122,7 @@ def waive_unadvertised(cluster: Cluster, names: Sequence[str], needs: Needs) -> 
 
 
 def among(names: list[str], some: set[str]) -> Bools:
-    return np.fromiter((name in some for name in names), np.bool_)
+    return np.fromiter(map(some.__contains__, names), np.bool_) if some else np.zeros(len(names), np.bool_)
 
 
 def _is_recent(pod: Pod, now: float) -> bool:

@@ -37,11 +37,11 @@ def prioritize(cluster: Cluster, pod: Pod, nodes: Ints, scorers: Sequence[Scorer
             scores[known] = prioritize(cluster, pod, nodes[known], scorers)
         return scores
     weights = sum(scorer.weight for scorer in scorers)
+    first, *others = (
+        score(cluster, pod, nodes, each) * (MAX_SCORE * each.weight / weights) for each in scorers
+    )
     # Rounding down leaves 10 to the best nodes alone. The 1e-9 keeps an exact 7 from becoming 6.999.
-    total = np.full(len(nodes), 1e-9)
-    for scorer in scorers:
-        total += score(cluster, pod, nodes, scorer) * (MAX_SCORE * scorer.weight / weights)
-    return total.astype(np.int64)
+    return sum(others, first + 1e-9).astype(np.int64)
 
 
 def score(cluster: Cluster, pod: Pod, nodes: Ints, scorer: Scorer) -> Floats:

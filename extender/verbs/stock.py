@@ -6,6 +6,7 @@ Volume and device filters are not modelled. No reply to a real scheduler depends
 import math
 from collections import Counter
 from collections.abc import Mapping
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.verbs.decision import Decision, Outcome
 from extender.verbs.needs import needs_of
-from extender.verbs.offer import Offer
+from extender.verbs.offer import Offer, victim_rows
+from scoring.arrays import NONE
 
 
 class Candidate(NamedTuple):
@@ -45,26 +47,35 @@ def candidates(cluster: Cluster, incoming: Incoming) -> dict[str, Candidate]:
     return found
 
 
-def as_offered(cluster: Cluster, offer: Offer, violations: Mapping[str, int]) -> dict[str, Candidate]:
-    """A real scheduler's candidates, as far as the mirror has their victims."""
-    rows, records = cluster.pods.rows, cluster.pods.records
-    known = {node: [records[rows[uid]] for uid in uids if uid in rows] for node, uids in offer.items()}
-    return {node: Candidate(victims, violations.get(node, 0)) for node, victims in known.items() if victims}
+def pick(cluster: Cluster, offer: Offer, violations: Mapping[str, int], favourite: str = "") -> Decision:
+    """What the scheduler takes from an offer, as far as the mirror has its victims.
 
-
-def pick(offer: dict[str, Candidate], favourite: str = "") -> Decision:
-    """What the scheduler takes from an offer. It breaks a tie by chance, and here `favourite` wins it."""
-
-    def rank(name: str) -> tuple[float, ...]:
-        victims, violations = offer[name]
-        total = sum(victim.priority + 2**31 for victim in victims)
-        started = _importance(victims[0])[1]
-        return violations, victims[0].priority, total, len(victims), -started, name != favourite
-
-    if not offer:
+    The scheduler breaks a tie by chance, and here `favourite` wins it.
+    """
+    names, (rows, position) = list(offer), victim_rows(cluster, offer)
+    rows, position = rows[rows != NONE], position[rows != NONE]
+    if not len(rows):
         return Decision(Outcome.NO_VICTIMS)
-    node = min(offer, key=rank)
-    return Decision(Outcome.EVICT, node, tuple(offer[node].victims), offer[node].violations)
+    nodes, first, counts = np.unique(position, return_index=True, return_counts=True)
+    priority, started = (cluster.pods.facts[name][rows] for name in ("priority", "started"))
+    # Victims come most important first.
+    ranks = (
+        np.fromiter(map(violations.get, names, repeat(0)), np.float64)[nodes],
+        priority[first],
+        np.add.reduceat(priority + 2**31, first),
+        counts,
+        -started[first],
+        nodes != (names.index(favourite) if favourite in offer else NONE),
+    )
+    best = nodes[np.lexsort(ranks[::-1])[0]]
+    victims = tuple(cluster.pods.records[row] for row in rows[position == best].tolist())
+    return Decision(Outcome.EVICT, names[best], victims, violations.get(names[best], 0))
+
+
+def as_offer(found: dict[str, Candidate]) -> tuple[Offer, dict[str, int]]:
+    """The victims' UIDs and the PDB violations, by node."""
+    uids = {node: [victim.uid for victim in each.victims] for node, each in found.items()}
+    return uids, {node: each.violations for node, each in found.items()}
 
 
 def _importance(pod: Pod) -> tuple[int, float]:

@@ -5,13 +5,14 @@ import statistics
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from loadtests.objects import Object
 from loadtests.rig.control_plane import STOCK_CONFIG, ControlPlane
+from loadtests.rig.processes import wait_for_quiet
 from loadtests.rig.reprieve import Extender, scheduler_config
 from loadtests.rig.servers import Server
 from loadtests.workload import Workload
@@ -19,6 +20,8 @@ from loadtests.workload import Workload
 APPS, REPLICAS = 30, 10  # in one round
 ROUNDS, ENOUGH_SECONDS = 5, 25  # no more rounds are started after this long
 PREEMPTORS = 20
+# A real API server has cores of its own. Here its garbage collector would take them from the scheduler.
+SELDOM_COLLECT = {"GOGC": "off", "GOMEMLIMIT": "10GiB"}
 ARRIVAL = "arrival"  # a label on every pod that a benchmark adds
 
 
@@ -55,6 +58,7 @@ class Stage:
         number = str(next(self._numbers))
         for pod in pods:
             pod["metadata"]["labels"][ARRIVAL] = number
+        wait_for_quiet()
         # The scheduler is paused while they are created, so that creating them is not what is timed.
         scheduler.process.send_signal(signal.SIGSTOP)
         self.api.create(*pods)
@@ -64,7 +68,6 @@ class Stage:
             hosts = [next(bindings) for _ in pods]
             seconds = time.perf_counter() - started
         self.api.delete_each(pods)
-        time.sleep(1)  # for the deletions to be digested
         return seconds, hosts
 
     def offers(self, scheduler: Server, extender: Extender | None = None) -> Offers:
@@ -85,7 +88,8 @@ class Stage:
         for _ in range(PREEMPTORS):
             before = totals()
             [pod] = self.api.create(self.workload.preemptor(f"urgent-{next(self._numbers)}"))
-            self.api.wait_until_bound(pod)
+            with suppress(TimeoutError):  # the scheduler now and then strands one by itself
+                self.api.wait_until_bound(pod, 10)
             calls, seconds, ours = (now - then for now, then in zip(totals(), before, strict=True))
             if calls == 1:  # a repeat call is answered at once, and would flatter the extender
                 found.append(Offers(1000 * (seconds - ours), 1000 * ours))
@@ -105,4 +109,7 @@ class Stage:
 def staged(workload: Workload) -> Iterator[Stage]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        yield Stage(stack.enter_context(ControlPlane(folder).started(workload.everything())), workload)
+        yield Stage(
+            stack.enter_context(ControlPlane(folder).started(workload.everything(), **SELDOM_COLLECT)),
+            workload,
+        )

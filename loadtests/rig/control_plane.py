@@ -55,7 +55,10 @@ class ControlPlane:
         return self.folder / f"{user.replace(':', '-')}.kubeconfig"
 
     @contextmanager
-    def started(self, contents: Iterable[dict[str, Any]] = ()) -> Iterator["ControlPlane"]:
+    def started(
+        self, contents: Iterable[dict[str, Any]] = (), **environment: str
+    ) -> Iterator["ControlPlane"]:
+        """environment: for the API server."""
         etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
         etcd_command = [
             self._programs["etcd"],
@@ -94,7 +97,9 @@ class ControlPlane:
                 )
             )
             preload(etcd, contents)
-            stack.enter_context(running(api_command, self.folder / "apiserver.log", self.api.is_ready))
+            stack.enter_context(
+                running(api_command, self.folder / "apiserver.log", self.api.is_ready, **environment)
+            )
             yield self
 
     def extender(

@@ -92,10 +92,12 @@ class KubeApi:
             for path in {self._path(each).rpartition("/")[0] for each in self.all(kind)}:
                 self._send("DELETE", path, json={"gracePeriodSeconds": 0})
 
-    def wait_until_bound(self, pod: Object) -> str:
+    def wait_until_bound(self, pod: Object, seconds: float = 60) -> str:
         """Return the name of its node."""
         name = pod["metadata"]["name"]
-        return str(wait_for(lambda: (self.get(pod) or pod)["spec"].get("nodeName"), f"{name} to be bound"))
+        return str(
+            wait_for(lambda: (self.get(pod) or pod)["spec"].get("nodeName"), f"{name} to be bound", seconds)
+        )
 
     def wait_until_tried(self, pod: Object) -> Object:
         """Return the pod, once the scheduler has bound it or reported a failure."""

@@ -1,5 +1,6 @@
 """Running a program for the length of a block, and waiting for things."""
 
+import os
 import socket
 import subprocess
 import time
@@ -33,11 +34,29 @@ def wait_for(check: Callable[[], T | None], what: str, seconds: float = 60) -> T
     return result
 
 
+def wait_for_quiet() -> None:
+    """Until the machine is nearly idle, or a minute has passed. Go collects its garbage long after the work."""
+
+    def idle_and_total() -> tuple[int, int]:
+        ticks = list(map(int, Path("/proc/stat").read_text().split()[1:9]))
+        return ticks[3] + ticks[4], sum(ticks)
+
+    for _ in range(120):
+        idle, total = idle_and_total()
+        time.sleep(0.5)
+        idle_now, total_now = idle_and_total()
+        if idle_now - idle > 0.85 * (total_now - total):
+            return
+
+
 @contextmanager
 def running(
-    command: Sequence[str], log: Path, is_ready: Callable[[], bool]
+    command: Sequence[str], log: Path, is_ready: Callable[[], bool], **environment: str
 ) -> Iterator[subprocess.Popen[bytes]]:
-    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
+    with (
+        log.open("w") as output,
+        subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | environment) as process,
+    ):
 
         def check() -> bool:
             if process.poll() is not None:

@@ -34,6 +34,17 @@ def test_guard_only_preempts_and_fails_closed():
     assert guard["profiles"] == [{"schedulerName": "default-scheduler", "pluginConfig": [preemption]}]
 
 
+def test_offload_replaces_the_plugin_and_fails_closed():
+    offload = config("--profile", "offload")
+    [extender], [profile] = offload["extenders"], offload["profiles"]
+    assert (extender["filterVerb"], extender["prioritizeVerb"], extender["ignorable"]) == (
+        "offload/filter",
+        "prioritize",
+        False,
+    )
+    assert profile["plugins"] == {"multiPoint": {"disabled": [{"name": "InterPodAffinity"}]}}
+
+
 def test_options_reach_the_config():
     score = config(
         *("--profile", "Score", "--url", "http://[::1]:9/", "--candidate-percentage", "20"),

@@ -1,41 +1,97 @@
 import csv
-import json
+import re
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
+from loadtests.rig.processes import free_port, loopback_session, running, wait_for
 from loadtests.rig.reprieve import serve
-from tests import build
+from loadtests.workload import Workload
 
-LOCUSTFILE = Path(__file__).parents[2] / "loadtests" / "locustfile.py"
+LOCUST = [
+    sys.executable,
+    "-m",
+    "locust",
+    "-f",
+    str(Path(__file__).parents[2] / "loadtests" / "locustfile.py"),
+]
+SIZE = ["--nodes=60", "--pods=1200", "--seed=1"]
+HEADLESS = [
+    "--headless",
+    "--only-summary",
+    "--users=4",
+    "--spawn-rate=4",
+    "--run-time=2s",
+    "--latency-goal=60000",
+]
 
 
-def run_locust(folder, *source):
-    with serve(folder / "log", *source) as extender:
-        options = [
-            "--headless",
-            "--users",
-            "2",
-            "--spawn-rate",
-            "2",
-            "--run-time",
-            "2s",
-            "--csv",
-            folder / "run",
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("server")
+    Workload(60, 1200, 1).write(folder / "snapshot")
+    with serve(folder / "log", "--snapshot", str(folder / "snapshot")) as extender:
+        yield f"--host={extender.url}"
+
+
+def locust(*options):
+    return subprocess.run(
+        [*LOCUST, *SIZE, *HEADLESS, *map(str, options)], capture_output=True, text=True, timeout=120
+    )
+
+
+def test_every_scenario_and_both_forms_with_a_master_and_workers(host, tmp_path):
+    port = free_port()
+    with ExitStack() as stack:
+        for i in range(2):
+            worker = [*LOCUST, "--worker", "--master-host=127.0.0.1", f"--master-port={port}"]
+            stack.enter_context(running(worker, tmp_path / f"worker-{i}", lambda: True))
+        master = [
+            "--master",
+            "--expect-workers=2",
+            "--master-bind-host=127.0.0.1",
+            f"--master-bind-port={port}",
         ]
-        command = [sys.executable, "-m", "locust", "-f", LOCUSTFILE, "--host", extender.url, *options]
-        return subprocess.run(command, capture_output=True, text=True, timeout=120)
+        result = locust(host, *master, "--whole-objects=0.5", "--run-time=4s", "--csv", tmp_path / "run")
+    assert result.returncode == 0, result.stdout + result.stderr
+    names = {
+        row["Name"].removesuffix(" refused") for row in csv.DictReader((tmp_path / "run_stats.csv").open())
+    }
+    verbs = ("filter", "prioritize", "preempt")
+    assert names == {"Aggregated", *verbs, *(f"{verb} (whole objects)" for verb in verbs)}
+    assert re.search(r"^filter +\d+ +\d+\.\d{3} ", result.stdout, re.MULTILINE)
+    assert re.search(r"Preemptors refused: \d+ of [1-9]", result.stdout)
 
 
-def test_the_sample_answers_every_verb_rightly(tmp_path):
-    result = run_locust(tmp_path, "--sample")
-    assert result.returncode == 0, result.stderr
-    rows = csv.DictReader((tmp_path / "run_stats.csv").read_text().splitlines())
-    assert {row["Name"] for row in rows} == {"/filter", "/prioritize", "/preempt", "Aggregated"}
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("Rollout --seed=2", "calls failed or had a wrong answer"),
+        ("OneScheduler --latency-goal=0.000001", "and the goal is 1e-06"),
+        ("Steady --users=0", "no requests were made"),
+    ],
+)
+def test_what_fails_a_run(host, options, cause):
+    result = locust(host, *options.split())
+    assert (result.returncode, cause in result.stdout) == (1, True), result.stdout + result.stderr
 
 
-def test_a_wrong_answer_fails_the_run(tmp_path):
-    (tmp_path / "other").write_text(json.dumps(build.node("node-1")))
-    result = run_locust(tmp_path, "--snapshot", str(tmp_path / "other"))
-    assert result.returncode == 1
-    assert "wrong answer" in result.stderr
+def test_the_web_ui(host, tmp_path):
+    port, http = free_port(), loopback_session()
+    url, command = f"http://127.0.0.1:{port}", [*LOCUST, host, "--web-host=127.0.0.1", f"--web-port={port}"]
+    with running(command, tmp_path / "log", lambda: http.get(url).ok):
+        http.post(f"{url}/swarm", {"user_count": 2, "spawn_rate": 2, "nodes": 60, "pods": 1200, "seed": 1})
+        total = wait_for(
+            lambda: (last := http.get(f"{url}/stats/requests").json()["stats"][-1])["num_requests"] and last,
+            "calls",
+        )
+    assert total["num_failures"] == 0
+
+
+def test_make_loadtest_leaves_a_report(tmp_path):
+    options = [*SIZE, f"--html={tmp_path}/report.html", "--run-time=1s", "--latency-goal=60000", "Storm"]
+    subprocess.run([sys.executable, "-m", "loadtests.run", *options], check=True, timeout=120)
+    assert '"name": "preempt' in (tmp_path / "report.html").read_text()

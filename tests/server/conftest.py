@@ -6,6 +6,18 @@ from tests import build
 from tests.build import NOW
 
 
+class Clock:
+    now = NOW
+
+    def __call__(self):
+        return self.now
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
 @pytest.fixture
 def serve(aiohttp_client, policy_file, monkeypatch):
     monkeypatch.setattr(chores, "INTERVAL", 0.01)

@@ -14,18 +14,6 @@ GAME = pod("game", "a", 4, namespace="games")
 SOME_TURNS = 0.2  # seconds: twenty turns of each chore
 
 
-class Clock:
-    now = NOW
-
-    def __call__(self):
-        return self.now
-
-
-@pytest.fixture
-def clock():
-    return Clock()
-
-
 @pytest.fixture
 def start(live, serve, clock):
     async def start(*objects, **policy):

@@ -1,0 +1,200 @@
+"""Offload's filter against a scripted watch. The clock stands still, so a wait ends only with news."""
+
+import asyncio
+
+import pytest
+
+from extender.kube.claims import SELECTED_NODE
+from extender.server import app, hints
+from extender.verbs.filter import MESSAGES, Verdict
+from tests.build import NOW, PREFERRED, ZONE, claim, expression, node, offer, pod, record, term
+from tests.fake_api import until
+from tests.server.support import decisions, metric, preempt, until_metric
+
+NAMES = [f"n{i}" for i in range(300)]
+WEB = {"labels": {"app": "web"}, "apart": [term("web")]}
+SOME_TURNS = 0.15  # seconds
+
+
+def failed(reason, message="x"):
+    return {"conditions": [{"type": "PodScheduled", "status": "False", "reason": reason, "message": message}]}
+
+
+class Scheduler:
+    def __init__(self, client, live, clock):
+        self.client, self.live, self.clock = client, live, clock
+
+    async def put(self, raw):
+        self.live.fake.put(raw)
+        await until(lambda: self.live.cluster.get(raw["kind"], raw["metadata"]["name"]) == record(raw))
+
+    async def call(self, raw, names):
+        return await (await self.client.post("/offload/filter", json={"Pod": raw, "NodeNames": names})).json()
+
+    async def filter(self, raw, names):
+        await self.put(raw)
+        return await self.call(raw, names)
+
+    async def passes(self, raw, names):
+        return (await self.filter(raw, names))["NodeNames"]
+
+    async def nominations(self):
+        await asyncio.sleep(SOME_TURNS)
+        return [body[-1].get("value") for path, body in self.live.fake.written if path.endswith("/status")]
+
+
+@pytest.fixture
+def start(live, serve, clock, monkeypatch):
+    monkeypatch.setattr(hints, "FAILURE_SHOWS", 0.01)
+
+    async def start(*objects):
+        await live.synced(*objects)
+        for i, name in enumerate(NAMES):
+            live.fake.put(node(name, zone=f"z{i // 100}", labels={"fast": str(i == 250)}))
+        await until(lambda: len(live.cluster.nodes.records) == len(NAMES))
+        scheduler = Scheduler(await serve(live.cluster, live.watcher, clock=clock), live, clock)
+        await scheduler.call(pod("warm-up"), [])
+        return scheduler
+
+    return start
+
+
+async def test_a_replica_waits_for_the_last_ones_binding_and_loses_no_node(start):
+    scheduler = await start()
+    assert await scheduler.passes(pod("one", **WEB), NAMES[:3]) == NAMES[:3]
+    second = asyncio.create_task(scheduler.passes(pod("two", **WEB), NAMES[:3]))
+    await asyncio.sleep(SOME_TURNS)
+    assert not second.done()
+    await scheduler.put(pod("one", "n1", **WEB))
+    assert await second == ["n0", "n2"]
+
+
+async def test_it_does_not_wait_when_a_full_sample_is_left_or_nothing_conflicts(start):
+    scheduler = await start()
+    await scheduler.filter(pod("one", **WEB), NAMES[:100])
+    assert await scheduler.passes(pod("two", **WEB), NAMES[50:200]) == NAMES[100:200]
+    assert await scheduler.passes(pod("other"), NAMES[:3]) == NAMES[:3]
+
+
+async def test_old_doubt_fails_only_its_own_nodes_and_starts_no_preemption(start, clock):
+    scheduler = await start(pod("low", "n9", 4))
+    await scheduler.filter(pod("one", **WEB), NAMES[:2])
+    clock.now += 2
+    reply = await scheduler.filter(pod("two", **WEB), NAMES[:2])
+    assert (reply["FailedNodes"], reply["Error"]) == (
+        dict.fromkeys(NAMES[:2], MESSAGES[Verdict.IN_FLIGHT]),
+        "",
+    )
+    assert await preempt(scheduler.client, offer(n9=["low"]), "two", **WEB) == {}
+    assert (await decisions(scheduler.client))[0]["outcome"] == "placements-in-flight"
+    assert await scheduler.passes(pod("three", **WEB), NAMES[:3]) == ["n2"]
+
+
+async def test_nobody_is_evicted_from_a_node_that_a_conflicting_pod_may_be_taking(start, clock):
+    scheduler = await start(pod("low", "n0", 4), pod("high", "n1", 4, 10))
+    await scheduler.filter(pod("one", **WEB), ["n0"])
+    clock.now += 2
+    assert await preempt(scheduler.client, offer(n0=["low"], n1=["high"]), **WEB) == offer(n1=["high"])
+
+
+@pytest.mark.parametrize(
+    ("news", "after", "is_over"),
+    [
+        ({"on": "n9"}, 0, True),
+        ({"status": failed("SchedulerError", "binding rejected")}, 0, True),
+        ({"status": failed("Unschedulable", "an earlier attempt, seen late")}, 0, False),
+        ({"status": failed("Unschedulable", "a retry that never reached us")}, 2, True),
+        ({"status": failed("SchedulerError")}, 2, False),
+        ({"status": failed("SchedulerError")}, 601, True),
+    ],
+)
+async def test_what_ends_a_flight(start, clock, news, after, is_over):
+    scheduler = await start()
+    await scheduler.filter(pod("one", status=failed("SchedulerError"), **WEB), ["n0"])
+    clock.now += after
+    await asyncio.sleep(SOME_TURNS)
+    await scheduler.put(pod("one", **WEB | news))
+    await asyncio.sleep(SOME_TURNS)
+    clock.now += 2
+    await asyncio.sleep(SOME_TURNS)
+    assert await scheduler.passes(pod("two", **WEB), ["n0"]) == ["n0"] * is_over
+
+
+@pytest.mark.parametrize(("volume", "passing"), [("", ["n0", "n2"]), ("already-bound", [])])
+async def test_a_claim_tells_where_a_waiting_pod_is_going(start, live, clock, volume, passing):
+    scheduler = await start()
+    await scheduler.filter(pod("one", volumes=claim(), **WEB), NAMES[:3])
+    metadata = {"name": "data", "annotations": {SELECTED_NODE: "n1"}}
+    live.fake.put({"kind": "PersistentVolumeClaim", "metadata": metadata, "spec": {"volumeName": volume}})
+    clock.now += 2
+    assert await scheduler.passes(pod("two", **WEB), NAMES[:3]) == passing
+
+
+async def test_after_a_start_pending_pods_may_be_anywhere_until_bindings_stop(start, clock):
+    scheduler = await start(pod("old-1", **WEB), pod("old-2", **WEB))
+    assert await scheduler.passes(pod("unrelated"), ["n0"]) == ["n0"]
+    for after, bound in ((0, None), (9, "old-1"), (18, None)):
+        clock.now = NOW + after
+        if bound:
+            await scheduler.put(pod(bound, "n9", **WEB))
+        await asyncio.sleep(SOME_TURNS)
+        assert "just started" in (await scheduler.filter(pod("new", **WEB), ["n0"]))["Error"]
+    clock.now = NOW + 19
+    await until_metric(scheduler.client, "reprieve_in_flight", 1)
+    assert await scheduler.passes(pod("new", **WEB), ["n0"]) == ["n0"]
+
+
+ANCHOR = pod("anchor", "n299", labels={"app": "anchor"})
+NEAR = {"near": [term("anchor", ZONE)]}
+
+
+async def test_the_hint_is_the_node_that_the_pod_prefers(start):
+    scheduler, new = await start(ANCHOR), pod("new", **NEAR)
+    new["spec"]["affinity"]["nodeAffinity"] = {
+        PREFERRED: [{"weight": 1, "preference": expression("fast", "In", "True")}]
+    }
+    assert (await scheduler.filter(new, NAMES[:100]))["Error"] == hints.HINTED
+    assert await scheduler.nominations() == ["n250"]
+
+
+async def test_replicas_are_hinted_to_different_nodes(start):
+    scheduler, fields = await start(ANCHOR), {"near": [term("anchor")], **WEB}
+    errors = [(await scheduler.filter(pod(name, **fields), NAMES[:100]))["Error"] for name in ("one", "two")]
+    assert (errors, await scheduler.nominations()) == ([hints.HINTED, ""], ["n299"])
+
+
+async def test_a_pod_with_claims_is_given_more_samples_and_no_hint(start):
+    scheduler, new = await start(ANCHOR), pod("new", volumes=claim(), **NEAR)
+    errors = [(await scheduler.filter(new, NAMES[:100]))["Error"] for _ in range(7)]
+    assert (errors, await scheduler.nominations()) == ([hints.RESAMPLING] * 5 + [""] * 2, [])
+
+
+async def test_a_pod_with_victims_outstanding_gets_no_error_and_no_hint(start, live, monkeypatch):
+    scheduler = await start(ANCHOR, pod("victim", "n298", 4, due=30))
+    new = pod("new", cpu=4, priority=10, nominated="n298", **NEAR)
+    assert (await scheduler.filter(new, [*NAMES[:100], "unknown"]))["Error"] == ""
+    assert await scheduler.nominations() == []
+
+    monkeypatch.setattr(app, "READY_WAIT", 0.01)
+    live.fake.faults["watch", "Pod"] = [403] * 1000
+    live.fake.send("Pod", "cut")
+    await until(live.watcher.behind)
+    reply = await scheduler.call(new, ["n0"])
+    assert (reply["NodeNames"], reply["Error"]) == ([], "")
+    assert "not ready" in (await scheduler.call(pod("other"), ["n0"]))["Error"]
+
+
+async def test_a_pod_that_was_rejected_while_the_watch_lagged_is_woken(start, live, clock):
+    old = pod("old", "n0", **WEB)
+    scheduler, new = await start(old), pod("new", nodeSelector={"kubernetes.io/hostname": "n0"}, **WEB)
+    assert await scheduler.passes(new, ["n0"]) == []
+    live.fake.delete(old)
+    clock.now += 1.5
+    await until(lambda: live.fake.written)
+    # A hint that the scheduler does not use is taken back.
+    await scheduler.put(new | {"status": {"nominatedNodeName": "n0"}})
+    clock.now += 16
+    await until(lambda: len(live.fake.written) == 2)
+    clock.now += 60
+    assert await scheduler.nominations() == ["n0", None]
+    assert await metric(scheduler.client, "reprieve_api_writes_total", result="ok") == 2
