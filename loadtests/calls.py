@@ -54,6 +54,16 @@ class Calls:
 
         return Call("filter", self._about_nodes(pod, names, whole), is_right)
 
+    def offload_filter(self, app: App, pod: Object, names: list[str]) -> Call:
+        """With no other pod in flight. It may leave out all but 100 of the feasible nodes."""
+        feasible = self.workload.feasible(app, names)
+
+        def is_right(reply: Any) -> bool:
+            passed = reply["NodeNames"]
+            return len(passed) >= min(100, len(feasible)) and set(feasible).issuperset(passed)
+
+        return Call("offload/filter", self._about_nodes(pod, names, False), is_right)
+
     def prioritize(self, app: App, pod: Object, names: list[str], *, whole: bool = False) -> Call:
         def is_right(reply: Any) -> bool:
             scores = {each["Host"]: each["Score"] for each in reply}

@@ -129,6 +129,20 @@ def pod(
     }
 
 
+def bare(full: Object) -> Object:
+    """A pending pod with only what scheduling needs."""
+    metadata = {
+        key: full["metadata"][key] for key in ("name", "namespace", "uid", "creationTimestamp", "labels")
+    }
+    kept = ("priority", "affinity", "terminationGracePeriodSeconds")
+    [container] = full["spec"]["containers"]
+    containers = [
+        {"name": "main", "image": "none", "resources": {"requests": container["resources"]["requests"]}}
+    ]
+    spec = {key: value for key, value in full["spec"].items() if key in kept} | {"containers": containers}
+    return full | {"metadata": metadata, "spec": spec}
+
+
 def running(pending: Object, node_name: str, started: int) -> Object:
     """The same pod, once it is bound and its kubelet has reported."""
     metadata, [container] = pending["metadata"], pending["spec"]["containers"]

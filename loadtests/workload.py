@@ -39,10 +39,20 @@ class Running(NamedTuple):
 
 class Workload:
     def __init__(
-        self, nodes: int, pods: int, seed: int = 0, *, affinity: bool = True, unique_labels: bool = False
+        self,
+        nodes: int,
+        pods: int,
+        seed: int = 0,
+        *,
+        affinity: bool = True,
+        unique_labels: bool = False,
+        bare: bool = False,
     ) -> None:
-        """unique_labels: each pod has a label of its own, as those of a StatefulSet do."""
-        rng, self._unique_labels = random.Random(seed), unique_labels
+        """unique_labels: each pod has a label of its own, as those of a StatefulSet do.
+
+        bare: pods have only what scheduling needs.
+        """
+        rng, self._unique_labels, self._bare = random.Random(seed), unique_labels, bare
         # As long as a cloud provider's.
         self.names = [
             f"ip-10-{i // 250}-{i % 250}-{rng.randrange(250)}.region-1.internal" for i in range(nodes)
@@ -94,10 +104,15 @@ class Workload:
         labels = {"app": app.name, "team": app.namespace, "pod-template-hash": objects.digest(app.name)[:10]}
         own = {"statefulset.kubernetes.io/pod-name": name} if self._unique_labels else {}
         requests = {"cpu": f"{app.millicores}m", "memory": f"{app.mebibytes}Mi"}
-        return objects.pod(name, app.namespace, labels | own, spec, requests)
+        pod = objects.pod(name, app.namespace, labels | own, spec, requests)
+        return objects.bare(pod) if self._bare else pod
 
     def running(self, pod: Running, host: str) -> Object:
-        return objects.running(self.replica(pod.app, pod.name), host, pod.started)
+        pending = self.replica(pod.app, pod.name)
+        if self._bare:
+            status = {"phase": "Running", "startTime": objects.timestamp(pod.started)}
+            return pending | {"spec": pending["spec"] | {"nodeName": host}, "status": status}
+        return objects.running(pending, host, pod.started)
 
     def preemptor(self, name: str) -> Object:
         app = App("urgent", "team-0", "", 1000 * PREEMPTOR_CORES, 64, PREEMPTOR_PRIORITY, frozenset())

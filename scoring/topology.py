@@ -41,3 +41,19 @@ def mark_domains(placed: Placed, nodes: Ints, marks: Ints, mark: int) -> None:
     for i, node in enumerate(nodes):
         if placed.domain[node] != NONE and taken[placed.domain[node]]:
             marks[i] = mark
+
+
+@kernel
+def best_and_each_domain(scores: Ints, top_score: int, count: int, nodes: Placed) -> Ints:
+    """The positions of the `count` best nodes, and of the best in each domain that those miss.
+
+    scores: from 0 to top_score, one for each of `nodes.node`. The earlier node wins a tie.
+    """
+    chosen, found = np.empty(len(scores), np.int64), 0
+    seen = np.zeros(nodes.domain_count + 1, np.bool_)  # the last item is for NONE
+    for score in range(top_score, -1, -1):
+        for i in range(len(scores)):
+            if scores[i] == score and (found < count or not seen[nodes.domain[nodes.node[i]]]):
+                seen[nodes.domain[nodes.node[i]]] = True
+                chosen[found], found = i, found + 1
+    return chosen[:found]

@@ -18,11 +18,10 @@ from extender.server.writes import Writes
 from extender.verbs.elsewhere import fitting
 from extender.verbs.flights import Flights
 from extender.verbs.ledger import Ledger, is_settled
-from extender.verbs.preferences import favourite
+from extender.verbs.preferences import LEAST_SAMPLE, favourite
 from extender.verbs.room import awaits_victims
 from scoring.arrays import Ints
 
-LEAST_SAMPLE = 100  # a scheduler that found fewer feasible nodes has looked at them all
 MAX_MISSES = 3  # hints that fail for a reason which we cannot see, before the pod is left to preempt
 LOOKS_PER_TURN = 20
 # Seconds.
@@ -84,6 +83,7 @@ class Hints:
             return ""
         withdrawn = bool(case.node) and case.node == pod.nominated_node
         self._withdraw(case, was_tried=withdrawn)
+        # With a smaller sample, the scheduler has looked at every node.
         elsewhere = self._elsewhere(case, sample) if len(sample) >= LEAST_SAMPLE else sample[:0]
         if not len(elsewhere):
             return WITHDRAWN if withdrawn else ""

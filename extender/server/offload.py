@@ -9,7 +9,7 @@ import numpy as np
 from extender.cluster.mirror import Cluster
 from extender.kube.incoming import Incoming
 from extender.kube.pod import SCHEDULER_ERROR, Pod
-from extender.server.hints import LEAST_SAMPLE, Hints
+from extender.server.hints import Hints
 from extender.server.inheritance import Inheritance
 from extender.server.locating import Locator
 from extender.server.metrics import Metrics
@@ -22,7 +22,7 @@ from extender.verbs.flights import Flights
 from extender.verbs.ledger import Ledger
 from extender.verbs.needs import needs_of
 from extender.verbs.offer import Offer, look_up
-from extender.verbs.preferences import favourite, has_node_preferences
+from extender.verbs.preferences import LEAST_SAMPLE, favourite, has_node_preferences, shortlist
 from extender.verbs.prioritize import prioritize
 from scoring.arrays import NONE, Ints
 
@@ -76,14 +76,17 @@ class Offload:
             return verdicts, self._rejected(incoming, nodes, verdicts, barring)
         if len(self._flights.by_uid) >= MAX_FLIGHTS:
             return np.full(len(nodes), Verdict.IN_FLIGHT.value), "too many pods are waiting to be bound"
-        # Its binding has failed again, which no watch shows. On all its nodes, it would bar others for good.
-        errored = pod.failure is not None and pod.failure.reason == SCHEDULER_ERROR
-        if hogging := errored and previous is not None and previous.blocked:
-            scorers, seed = self._policy.loaded.policy.scoring, hash(self._clock())
-            best = passing[favourite(self._cluster, incoming, nodes[passing], scorers, seed)]
-            verdicts[passing[passing != best]] = Verdict.IN_FLIGHT
-            passing = passing[passing == best]
-        self._flights.start(pod, nodes[passing], self._clock()).blocked = hogging
+        scorers, errored = (
+            self._policy.loaded.policy.scoring,
+            pod.failure and pod.failure.reason == SCHEDULER_ERROR,
+        )
+        # Its binding has failed again, which no watch shows. On many nodes, it would bar others for good.
+        if hogging := bool(errored and previous and previous.blocked):
+            kept = passing[[favourite(self._cluster, incoming, nodes[passing], scorers, hash(self._clock()))]]
+        else:
+            kept = passing[shortlist(self._cluster, incoming, nodes[passing], scorers)]
+        verdicts[passing], verdicts[kept] = Verdict.LEFT_OUT.value, Verdict.PASSES.value
+        self._flights.start(pod, nodes[kept], self._clock()).blocked = hogging
         if self._hints:
             self._hints.passed(pod.uid)
         return verdicts, ""

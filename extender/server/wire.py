@@ -157,7 +157,7 @@ def filter_reply(request: NodesRequest, verdicts: Ints, error: str | None = None
         b'{"NodeNames":[',
         _PASSING.join(names, verdicts),
         b'],"FailedNodes":{',
-        _FAILED.join(names, verdicts) if worst else b"",
+        _FAILED.join(names, verdicts) if worst in MESSAGES else b"",
         b'},"FailedAndUnresolvableNodes":{',
         _UNRESOLVABLE.join(names, verdicts) if worst in UNRESOLVABLE else b"",
         b'},"Error":',

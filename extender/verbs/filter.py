@@ -17,11 +17,12 @@ class Verdict(IntEnum):
     """On one node. Of several failures, the one with the highest number is given."""
 
     PASSES = 0
-    IN_FLIGHT = 1
-    EXISTING_ANTI_AFFINITY = 2
-    ANTI_AFFINITY = 3
-    AFFINITY = 4
-    UNKNOWN_NODE = 5
+    LEFT_OUT = 1  # it passes, but offload does not pass it on
+    IN_FLIGHT = 2
+    EXISTING_ANTI_AFFINITY = 3
+    ANTI_AFFINITY = 4
+    AFFINITY = 5
+    UNKNOWN_NODE = 6
 
 
 # The scheduler counts nodes per message in the pod's events, which its owner can read. So the messages are

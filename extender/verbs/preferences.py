@@ -1,4 +1,4 @@
-"""How much a pod likes each node, for the few times that offload picks a node in the scheduler's place."""
+"""How much a pod likes each node, for when offload narrows the scheduler's choice."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,10 @@ from extender.policy.model import Scorer
 from extender.verbs.affinity import pods_in_domain
 from extender.verbs.prioritize import MAX_SCORE, prioritize
 from scoring.arrays import Floats, Ints
+from scoring.topology import best_and_each_domain
 
+ZONE = "topology.kubernetes.io/zone"
+LEAST_SAMPLE = 100  # the scheduler never stops filtering with fewer feasible nodes
 # The scheduler's default weights.
 TAINTS, NODE_AFFINITY, SPREAD, OUR_SCORERS = 3, 2, 2, 2
 
@@ -18,6 +21,17 @@ TAINTS, NODE_AFFINITY, SPREAD, OUR_SCORERS = 3, 2, 2, 2
 def has_node_preferences(cluster: Cluster, incoming: Incoming) -> bool:
     """Whether the scheduler's own scorers would mind which nodes it is left with."""
     return bool(incoming.placement.preferred or incoming.soft_spread or cluster.nodes.softly_tainted)
+
+
+def shortlist(cluster: Cluster, incoming: Incoming, nodes: Ints, scorers: Sequence[Scorer]) -> Ints | slice:
+    """The positions of the rows to pass on. Scoring a node takes the scheduler longer than filtering it."""
+    if len(nodes) <= LEAST_SAMPLE or has_node_preferences(cluster, incoming):
+        return slice(None)
+    # Every zone stays, for the spreading that the scheduler gives pods with no constraints of their own.
+    zones = cluster.nodes.placed(ZONE, nodes)
+    return best_and_each_domain(
+        prioritize(cluster, incoming.pod, nodes, scorers), MAX_SCORE, LEAST_SAMPLE, zones
+    )
 
 
 def favourite(cluster: Cluster, incoming: Incoming, nodes: Ints, scorers: Sequence[Scorer], seed: int) -> int:

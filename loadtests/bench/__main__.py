@@ -16,6 +16,7 @@ PARTS: dict[str, Callable[[float], Iterator[Figure]]] = {
     "pods-10k": partial(scheduling.throughput, pods=10_000),
     "pods-50k": partial(scheduling.throughput, pods=50_000),
     "pods-150k": scheduling.largest,
+    "full-pods": scheduling.full_pods,
     "small-gains": scheduling.small_gains,
     "preempt-30": partial(scheduling.preempt, pods_on_each=30),
     "preempt-110": partial(scheduling.preempt, pods_on_each=110),

@@ -1,10 +1,26 @@
-"""The baseline for round trips: an aiohttp and orjson server that only echoes. Usage: echo.py PORT"""
+"""A baseline: an extender of aiohttp and orjson that only echoes."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import orjson
 import uvloop
 from aiohttp import web
+
+from loadtests.rig.processes import free_port, loopback_session, running
+from loadtests.rig.servers import Server
+
+
+@contextmanager
+def echoing(folder: Path) -> Iterator[Server]:
+    port = free_port()
+    echo, command = Server(f"http://127.0.0.1:{port}"), [sys.executable, "-m", __name__, str(port)]
+    with running(
+        command, folder / "echo.log", lambda: loopback_session().get(echo.url) is not None
+    ) as echo.process:
+        yield echo
 
 
 async def _filter(request: web.Request) -> web.Response:

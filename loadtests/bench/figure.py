@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+MAX_MEMORY = 600  # MB, at 150,000 pods
+
 
 class Figure(NamedTuple):
     group: str

@@ -4,17 +4,23 @@ import statistics
 import time
 from collections import Counter
 from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
 
+from loadtests.bench.echo import echoing
 from loadtests.bench.figure import Figure
 from loadtests.bench.stage import APPS, Offers, Stage, staged
 from loadtests.objects import HOST, PREFERRED, ZONE, Object
+from loadtests.rig.processes import wait_for_quiet
 from loadtests.rig.reprieve import Extender
 from loadtests.workload import App, Workload
 
+T = TypeVar("T")
+
 THROUGHPUT, PREEMPT = "Throughput", "Preempt"
+OFFLOAD = ("--profile", "offload")
 # The least ratio to stock, by profile and running pods.
 TARGETS = {"offload": {10_000: 1.3, 50_000: 4, 150_000: 8}, "score": {50_000: 1.5, 150_000: 2}}
-MAX_MEMORY = 600  # MB
 
 
 def _title(stage: Stage) -> str:
@@ -22,7 +28,7 @@ def _title(stage: Stage) -> str:
 
 
 def throughput(scale: float, pods: int) -> Iterator[Figure]:
-    with staged(Workload(int(5000 * scale), int(pods * scale))) as stage:
+    with staged(Workload(int(5000 * scale), int(pods * scale), bare=True)) as stage:
         with stage.scheduler() as scheduler:
             stock = stage.throughput(scheduler)
         with stage.plane.extender() as extender:
@@ -31,73 +37,70 @@ def throughput(scale: float, pods: int) -> Iterator[Figure]:
 
 def largest(scale: float) -> Iterator[Figure]:
     """All that needs 150,000 pods, since loading them takes a while."""
-    with staged(Workload(int(5000 * scale), int(150_000 * scale))) as stage:
-        title, started = _title(stage), time.monotonic()
-        with stage.scheduler() as scheduler:
-            its_start, stock, its_offers = (
-                time.monotonic() - started,
-                stage.throughput(scheduler),
-                stage.offers(scheduler),
-            )
-            its_memory = scheduler.megabytes()
-        started = time.monotonic()
-        with stage.plane.extender() as extender:
-            yield Figure(
-                "Start", f"to ready, {title}", "s", time.monotonic() - started, its_start, "scheduler", most=2
-            )
+    with staged(Workload(int(5000 * scale), int(150_000 * scale), bare=True)) as stage:
+        title = _title(stage)
+        with _timed(stage.scheduler()) as (scheduler, its_start):
+            stock, its_memory = stage.throughput(scheduler), scheduler.megabytes()
+            its_offers = stage.offers(scheduler)
+        with _timed(stage.plane.extender()) as (extender, our_start):
+            yield Figure("Start", f"to ready, {title}", "s", our_start, its_start, "scheduler", most=2)
             yield from _profiles(stage, extender, stock, 150_000)
             ours = yield from _preempt(stage, extender)
-            yield Figure(
-                PREEMPT,
-                "scheduler's time to offer every node",
-                "ms",
-                ours.scheduler,
-                its_offers.scheduler,
-                "stock's sample",
-            )
+            name = "the scheduler's time to offer every node"
+            yield Figure(PREEMPT, name, "ms", ours.scheduler, its_offers.scheduler, "a tenth of them")
             yield Figure("Memory", f"peak, {title}", "MB", extender.megabytes(), its_memory, "scheduler")
-            yield Figure("Memory", "the same", "MB", extender.megabytes(), MAX_MEMORY, "the limit", most=1)
 
-            stage.api.create(*map(_replica_set, stage.workload.apps[:APPS]))
-            with stage.scheduler() as scheduler:
-                stock = stage.throughput(scheduler)
-            with stage.scheduler(extender, "--profile", "offload") as scheduler:
-                rate = stage.throughput(scheduler)
-            yield Figure(THROUGHPUT, f"offload, {title}, default spreading", "pods/s", rate, stock, "stock")
+
+def full_pods(scale: float) -> Iterator[Figure]:
+    """Pods with their real bulk, and the ReplicaSets that bring in default topology spreading."""
+    with staged(Workload(int(5000 * scale), int(50_000 * scale))) as stage:
+        title = f"{_title(stage)}, full, with ReplicaSets"
+        stage.api.create(*map(_replica_set, stage.workload.apps[:APPS]))
+        with _timed(stage.scheduler()) as (scheduler, its_start):
+            stock = stage.throughput(scheduler)
+        with (
+            _timed(stage.plane.extender()) as (extender, our_start),
+            stage.scheduler(extender, *OFFLOAD) as scheduler,
+        ):
+            yield Figure("Start", f"to ready, {title}", "s", our_start, its_start, "scheduler")
+            yield Figure(
+                THROUGHPUT, f"offload, {title}", "pods/s", stage.throughput(scheduler), stock, "stock"
+            )
 
 
 def small_gains(scale: float) -> Iterator[Figure]:
     cases = {
-        "no affinity in use": Workload(int(5000 * scale), int(50_000 * scale), affinity=False),
-        "100 nodes": Workload(100, 1500),
+        "no affinity in use": Workload(int(5000 * scale), int(10_000 * scale), affinity=False, bare=True),
+        "100 nodes": Workload(100, 1500, bare=True),
     }
     for name, workload in cases.items():
-        with staged(workload) as stage:
-            with stage.scheduler() as scheduler:
-                stock = stage.throughput(scheduler)
-            with stage.plane.extender() as extender:
-                with stage.scheduler(extender) as scheduler:
-                    rate = stage.throughput(scheduler)
-                calls = extender.metric("reprieve_request_seconds_count")
-                yield Figure(THROUGHPUT, f"guard, {_title(stage)}, {name}", "pods/s", rate, stock, "stock")
+        with staged(workload) as stage, stage.plane.extender() as extender:
+            with stage.scheduler(extender) as scheduler:
+                guard = stage.throughput(scheduler)
+            title, calls = f"{_title(stage)}, {name}", extender.metric("reprieve_request_seconds_count")
+            yield Figure(THROUGHPUT, f"guard's calls, {title}", "calls", calls, 0, "stock", most=0)
+            with stage.scheduler(extender, *OFFLOAD) as scheduler:
                 yield Figure(
-                    THROUGHPUT, "guard's calls to the extender there", "calls", calls, 0, "stock", most=0
+                    THROUGHPUT, f"offload, {title}", "pods/s", stage.throughput(scheduler), guard, "guard"
                 )
-                with stage.scheduler(extender, "--profile", "offload") as scheduler:
-                    rate = stage.throughput(scheduler)
-                yield Figure(THROUGHPUT, f"offload, {_title(stage)}, {name}", "pods/s", rate, stock, "stock")
 
 
 def preempt(scale: float, pods_on_each: int) -> Iterator[Figure]:
     nodes = max(50, int(500 * scale))
-    with staged(Workload(nodes, nodes * pods_on_each)) as stage, stage.plane.extender() as extender:
+    with (
+        staged(Workload(nodes, nodes * pods_on_each, bare=True)) as stage,
+        stage.plane.extender() as extender,
+    ):
         yield from _preempt(stage, extender)
 
 
 def spreading(scale: float) -> Iterator[Figure]:
     """Bursts of a new app that prefers anti-affinity. For each measure, 0 is perfect."""
     nodes = max(50, int(400 * scale))
-    with staged(Workload(nodes, 10 * nodes, affinity=False)) as stage, stage.plane.extender() as extender:
+    with (
+        staged(Workload(nodes, 10 * nodes, affinity=False, bare=True)) as stage,
+        stage.plane.extender() as extender,
+    ):
         zones = {
             name: stage.workload.node(i)["metadata"]["labels"][ZONE]
             for i, name in enumerate(stage.workload.names)
@@ -153,6 +156,24 @@ def _profiles(stage: Stage, extender: Extender, stock: float, pods: int) -> Iter
             "stock",
             TARGETS[profile].get(pods),
         )
+    # What the two calls cost with an extender that does no work, and passes every node.
+    with echoing(stage.plane.folder) as echo, stage.scheduler(echo, *OFFLOAD) as scheduler:
+        yield Figure(
+            THROUGHPUT,
+            f"echo as the extender, {_title(stage)}",
+            "pods/s",
+            stage.throughput(scheduler),
+            stock,
+            "stock",
+        )
+
+
+@contextmanager
+def _timed(starting: AbstractContextManager[T]) -> Iterator[tuple[T, float]]:
+    wait_for_quiet()
+    started = time.monotonic()
+    with starting as server:
+        yield server, time.monotonic() - started
 
 
 def _preempt(stage: Stage, extender: Extender) -> Generator[Figure, None, Offers]:

@@ -2,7 +2,6 @@
 
 import http.client
 import random
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -15,10 +14,11 @@ from urllib.parse import urlsplit
 import numpy as np
 import orjson
 
-from loadtests.bench.figure import Figure
+from loadtests.bench.echo import echoing
+from loadtests.bench.figure import MAX_MEMORY, Figure
 from loadtests.bench.replay import Replayed, replayed
 from loadtests.calls import Call, Calls
-from loadtests.rig.processes import free_port, loopback_session, running, wait_for
+from loadtests.rig.processes import wait_for
 
 EVENTS_PER_SECOND = 500
 BLOCKS, PODS_PER_BLOCK = 12, 200  # the servers take turns, so that a slow spell of the machine hits them all
@@ -33,11 +33,8 @@ class _Row(NamedTuple):
 def round_trips(scale: float) -> Iterator[Figure]:
     nodes, sizes = int(5000 * scale), (int(500 * scale), int(5000 * scale))
     with ExitStack() as stack:
-        folder, port = Path(stack.enter_context(tempfile.TemporaryDirectory())), free_port()
-        echo, command = f"http://127.0.0.1:{port}", [sys.executable, "-m", "loadtests.bench.echo", str(port)]
-        stack.enter_context(
-            running(command, folder / "echo.log", lambda: loopback_session().get(echo) is not None)
-        )
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        echo = stack.enter_context(echoing(folder)).url
         small, large, unique = (
             stack.enter_context(replayed(folder, nodes, int(pods * scale), unique_labels=own))
             for pods, own in ((15_000, False), (150_000, False), (150_000, True))
@@ -79,7 +76,10 @@ def round_trips(scale: float) -> Iterator[Figure]:
             yield Figure(
                 "Growth", f"{name}, unique labels", "µs", micros("unique", size, path), ours, "shared labels"
             )
-    yield Figure("Memory", "peak, unique labels", "MB", memory[0], memory[1], "shared labels")
+    for name, megabytes in zip(("unique", "shared"), memory, strict=True):
+        yield Figure(
+            "Memory", f"peak, full pods, {name} labels", "MB", megabytes, MAX_MEMORY, "the limit", most=1
+        )
 
 
 def churn(scale: float) -> Iterator[Figure]:
@@ -98,34 +98,32 @@ def churn(scale: float) -> Iterator[Figure]:
         yield Figure("Memory", name, "MB", after(passing), before, f"after {passing // 10:,}", most=1.02)
 
 
-def _block(server: Replayed, rng: random.Random, size: int, pods: int) -> list[tuple[str, Call]]:
-    """Ten replicas of an app at a time, each a new pod. Alternate apps go through each of the two filters."""
+def _block(server: Replayed, rng: random.Random, size: int, pods: int) -> list[Call]:
+    """Ten replicas of an app at a time, each a new pod. The apps take turns at the two filters."""
     maker, calls = Calls(server.workload), []
-    for i in range(0, pods, 10):
-        app, path = rng.choice(server.workload.apps), ("filter", "offload/filter")[i // 10 % 2]
+    for turn in range(pods // 10):
+        app = rng.choice(server.workload.apps)
         for _ in range(10):
             pod, names = maker.replica(app), maker.sample(rng, size)
-            if (
-                path != "filter"
-            ):  # nothing is ever bound here, so each call must replace the last one's flight
+            if turn % 2:  # nothing is ever bound here, so each call must replace the last one's flight
                 pod["metadata"]["uid"] = "in-flight"
-            calls.append((path, maker.filter(app, pod, names)))
-            calls.append(("prioritize", maker.prioritize(app, pod, server.workload.feasible(app, names))))
+            calls.append((maker.offload_filter if turn % 2 else maker.filter)(app, pod, names))
+            calls.append(maker.prioritize(app, pod, server.workload.feasible(app, names)))
     return calls
 
 
-def _time(url: str, calls: list[tuple[str, Call]], *, check: bool) -> list[tuple[str, float]]:
+def _time(url: str, calls: list[Call], *, check: bool) -> list[tuple[str, float]]:
     """From the first byte sent to the last one read, on one connection. Replies are decoded afterwards."""
     connection, times, replies = http.client.HTTPConnection(urlsplit(url).netloc), [], []
     connection.connect()
-    for path, call in calls:
+    for call in calls:
         started = time.perf_counter()
-        connection.request("POST", f"/{path}", call.body)
+        connection.request("POST", f"/{call.verb}", call.body)
         replies.append(connection.getresponse().read())
-        times.append((path, time.perf_counter() - started))
+        times.append((call.verb, time.perf_counter() - started))
     connection.close()
     if check and not all(
-        call.is_right(orjson.loads(reply)) for (_, call), reply in zip(calls, replies, strict=True)
+        call.is_right(orjson.loads(reply)) for call, reply in zip(calls, replies, strict=True)
     ):
         raise RuntimeError("the extender gave a wrong answer")
     return times

@@ -18,7 +18,7 @@ from loadtests.rig.servers import Server
 from loadtests.workload import Workload
 
 APPS, REPLICAS = 30, 10  # in one round
-ROUNDS, ENOUGH_SECONDS = 5, 25  # no more rounds are started after this long
+ROUNDS, ENOUGH_SECONDS = 3, 20  # no more rounds or preemptors are started after this long
 PREEMPTORS = 20
 # A real API server has cores of its own. Here its garbage collector would take them from the scheduler.
 SELDOM_COLLECT = {"GOGC": "off", "GOMEMLIMIT": "10GiB"}
@@ -38,7 +38,7 @@ class Stage:
         self._numbers = count()
 
     @contextmanager
-    def scheduler(self, extender: Extender | None = None, *options: str) -> Iterator[Server]:
+    def scheduler(self, extender: Server | None = None, *options: str) -> Iterator[Server]:
         config = scheduler_config(extender.url, *options) if extender else STOCK_CONFIG
         with self.plane.scheduler(config) as scheduler:
             yield scheduler
@@ -46,12 +46,10 @@ class Stage:
     def throughput(self, scheduler: Server) -> float:
         """Pods a second: the median of some rounds, after a short one to warm up."""
         self.place(scheduler, self._replicas(3))
-        rates: list[float] = []
-        started = time.monotonic()
-        while len(rates) < ROUNDS and time.monotonic() - started < ENOUGH_SECONDS:
-            pods = self._replicas(APPS)
-            rates.append(len(pods) / self.place(scheduler, pods)[0])
-        return statistics.median(rates)
+        rounds: list[float] = []
+        while len(rounds) < ROUNDS and sum(rounds) < ENOUGH_SECONDS:
+            rounds.append(self.place(scheduler, self._replicas(APPS))[0])
+        return APPS * REPLICAS / statistics.median(rounds)
 
     def place(self, scheduler: Server, pods: Sequence[Object]) -> tuple[float, list[str]]:
         """Return the seconds that these pods took to bind, and their nodes. They are deleted afterwards."""
@@ -84,12 +82,15 @@ class Stage:
                 extender.metric("reprieve_request_seconds_sum", verb="preempt") if extender else 0,
             )
 
-        found = []
-        for _ in range(PREEMPTORS):
+        found: list[Offers] = []
+        wait_for_quiet()
+        started = time.monotonic()
+        while len(found) < PREEMPTORS and (len(found) < 3 or time.monotonic() - started < ENOUGH_SECONDS):
             before = totals()
             [pod] = self.api.create(self.workload.preemptor(f"urgent-{next(self._numbers)}"))
             with suppress(TimeoutError):  # the scheduler now and then strands one by itself
-                self.api.wait_until_bound(pod, 10)
+                self.api.wait_until_tried(pod)
+                self.api.wait_until_bound(pod, 5)
             calls, seconds, ours = (now - then for now, then in zip(totals(), before, strict=True))
             if calls == 1:  # a repeat call is answered at once, and would flatter the extender
                 found.append(Offers(1000 * (seconds - ours), 1000 * ours))

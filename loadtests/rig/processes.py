@@ -35,7 +35,7 @@ def wait_for(check: Callable[[], T | None], what: str, seconds: float = 60) -> T
 
 
 def wait_for_quiet() -> None:
-    """Until the machine is nearly idle, or a minute has passed. Go collects its garbage long after the work."""
+    """Until the machine is nearly idle, or for a minute. Go collects its garbage long after the work."""
 
     def idle_and_total() -> tuple[int, int]:
         ticks = list(map(int, Path("/proc/stat").read_text().split()[1:9]))

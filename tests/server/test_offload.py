@@ -7,7 +7,7 @@ import pytest
 from extender.kube.claims import SELECTED_NODE
 from extender.server import app, hints
 from extender.verbs.filter import MESSAGES, Verdict
-from tests.build import NOW, PREFERRED, ZONE, claim, expression, node, offer, pod, record, term
+from tests.build import NOW, PREFERRED, ZONE, claim, expression, node, offer, pod, record, spread, term
 from tests.fake_api import until
 from tests.server.support import decisions, metric, preempt, until_metric
 
@@ -74,6 +74,21 @@ async def test_it_does_not_wait_when_a_full_sample_is_left_or_nothing_conflicts(
     await scheduler.filter(pod("one", **WEB), NAMES[:100])
     assert await scheduler.passes(pod("two", **WEB), NAMES[50:200]) == NAMES[100:200]
     assert await scheduler.passes(pod("other"), NAMES[:3]) == NAMES[:3]
+
+
+async def test_a_short_answer_keeps_the_best_nodes_and_every_zone(start):
+    scheduler = await start(pod("cache", "n150", labels={"app": "cache"}))
+    reply = await scheduler.filter(pod("fan", prefer=[(1, term("cache"))]), NAMES)
+    assert (reply["NodeNames"], reply["FailedNodes"]) == ([*NAMES[:99], "n150", "n200"], {})
+
+
+async def test_no_answer_is_short_where_the_scheduler_has_preferences_of_its_own(start):
+    scheduler, choosy = await start(), pod("choosy")
+    choosy["spec"]["affinity"]["nodeAffinity"] = {PREFERRED: [{"weight": 1, "preference": {}}]}
+    even = pod("even", topologySpreadConstraints=[spread("web", whenUnsatisfiable="ScheduleAnyway")])
+    assert [await scheduler.passes(each, NAMES) for each in (choosy, even)] == [NAMES] * 2
+    await scheduler.put(node("n0", taints=[{"key": "spot", "effect": "PreferNoSchedule"}]))
+    assert await scheduler.passes(pod("plain"), NAMES) == NAMES
 
 
 async def test_old_doubt_fails_only_its_own_nodes_and_starts_no_preemption(start, clock):

@@ -31,8 +31,9 @@ async def in_a_pod(aiohttp_server, monkeypatch, tmp_path):
 async def first_node():
     api = await connect(None)
     try:
-        [page] = [page async for page in api.pages("Node", 30)]
-        return page["items"][0]["metadata"]["name"]
+        nodes = []
+        await api.each("Node", 30, nodes.append, cached=True)
+        return nodes[0]["metadata"]["name"]
     finally:
         await api.close()
 

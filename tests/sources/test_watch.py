@@ -25,7 +25,7 @@ async def test_it_lists_in_pages_then_watches_from_the_lists_version(live):
     assert len(uids(live)) == 7
     lists, [watch] = live.fake.queries("list"), live.fake.queries("watch")
     assert [query.get("continue") for query in lists] == [None, "3", "6"]
-    assert not any("resourceVersion" in query for query in lists)
+    assert [query.get("resourceVersion") for query in lists] == ["0"] + [None] * (len(lists) - 1)
     assert (watch["resourceVersion"], watch["allowWatchBookmarks"].lower()) == ("8", "true")
     assert (
         watch["fieldSelector"] == lists[0]["fieldSelector"] == "status.phase!=Succeeded,status.phase!=Failed"
@@ -52,6 +52,7 @@ async def test_it_lists_again_when_it_cannot_resume(live, ending):
         live.fake.faults["watch", "Pod"], ending = [410], "close"
     live.fake.send("Pod", ending)
     await until(lambda: uids(live) == {"kept", "new-uid"})
+    assert "resourceVersion" not in live.fake.queries("list")[-1]
 
 
 async def test_an_expired_page_starts_the_list_again(live):
