@@ -13,10 +13,10 @@ run: .venv/runtime ## Serve the sample cluster on 127.0.0.1:8888
 	$(BIN)/reprieve serve --sample
 
 test: .venv/dev ## Run the tests that need no control plane
-	$(BIN)/pytest -q --ignore tests/e2e
+	$(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/e2e
 
 e2e: .venv/dev ## Test against real etcd, kube-apiserver and kube-scheduler
-	$(BIN)/pytest -q tests/e2e
+	$(BIN)/pytest -q -n 3 --dist loadscope tests/e2e
 
 lint: .venv/dev ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from locust.stats import RequestStats
 
 REFUSED = "refused"  # ends the name of a preempt call that got no victims
+MANY = 20  # preemptors; a few can all find the room held by an earlier run
 
 
 def summary(stats: RequestStats) -> Iterator[str]:
@@ -12,10 +13,15 @@ def summary(stats: RequestStats) -> Iterator[str]:
     for (name, _), entry in sorted(stats.entries.items()):
         median, p99 = map(entry.get_response_time_percentile, (0.5, 0.99))
         yield f"{name:36}{entry.num_requests:8}{median:12.3f}{p99:10.3f}"
-    preempt = [entry for entry in stats.entries.values() if entry.name.startswith("preempt")]
-    if total := sum(entry.num_requests for entry in preempt):
-        refused = sum(entry.num_requests for entry in preempt if entry.name.endswith(REFUSED))
+    refused, total = _refusals(stats)
+    if total:
         yield f"Preemptors refused: {refused} of {total} ({refused / total:.1%})"
+
+
+def _refusals(stats: RequestStats) -> tuple[int, int]:
+    preempt = [entry for entry in stats.entries.values() if entry.name.startswith("preempt")]
+    refused = sum(entry.num_requests for entry in preempt if entry.name.endswith(REFUSED))
+    return refused, sum(entry.num_requests for entry in preempt)
 
 
 def why_it_failed(stats: RequestStats, goal: float) -> list[str]:
@@ -24,6 +30,9 @@ def why_it_failed(stats: RequestStats, goal: float) -> list[str]:
         return ["no requests were made"]
     slow = ((entry.name, entry.get_response_time_percentile(0.99)) for entry in stats.entries.values())
     causes = [f"{name}: p99 is {p99:g} ms, and the goal is {goal:g}" for name, p99 in slow if p99 > goal]
+    refused, total = _refusals(stats)
+    if refused == total >= MANY:
+        causes.append("every preemptor was refused")
     return causes + [f"{stats.total.num_failures} calls failed or had a wrong answer"] * bool(
         stats.total.num_failures
     )

@@ -104,9 +104,11 @@ class Service:
         try:
             await self._until_ready()
         except _NotReadyError as error:
-            if reply := wire.rejection_that_keeps_nomination(body, str(error)):
-                return reply
-            raise
+            incoming, names = wire.read_without_kernels(body)
+            if not incoming.pod.nominated_node:
+                raise
+            self._offload.hold(incoming)
+            return wire.rejection(names, str(error))  # an error would clear its nomination
         request = wire.read_nodes_request(body)
         rows = partial(self._directory.rows, request.names)
         return wire.filter_reply(request, *await self._offload.filter(request.incoming, rows))

@@ -12,20 +12,21 @@ import numpy as np
 
 from extender.cluster.mirror import Cluster
 from extender.kube.incoming import Incoming
-from extender.kube.pod import Pod
+from extender.kube.pod import SCHEDULER_ERROR, Pod
 from extender.server.policy_file import PolicyFile
 from extender.server.writes import Writes
 from extender.verbs.elsewhere import fitting
 from extender.verbs.flights import Flights
 from extender.verbs.ledger import Ledger, is_settled
 from extender.verbs.preferences import LEAST_SAMPLE, favourite
-from extender.verbs.room import awaits_victims
+from extender.verbs.room import awaits_victims, is_stale
 from scoring.arrays import Ints
 
 MAX_MISSES = 3  # hints that fail for a reason which we cannot see, before the pod is left to preempt
+SAMPLES_PER_NODE = 3  # other pods move the sample too, so this leaves a given node unseen 5% of the time
 LOOKS_PER_TURN = 20
 # Seconds.
-REST = 300  # after those misses
+REST = 300  # after those misses, and before a node that failed is tried again
 FAILURE_SHOWS = 0.3  # a failure that repeats the last one never does
 UNUSED_AFTER = 15  # the scheduler's longest backoff is 10
 FIRST_LOOK, LAST_LOOK = 1, 30  # between looks for a rejected pod
@@ -41,10 +42,19 @@ class _Case:
     incoming: Incoming
     changed: float  # when it was last rejected, hinted or looked at
     node: str = ""  # the hint that is out
-    tried: set[str] = field(default_factory=set)
+    tried: dict[str, float] = field(default_factory=dict)  # when each node failed
     misses: int = 0
     rests_until: float = 0
     next_look: float = FIRST_LOOK  # seconds after `changed`
+    unanswered: bool = False  # we refused it for a passing reason, which the scheduler will not see pass
+
+
+def _patience(case: _Case, pod: Pod) -> float:
+    if not case.node:
+        return case.next_look
+    # While its last failure is our own error, it is still in the scheduler's queue, however long that is.
+    is_queued = pod.nominated_node == case.node and pod.failure and pod.failure.reason == SCHEDULER_ERROR
+    return REST if is_queued else UNUSED_AFTER
 
 
 class Hints:
@@ -79,7 +89,7 @@ class Hints:
         case.incoming, case.changed, case.next_look = incoming, now, FIRST_LOOK
         if len(sample) == 1 and sample[0] == self._cluster.nodes.rows([pod.nominated_node])[0]:
             return ""  # it was trying the nominated node alone, and searches next
-        if self.awaits_victims(pod):
+        if self.holds_room(incoming):
             return ""
         withdrawn = bool(case.node) and case.node == pod.nominated_node
         self._withdraw(case, was_tried=withdrawn)
@@ -88,7 +98,7 @@ class Hints:
         if not len(elsewhere):
             return WITHDRAWN if withdrawn else ""
         if pod.attaches:  # its volumes may rule the node out, and a nomination would reserve room there
-            self._miss(case, most=len(self._cluster.nodes.records) // len(sample) + 2)
+            self._miss(case, most=SAMPLES_PER_NODE * len(self._cluster.nodes.records) // len(sample))
             return RESAMPLING
         self._hint(case, elsewhere)
         task = asyncio.create_task(self._nominate_after_failure(self._out[pod.uid]))
@@ -96,38 +106,61 @@ class Hints:
         task.add_done_callback(self._tasks.discard)
         return HINTED
 
-    def awaits_victims(self, pod: Pod) -> bool:
-        """Its nomination is then the scheduler's, and must be left alone."""
+    def unanswered(self, incoming: Incoming) -> None:
+        """Have the scheduler try this pod again soon."""
+        case = self._cases.setdefault(incoming.pod.uid, _Case(incoming, self._clock()))
+        case.unanswered = True
+
+    def holds_room(self, incoming: Incoming) -> bool:
+        """Whether it has a nomination that its victims paid for, which `Error` would clear."""
+        pod = incoming.pod
         if pod.uid in self._ledger.open(self._cluster, self._clock()):
             return True
-        return pod.uid not in self._out and awaits_victims(self._cluster, pod)
+        if not pod.nominated_node or pod.uid in self._out:
+            return False
+        return awaits_victims(self._cluster, pod) or not is_stale(
+            self._cluster, self._ledger, incoming, pod.nominated_node, self._clock()
+        )
 
     async def look_again(self) -> None:
         """Wake rejected pods that fit by now. Their last retry may have come before our watch caught up."""
-        now, looks = self._clock(), 0
+        looks = 0
         for uid, case in list(self._cases.items()):
-            pod, age = self._cluster.pending.records.get(uid), abs(now - case.changed)
-            if is_settled(self._cluster, uid) or (pod is None and age > LAST_LOOK):
+            pod, age = self._cluster.pending.records.get(uid), abs(self._clock() - case.changed)
+            if is_settled(self._cluster, uid) or (pod is None and age > REST):
                 self.passed(uid)
-            elif pod is None or self._cases.get(uid) is not case or looks == LOOKS_PER_TURN:
-                continue
-            elif case.node and age > UNUSED_AFTER:
-                looks, was_set = looks + 1, pod.nominated_node == case.node
-                self._withdraw(case, was_tried=was_set)
-                if was_set:
-                    await self._writes.clear_nomination(pod)
-            elif not (case.node or pod.nominated_node or pod.attaches) and age > case.next_look:
-                looks += 1
-                case.changed, case.next_look = now, min(2 * case.next_look, LAST_LOOK)
-                if not self.awaits_victims(pod) and len(nodes := self._elsewhere(case, None)):
-                    self._hint(case, nodes)
-                    await self._writes.nominate(self._out[uid])
+            elif (
+                pod and self._cases.get(uid) is case and looks < LOOKS_PER_TURN and age > _patience(case, pod)
+            ):
+                looks, self._cases[uid] = looks + 1, self._cases.pop(uid)  # to the back of the queue
+                case.changed, case.next_look = self._clock(), min(2 * case.next_look, LAST_LOOK)
+                await self._look(case, pod)
                 await asyncio.sleep(0)
+
+    async def _look(self, case: _Case, pod: Pod) -> None:
+        if case.node:  # the scheduler has made no use of the hint
+            was_set = pod.nominated_node == case.node
+            self._withdraw(case, was_tried=was_set)
+            if was_set:
+                await self._writes.clear_nomination(pod)
+        elif case.unanswered:
+            case.unanswered = False
+            await self._writes.wake(pod, self._clock())
+        elif pod.nominated_node:
+            if self._clock() >= case.rests_until and len(self._fitting_on(case, pod.nominated_node)):
+                self._miss(case, MAX_MISSES)
+                await self._writes.wake(pod, self._clock())
+        elif not (pod.attaches or self.holds_room(case.incoming)) and len(
+            nodes := self._elsewhere(case, None)
+        ):
+            self._hint(case, nodes)
+            await self._writes.nominate(self._out[pod.uid])
 
     def _elsewhere(self, case: _Case, sample: Ints | None) -> Ints:
         if self._clock() < case.rests_until:
             return np.zeros(0, np.int64)
         nodes = self._cluster.nodes.all_rows()
+        case.tried = {name: when for name, when in case.tried.items() if self._clock() - when < REST}
         ruled_out = self._cluster.nodes.rows(list(case.tried))
         return self._fitting(
             case, nodes[~np.isin(nodes, ruled_out if sample is None else np.append(ruled_out, sample))]
@@ -135,6 +168,11 @@ class Hints:
 
     def _fitting(self, case: _Case, nodes: Ints) -> Ints:
         return fitting(self._cluster, self._flights, case.incoming, nodes, self.nominated(), self._clock())
+
+    def _fitting_on(self, case: _Case, name: str) -> Ints:
+        return self._fitting(
+            case, self._cluster.nodes.rows([name] if name in self._cluster.nodes.records else [])
+        )
 
     def _hint(self, case: _Case, nodes: Ints) -> None:
         pod, scorers = case.incoming.pod, self._policy.loaded.policy.scoring
@@ -146,10 +184,10 @@ class Hints:
         """A hint that was overtaken by events is no miss, and its node may be hinted again."""
         node, case.node = case.node, ""
         self._out.pop(case.incoming.pod.uid, None)
-        if node in self._cluster.nodes.records and len(self._fitting(case, self._cluster.nodes.rows([node]))):
+        if len(self._fitting_on(case, node)):
             self._miss(case, MAX_MISSES)
             if was_tried:
-                case.tried.add(node)
+                case.tried[node] = self._clock()
 
     def _miss(self, case: _Case, most: int) -> None:
         case.misses += 1

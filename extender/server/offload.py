@@ -1,6 +1,7 @@
 """The filter that stands in for InterPodAffinity's: the exact one, with placements in flight allowed for."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from itertools import compress
 
@@ -24,6 +25,7 @@ from extender.verbs.needs import needs_of
 from extender.verbs.offer import Offer, look_up
 from extender.verbs.preferences import LEAST_SAMPLE, favourite, has_node_preferences, shortlist
 from extender.verbs.prioritize import prioritize
+from extender.verbs.room import awaits_victims, is_stale
 from scoring.arrays import NONE, Ints
 
 MAX_FLIGHTS = 50_000  # far more than a scheduler has waiting to bind
@@ -31,7 +33,8 @@ MAX_FLIGHTS = 50_000  # far more than a scheduler has waiting to bind
 POLL = 0.001
 # The event that brought a retry may not be in our watch yet, and a rejected pod then waits for another.
 PAUSE, PAUSE_EVERY = 0.01, 0.1
-WAIT_TO_PREEMPT = 0.3
+WAIT_TO_PREEMPT = 1.5
+ONE_ATTEMPT = 5  # from a rejection to the preempt call that follows it
 
 RESTARTED = "kube-reprieve has just started, and cannot tell yet where a conflicting pod is going"
 
@@ -50,11 +53,12 @@ class Offload:
         """api, writes: None for a snapshot, on which there is nothing to wait for and nobody to nominate."""
         self.in_use = False
         self._cluster, self._policy, self._metrics, self._clock = cluster, policy, metrics, clock
+        self._ledger = ledger
         self._flights = Flights(cluster)
         self._hints = writes and Hints(cluster, policy, ledger, self._flights, writes, clock)
         self._locator = api and Locator(cluster, api, clock)
         self._inheritance = self._locator and Inheritance(cluster, self._flights, self._locator, clock)
-        self._held: set[str] = set()  # UIDs of the pods that only flights keep off some node
+        self._held: dict[str, float] = {}  # by UID: when a pod was rejected although it may well fit
         self._paused = 0.0
         metrics.in_flight.set_function(lambda: len(self._flights.by_uid))
 
@@ -64,12 +68,13 @@ class Offload:
         if self._inheritance:
             self._inheritance.begin()
         previous = self._flights.end(pod.uid)
-        self._held.discard(pod.uid)
-        nodes, verdicts, barring = await self._judge(incoming, rows)
+        self._held.pop(pod.uid, None)
+        until = self._clock() + PATIENCE
+        nodes, verdicts, barring = await self._judge(incoming, rows, until)
         if self._hints and verdicts.all() and abs(self._clock() - self._paused) > PAUSE_EVERY:
             await asyncio.sleep(PAUSE)
             self._paused = self._clock()
-            nodes, verdicts, barring = await self._judge(incoming, rows)
+            nodes, verdicts, barring = await self._judge(incoming, rows, until)
 
         passing = np.flatnonzero(verdicts == 0)
         if not len(passing):
@@ -97,7 +102,7 @@ class Offload:
         if not self.in_use:
             return offer
         self._flights.end(pod.uid)
-        if pod.uid in self._held:  # it may well fit without victims
+        if self.holds(pod) or self._is_nearly_in(incoming, offer):
             return {}
         names, until = list(offer), self._clock() + WAIT_TO_PREEMPT
         while True:
@@ -112,13 +117,23 @@ class Offload:
 
     def sound_part(self, incoming: Incoming, offer: Offer) -> Offer:
         """For shadow mode: the offered sets that settle affinity too, which the scheduler does not check."""
-        if incoming.pod.uid in self._held:
-            return {}
         known = look_up(self._cluster, offer)
         needs = needs_of(self._cluster, incoming, known.names, self._cluster.pending.nominated.values())
         settled = needs.left_short(known.victims[needs.pods])[:, needs.anti_affinity_column] <= 0
-        self.given_victims(incoming.pod)
         return {name: offer[name] for name in compress(known.names, needs.usable & settled)}
+
+    def holds(self, pod: Pod) -> bool:
+        """Whether this attempt failed only for our own doubt, so that the pod must not preempt."""
+        return abs(self._clock() - self._held.get(pod.uid, math.inf)) < ONE_ATTEMPT
+
+    def hold(self, incoming: Incoming) -> None:
+        """The filter is rejecting this pod without having judged it."""
+        self.in_use, self._held[incoming.pod.uid] = True, self._clock()
+        self.retry_soon(incoming)
+
+    def retry_soon(self, incoming: Incoming) -> None:
+        if self._hints:
+            self._hints.unanswered(incoming)
 
     def given_victims(self, pod: Pod) -> None:
         """A nomination that follows is the scheduler's, even if it is to the node of a hint."""
@@ -129,13 +144,26 @@ class Offload:
         if self._inheritance:
             await self._inheritance.settle(self.in_use)
         self._flights.tidy(self._clock())
-        self._held &= self._cluster.pending.records.keys()
+        self._held = {
+            uid: when for uid, when in self._held.items() if abs(self._clock() - when) < ONE_ATTEMPT
+        }
         if self._hints:
             await self._hints.look_again()
 
-    async def _judge(self, incoming: Incoming, rows: Callable[[], Ints]) -> tuple[Ints, Ints, list[Crossing]]:
+    def _is_nearly_in(self, incoming: Incoming, offer: Offer) -> bool:
+        """Whether the scheduler has seen its victims go, and the mirror has yet to."""
+        pod = incoming.pod
+        return (
+            pod.nominated_node not in offer
+            and awaits_victims(self._cluster, pod)
+            and not is_stale(self._cluster, self._ledger, incoming, pod.nominated_node, self._clock())
+        )
+
+    async def _judge(
+        self, incoming: Incoming, rows: Callable[[], Ints], until: float
+    ) -> tuple[Ints, Ints, list[Crossing]]:
         """Return the rows, their verdicts, and the flights that bar some."""
-        pod, until = incoming.pod, self._clock() + PATIENCE
+        pod = incoming.pod
         while True:
             nodes = rows()
             verdicts = filter_nodes(
@@ -182,13 +210,13 @@ class Offload:
         pod = incoming.pod
         for each in barring:
             each.flight.blocked = True
-            self._held.add(pod.uid)
+            self._held[pod.uid] = self._clock()
         if not self._hints:
             return ""
         if error := self._hints.rejected(incoming, nodes):
             return error
         # An error is retried in seconds, where a rejected pod would wait for an event that may never come.
-        if not self._hints.awaits_victims(pod):
+        if not self._hints.holds_room(incoming):
             if any(each.flight.inherited and len(each.flight.nodes) > 1 for each in barring):
                 return RESTARTED
             if (verdicts == Verdict.UNKNOWN_NODE).any():

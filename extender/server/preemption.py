@@ -54,8 +54,11 @@ class Preemptions:
         try:
             async with asyncio.timeout(DEADLINE), self._turn:
                 offer = await self._offload.safe_part(incoming, request.offer)
-                held = request.offer and not offer
-                decision = Decision(Outcome.IN_FLIGHT) if held else await self._confirmed(incoming, offer)
+                decision = await self._confirmed(incoming, offer)
+                # The nodes that were set aside may have victims for it, and unprotected ones.
+                if len(offer) < len(request.offer) and (decision.overridden or not decision.victims):
+                    decision = Decision(Outcome.IN_FLIGHT)
+                    self._offload.retry_soon(incoming)
                 self._enforce(incoming, request, decision)
         except (TimeoutError, ExceptionGroup) as error:  # the group holds the reads that failed
             log.warning("cannot read the victims again, so none are named: %r", error)

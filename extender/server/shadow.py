@@ -34,6 +34,8 @@ class Shadow:
         except InputError as error:
             self._recorder.undecided(str(error))
             return victims_reply(request.offer, request.violations)
+        if self._offload.holds(incoming.pod):
+            return victims_reply({}, {})
         if not_ready:
             self._recorder.undecided(not_ready)
         elif self._is_repeat(incoming, request):
@@ -41,6 +43,8 @@ class Shadow:
         elif self._offload.in_use:
             request = request._replace(offer=self._offload.sound_part(incoming, request.offer))
             self._record(incoming, request)
+            if request.offer:
+                self._offload.given_victims(incoming.pod)
         else:  # once the reply is out, so that the scheduler does not wait for it
             asyncio.get_running_loop().call_soon(self._record, incoming, request)
         return victims_reply(request.offer if incoming.may_preempt else {}, request.violations)

@@ -168,14 +168,17 @@ def filter_reply(request: NodesRequest, verdicts: Ints, error: str | None = None
     return b"".join(parts)
 
 
-def rejection_that_keeps_nomination(body: bytes, message: str) -> bytes | None:
-    """For a pod whose nominated node is still full, which `Error` would cost its room. No kernel runs."""
+def read_without_kernels(body: bytes) -> tuple[Incoming, list[str]]:
+    """A filter request's pod and node names, for when the kernels may not be compiled."""
     args = _read_args(body)
-    nominated, names = read_incoming(args["Pod"]).pod.nominated_node, args.get("NodeNames")
-    if not (nominated and names) or nominated in names:
-        return None
-    reply = {"NodeNames": [], "FailedNodes": dict.fromkeys(names, message), "FailedAndUnresolvableNodes": {}}
-    return orjson.dumps(reply | {"Error": ""})
+    return read_incoming(args["Pod"]), args.get("NodeNames") or []
+
+
+def rejection(names: list[str], message: str) -> bytes:
+    failed = dict.fromkeys(names, message)
+    return orjson.dumps(
+        {"NodeNames": [], "FailedNodes": failed, "FailedAndUnresolvableNodes": {}, "Error": ""}
+    )
 
 
 def _whole_nodes(items: list[object], verdicts: Ints) -> bytes:

@@ -22,6 +22,9 @@ class Writes:
     async def warn(self, pod: Pod, reason: str, message: str, now: float) -> bool:
         return await self._attempt("event", self._api.warn(pod, reason, message, now))
 
+    async def wake(self, pod: Pod, now: float) -> bool:
+        return await self._attempt("wake", self._api.wake(pod, now))
+
     async def nominate(self, pod: Pod) -> bool:
         return await self._attempt("nominate", self._api.nominate(pod))
 

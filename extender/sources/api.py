@@ -95,7 +95,6 @@ class Api:
 
     async def warn(self, pod: Pod, reason: str, message: str, now: float) -> None:
         """Put a Warning Event on a pod."""
-        time = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         about = {
             "apiVersion": "v1",
             "kind": "Pod",
@@ -110,11 +109,22 @@ class Api:
             "reason": reason,
             "message": message,
             "source": {"component": "kube-reprieve"},
-            "firstTimestamp": time,
-            "lastTimestamp": time,
+            "firstTimestamp": _timestamp(now),
+            "lastTimestamp": _timestamp(now),
             "count": 1,
         }
         await self._json(self._core.create_namespaced_event, namespace=pod.namespace, body=event)
+
+    async def wake(self, pod: Pod, now: float) -> None:
+        """The scheduler retries a rejected pod when it changes, so change a field that nothing reads."""
+        probed = {"type": "PodScheduled", "lastProbeTime": _timestamp(now)}
+        await self._json(
+            self._core.patch_namespaced_pod_status,
+            name=pod.name,
+            namespace=pod.namespace,
+            body={"metadata": {"uid": pod.uid}, "status": {"conditions": [probed]}},
+            _content_type="application/strategic-merge-patch+json",
+        )
 
     async def nominate(self, pod: Pod) -> None:
         await self._patch_status(pod, {"op": "add", "path": _NOMINATION, "value": pod.nominated_node})
@@ -164,6 +174,10 @@ class Api:
             if response.status not in (200, 201):
                 raise ApiError(response.status, await response.text(errors="replace"))
             yield response
+
+
+def _timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 async def connect(kubeconfig: Path | None) -> Api:

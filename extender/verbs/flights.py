@@ -17,7 +17,6 @@ from scoring.arrays import Ints
 # Seconds.
 BIND_TIMEOUT = 600  # the scheduler's own, for a pod that waits on its volumes
 WATCH_LAG = 1  # by then the watch has shown the failures from before an answer
-NEVER_SEEN = 30  # a pod that the mirror still lacks was deleted while the watch was down
 
 
 @dataclass(eq=False, slots=True)
@@ -80,7 +79,7 @@ class Flights:
     def tidy(self, now: float) -> None:
         for flight in list(self.by_uid.values()):
             age, current = abs(now - flight.started), self._cluster.pending.records.get(flight.pod.uid)
-            if flight.is_over(self._cluster) or age > (BIND_TIMEOUT if current else NEVER_SEEN):
+            if flight.is_over(self._cluster) or age > BIND_TIMEOUT:
                 self.end(flight.pod.uid)
             elif current and age > WATCH_LAG:
                 flight.failures.add(current.failure)

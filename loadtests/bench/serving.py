@@ -63,19 +63,9 @@ def round_trips(scale: float) -> Iterator[Figure]:
         )
         tails = (micros(server, size, path, 99) for server in ("large", "echo"))
         yield Figure("Round trip", f"{name}, p99", "µs", next(tails), next(tails), "echo", most=3)
-        if path != "offload/filter":
-            yield Figure(
-                "Growth",
-                f"{name}, ten times the pods",
-                "µs",
-                ours,
-                micros("small", size, path),
-                "a tenth",
-                most=1.2,
-            )
-            yield Figure(
-                "Growth", f"{name}, unique labels", "µs", micros("unique", size, path), ours, "shared labels"
-            )
+        fewer, own = (micros(server, size, path) for server in ("small", "unique"))
+        yield Figure("Growth", f"{name}, ten times the pods", "µs", ours, fewer, "a tenth", most=1.2)
+        yield Figure("Growth", f"{name}, unique labels", "µs", own, ours, "shared labels")
     for name, megabytes in zip(("unique", "shared"), memory, strict=True):
         yield Figure(
             "Memory", f"peak, full pods, {name} labels", "MB", megabytes, MAX_MEMORY, "the limit", most=1

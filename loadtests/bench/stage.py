@@ -85,7 +85,9 @@ class Stage:
         found: list[Offers] = []
         wait_for_quiet()
         started = time.monotonic()
-        while len(found) < PREEMPTORS and (len(found) < 3 or time.monotonic() - started < ENOUGH_SECONDS):
+        for _ in range(PREEMPTORS):
+            if len(found) >= 3 and time.monotonic() - started > ENOUGH_SECONDS:
+                break
             before = totals()
             [pod] = self.api.create(self.workload.preemptor(f"urgent-{next(self._numbers)}"))
             with suppress(TimeoutError):  # the scheduler now and then strands one by itself

@@ -252,6 +252,28 @@ def test_a_preemptor_keeps_its_room_while_its_victim_leaves(plane, wire_up):
     assert api.wait_until_bound(urgent) == "full"
 
 
+def test_a_restart_does_not_cost_preemptors_their_room(plane, start):
+    """Each may be anywhere for all that the new process knows, so at first it bars the other."""
+    api, port, slow = plane.api, free_port(), {"terminationGracePeriodSeconds": 100}
+    api.create(node("a"), node("b"), pod("on-a", "a", 4, **slow), pod("on-b", "b", 4, **slow))
+    both = [
+        pod(name, cpu=4, priority=1000, labels={"app": "db"}, apart=[term("db")]) for name in ("one", "two")
+    ]
+    with plane.extender(port=port) as extender:
+        start(plane.scheduler(scheduler_config(extender.url, *OFFLOAD)))
+        api.create(*both)
+        wait_for(
+            lambda: terminating(api) == {"on-a", "on-b"} and all(nomination(api, each) for each in both),
+            "both",
+        )
+    extender = start(plane.extender(port=port))
+    api.create(pod("opportunist", cpu=4, priority=5, preemptionPolicy="Never"))
+    [first] = (each for each in both if nomination(api, each) == "a")
+    api.delete(pod("on-a"))
+    assert api.wait_until_bound(first) == "a"
+    assert extender.metric("reprieve_api_writes_total", write="wake", result="ok")
+
+
 def test_a_hint_is_never_to_a_node_that_the_pod_cannot_use(plane, wire_up):
     api = plane.api
     rack = [

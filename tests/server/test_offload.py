@@ -40,7 +40,7 @@ class Scheduler:
 
     async def nominations(self):
         await asyncio.sleep(SOME_TURNS)
-        return [body[-1].get("value") for path, body in self.live.fake.written if path.endswith("/status")]
+        return [body[-1].get("value") for _, body in self.live.fake.written if isinstance(body, list)]
 
 
 @pytest.fixture
@@ -180,8 +180,8 @@ async def test_replicas_are_hinted_to_different_nodes(start):
 
 async def test_a_pod_with_claims_is_given_more_samples_and_no_hint(start):
     scheduler, new = await start(ANCHOR), pod("new", volumes=claim(), **NEAR)
-    errors = [(await scheduler.filter(new, NAMES[:100]))["Error"] for _ in range(7)]
-    assert (errors, await scheduler.nominations()) == ([hints.RESAMPLING] * 5 + [""] * 2, [])
+    errors = [(await scheduler.filter(new, NAMES[:100]))["Error"] for _ in range(11)]
+    assert (errors, await scheduler.nominations()) == ([hints.RESAMPLING] * 9 + [""] * 2, [])
 
 
 async def test_a_pod_with_victims_outstanding_gets_no_error_and_no_hint(start, live, monkeypatch):
@@ -213,3 +213,49 @@ async def test_a_pod_that_was_rejected_while_the_watch_lagged_is_woken(start, li
     clock.now += 60
     assert await scheduler.nominations() == ["n0", None]
     assert await metric(scheduler.client, "reprieve_api_writes_total", result="ok") == 2
+
+
+async def test_a_flight_lasts_although_the_watch_never_showed_its_pod(start, clock):
+    scheduler = await start()
+    await scheduler.call(pod("unseen", **WEB), ["n0"])
+    clock.now += 599
+    await asyncio.sleep(SOME_TURNS)
+    assert await scheduler.passes(pod("two", **WEB), ["n0"]) == []
+
+
+async def test_a_hint_stands_while_its_pod_is_in_a_long_queue(start, clock):
+    scheduler = await start(ANCHOR)
+    await scheduler.filter(pod("new", near=[term("anchor")]), NAMES[:100])
+    await until(lambda: scheduler.live.fake.written)
+    await scheduler.put(pod("new", near=[term("anchor")], nominated="n299", status=failed("SchedulerError")))
+    clock.now += 200
+    assert await scheduler.nominations() == ["n299"]
+
+
+async def test_a_hold_covers_one_attempt_and_brings_another(start, clock):
+    scheduler, offered = await start(pod("low", "n9", 4)), offer(n9=["low"])
+    await scheduler.filter(pod("one", **WEB), ["n0"])
+    clock.now += 2
+    await scheduler.filter(pod("two", nodeSelector={"absent": "label"}, **WEB), ["n0"])
+    assert await preempt(scheduler.client, offered, "two", **WEB) == {}
+    clock.now += 5
+    await until_metric(scheduler.client, "reprieve_api_writes_total", 1, write="wake")
+    assert await preempt(scheduler.client, offered, "two", **WEB) == offered
+
+
+async def test_a_flight_is_no_reason_to_override(start, clock):
+    scheduler = await start(pod("batch", "n0", 4), pod("dns", "n1", 4, namespace="kube-system"))
+    critical = {"namespace": "kube-system", "priority": 2 * 10**9, **WEB}
+    await scheduler.filter(pod("one", **critical), ["n0"])
+    clock.now += 2
+    assert await preempt(scheduler.client, offer(n0=["batch"], n1=["dns"]), **critical) == {}
+
+
+async def test_a_preemptor_whose_victim_we_have_yet_to_see_go_evicts_no_more(start, live, clock):
+    victim = pod("victim", "n0", 4, due=30, **WEB)
+    scheduler, fields = await start(victim, pod("other", "n1", 4)), {"nominated": "n0", **WEB}
+    assert await scheduler.passes(pod("urgent", cpu=4, priority=1000, **fields), ["n0"]) == []
+    assert await preempt(scheduler.client, offer(n1=["other"]), **fields) == {}
+    live.fake.delete(victim)
+    clock.now += 2
+    await until_metric(scheduler.client, "reprieve_api_writes_total", 1, write="wake")

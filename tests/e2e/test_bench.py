@@ -1,0 +1,22 @@
+"""The benchmarks run, on a tiny cluster. No figure is judged here."""
+
+import json
+import subprocess
+import sys
+
+
+def test_a_small_run_writes_its_figures(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "loadtests.bench",
+        "preempt-30",
+        "churn",
+        "--scale=0.02",
+        f"--output={tmp_path}",
+    ]
+    subprocess.run(command, check=True, timeout=600)
+    figures = json.loads((tmp_path / "bench.json").read_text())["figures"]
+    assert [(each["group"], each["baseline"] > 0) for each in figures] == [("Preempt", True)] * 2 + [
+        ("Memory", True)
+    ]
