@@ -204,6 +204,7 @@ async def test_a_pod_that_was_rejected_while_the_watch_lagged_is_woken(start, li
     scheduler, new = await start(old), pod("new", nodeSelector={"kubernetes.io/hostname": "n0"}, **WEB)
     assert await scheduler.passes(new, ["n0"]) == []
     live.fake.delete(old)
+    await until(lambda: not live.cluster.pod("old"))
     clock.now += 1.5
     await until(lambda: live.fake.written)
     # A hint that the scheduler does not use is taken back.
