@@ -20,7 +20,9 @@ console = Console(markup=False, highlight=False)
 async def tour() -> None:
     records = snapshot.load(snapshot.SAMPLE)
     pods = snapshot.sample_pods()
-    console.print("Starting. The first run compiles the kernels, which takes about 20 seconds.", style="dim")
+    console.print(
+        "Starting. The first run compiles the kernels, which takes about half a minute.", style="dim"
+    )
     async with (
         serving(records, "127.0.0.1", 0) as url,
         aiohttp.ClientSession(url, raise_for_status=True) as http,

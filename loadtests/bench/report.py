@@ -45,10 +45,8 @@ def _chart(figures: list[Figure]) -> Canvas:
     panels = canvas.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
     for panel, (group, members) in zip(panels, groups.items(), strict=True):
         rows = range(len(members))
-        bars = panel.barh(
-            rows, [each.ratio for each in members], color=[_COLOURS[each.is_met] for each in members]
-        )
-        panel.bar_label(bars, fmt="%.2f", padding=3)
+        panel.barh(rows, [each.ratio for each in members], color=[_COLOURS[each.is_met] for each in members])
+        panel.secondary_yaxis("right").set_ticks(rows, [f"{each.ratio:.2f}" for each in members])
         targets = [
             (each.least or each.most, row) for row, each in enumerate(members) if each.is_met is not None
         ]
