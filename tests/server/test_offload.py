@@ -211,6 +211,7 @@ async def test_a_pod_that_was_rejected_while_the_watch_lagged_is_woken(start, li
     await scheduler.put(new | {"status": {"nominatedNodeName": "n0"}})
     clock.now += 16
     await until(lambda: len(live.fake.written) == 2)
+    await scheduler.put(new)
     clock.now += 60
     assert await scheduler.nominations() == ["n0", None]
     assert await metric(scheduler.client, "reprieve_api_writes_total", result="ok") == 2
