@@ -154,7 +154,8 @@ class Hints:
             nodes := self._elsewhere(case, None)
         ):
             self._hint(case, nodes)
-            await self._writes.nominate(self._out[pod.uid])
+            if await self._writes.nominate(self._out[pod.uid]):
+                await self._writes.wake(pod, self._clock())
 
     def _elsewhere(self, case: _Case, sample: Ints | None) -> Ints:
         if self._clock() < case.rests_until:

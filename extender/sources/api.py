@@ -116,14 +116,14 @@ class Api:
         await self._json(self._core.create_namespaced_event, namespace=pod.namespace, body=event)
 
     async def wake(self, pod: Pod, now: float) -> None:
-        """The scheduler retries a rejected pod when it changes, so change a field that nothing reads."""
-        probed = {"type": "PodScheduled", "lastProbeTime": _timestamp(now)}
+        """The scheduler retries a rejected pod when more than its status changes."""
+        metadata = {"uid": pod.uid, "annotations": {"kube-reprieve/retry": _timestamp(now)}}
         await self._json(
             self._core.patch_namespaced_pod_status,
             name=pod.name,
             namespace=pod.namespace,
-            body={"metadata": {"uid": pod.uid}, "status": {"conditions": [probed]}},
-            _content_type="application/strategic-merge-patch+json",
+            body={"metadata": metadata},
+            _content_type="application/merge-patch+json",
         )
 
     async def nominate(self, pod: Pod) -> None:

@@ -12,7 +12,7 @@ from loadtests.rig.kube_api import failure
 from loadtests.rig.processes import free_port, wait_for
 from loadtests.rig.reprieve import scheduler_config
 from tests import build
-from tests.build import HOST, PREFERRED, ZONE, claim, name_of, node, pod, spread, term
+from tests.build import HOST, PREFERRED, ZONE, claim, name_of, namespace, node, pod, spread, term
 from tests.e2e.bind_webhook import bindings_judged_by
 from tests.e2e.support import late_claims, nomination, pod_names, terminating
 
@@ -252,9 +252,10 @@ def test_a_preemptor_keeps_its_room_while_its_victim_leaves(plane, wire_up):
     assert api.wait_until_bound(urgent) == "full"
 
 
-def test_a_restart_does_not_cost_preemptors_their_room(plane, start):
+def test_a_restart_while_preemptors_wait_costs_no_further_victim(plane, start):
     """Each may be anywhere for all that the new process knows, so at first it bars the other."""
     api, port, slow = plane.api, free_port(), {"terminationGracePeriodSeconds": 100}
+    api.create(node("c"), pod("bystander", "c", 4, 10))
     api.create(node("a"), node("b"), pod("on-a", "a", 4, **slow), pod("on-b", "b", 4, **slow))
     both = [
         pod(name, cpu=4, priority=1000, labels={"app": "db"}, apart=[term("db")]) for name in ("one", "two")
@@ -266,12 +267,21 @@ def test_a_restart_does_not_cost_preemptors_their_room(plane, start):
             lambda: terminating(api) == {"on-a", "on-b"} and all(nomination(api, each) for each in both),
             "both",
         )
-    extender = start(plane.extender(port=port))
-    api.create(pod("opportunist", cpu=4, priority=5, preemptionPolicy="Never"))
-    [first] = (each for each in both if nomination(api, each) == "a")
-    api.delete(pod("on-a"))
-    assert api.wait_until_bound(first) == "a"
-    assert extender.metric("reprieve_api_writes_total", write="wake", result="ok")
+    start(plane.extender(port=port))
+    for name in ("on-a", "on-b"):
+        api.delete(pod(name))
+    assert {api.wait_until_bound(each, 40) for each in both} == {"a", "b"}
+    assert pod_names(api) == {"one", "two", "bystander"}
+
+
+def test_a_rejected_pod_is_woken_by_a_change_that_the_scheduler_does_not_see(plane, wire_up):
+    api, anchor = plane.api, pod("anchor", "a", namespace="late", labels={"app": "anchor"})
+    wire_up([namespace("late"), node("a"), anchor], *OFFLOAD)
+    [new] = api.create(pod("new", near=[term("anchor", namespaceSelector={"matchLabels": {"ok": "yes"}})]))
+    settle(api, unbound=1)
+    time.sleep(1)
+    api.create(namespace("late", ok="yes"))
+    assert api.wait_until_bound(new, 20) == "a"
 
 
 def test_a_hint_is_never_to_a_node_that_the_pod_cannot_use(plane, wire_up):

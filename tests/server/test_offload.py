@@ -206,15 +206,15 @@ async def test_a_pod_that_was_rejected_while_the_watch_lagged_is_woken(start, li
     live.fake.delete(old)
     await until(lambda: not live.cluster.pod("old"))
     clock.now += 1.5
-    await until(lambda: live.fake.written)
+    await until(lambda: len(live.fake.written) == 2)
     # A hint that the scheduler does not use is taken back.
     await scheduler.put(new | {"status": {"nominatedNodeName": "n0"}})
     clock.now += 16
-    await until(lambda: len(live.fake.written) == 2)
+    await until(lambda: len(live.fake.written) == 3)
     await scheduler.put(new)
     clock.now += 60
     assert await scheduler.nominations() == ["n0", None]
-    assert await metric(scheduler.client, "reprieve_api_writes_total", result="ok") == 2
+    assert await metric(scheduler.client, "reprieve_api_writes_total", write="wake") == 1
 
 
 async def test_a_flight_lasts_although_the_watch_never_showed_its_pod(start, clock):
