@@ -113,7 +113,7 @@ class _Server:
 def _lives(workload: Workload) -> Iterator[bytes]:
     """The events of 1,000 pods, each from its creation to its deletion, of apps that no request is about."""
     for i in range(1000):
-        app = workload.apps[i % 10]._replace(name=f"passing-{i // 50}")
+        app = workload.apps[i % min(10, len(workload.apps))]._replace(name=f"passing-{i // 50}")
         pod, host = Running(f"passing-{i}", app, i), workload.names[i % len(workload.names)]
         pending, started = workload.replica(app, pod.name), workload.running(pod, host)
         bound = pending | {"spec": started["spec"]}
