@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: help demo run test e2e lint check schema loadtest bench bench-openb bench-startup
+.PHONY: help demo run test e2e lint check schema loadtest bench bench-openb bench-simulate bench-startup
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-14s %s\n", $$1, $$2}' Makefile
@@ -15,8 +15,8 @@ run: .venv/runtime ## Serve the sample cluster on 127.0.0.1:8888
 test: .venv/dev ## Run the tests that need no control plane
 	$(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/e2e
 
-e2e: .venv/dev ## Test against real etcd, kube-apiserver and kube-scheduler
-	$(BIN)/pytest -q -n 3 --dist loadscope tests/e2e
+e2e: .venv/dev ## Test against real etcd, kube-apiserver and kube-scheduler. Options go in ARGS
+	$(BIN)/pytest -q -n 3 --dist loadscope tests/e2e $(ARGS)
 
 lint: .venv/dev ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check
@@ -37,6 +37,9 @@ bench: .venv/dev ## Measure speed and memory beside their baselines, into report
 
 bench-openb: .venv/dev ## Compare evictions with stock's: make bench-openb NODES=nodes.csv PODS=pods.csv
 	$(BIN)/python -m loadtests.openb "$(NODES)" "$(PODS)"
+
+bench-simulate: .venv/dev ## Compare the simulator with the real scheduler: NODES and PODS as for bench-openb
+	$(BIN)/python -m loadtests.fidelity "$(NODES)" "$(PODS)" $(ARGS)
 
 bench-startup: .venv/dev ## Time from start to ready
 	$(BIN)/python -m loadtests.startup

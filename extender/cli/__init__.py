@@ -8,11 +8,13 @@ import typer
 from extender.cli.check_policy import check_policy
 from extender.cli.demo import demo
 from extender.cli.explain import explain
+from extender.cli.plugins import plugins
 from extender.cli.scheduler_config import scheduler_config
 from extender.cli.serve import serve
+from extender.cli.simulate import simulate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve, scheduler_config, explain, check_policy, demo):
+for command in (serve, scheduler_config, explain, check_policy, plugins, simulate, demo):
     app.command()(command)
 
 

@@ -36,8 +36,17 @@ def scheduler_config(
     kubeconfig: Annotated[
         str | None, typer.Option(help="The scheduler's kubeconfig, if it runs without a service account.")
     ] = None,
+    scorers_only: Annotated[
+        bool,
+        typer.Option(
+            "--scorers-only",
+            help="Score every node, with no in-tree scores, so that the policy's scorers alone decide.",
+        ),
+    ] = False,
 ) -> None:
     """Print a KubeSchedulerConfiguration for kube-scheduler's --config."""
+    if scorers_only and profile is Profile.GUARD:
+        raise typer.BadParameter("guard calls no scorer; add --profile score", param_hint="--scorers-only")
     extender: dict[str, Any] = {
         "urlPrefix": checked_url(url),
         "preemptVerb": "preempt",
@@ -52,6 +61,9 @@ def scheduler_config(
         extender |= {"prioritizeVerb": "prioritize", "weight": AFFINITY_WEIGHT}
         points = ("multiPoint",) if profile is Profile.OFFLOAD else ("preScore", "score")
         scheduler["plugins"] = {point: {"disabled": [{"name": "InterPodAffinity"}]} for point in points}
+    if scorers_only:
+        scheduler["plugins"] |= {point: {"disabled": [{"name": "*"}]} for point in ("preScore", "score")}
+        scheduler["percentageOfNodesToScore"] = 100
     if profile is Profile.OFFLOAD:
         extender["filterVerb"] = "offload/filter"
     config = {

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from extender.cluster.budgets import Budgets
+from extender.cluster.mix import Mix
 from extender.cluster.nodes import Nodes
 from extender.cluster.pending import PendingPods
 from extender.cluster.pods import BoundPods
@@ -24,6 +25,7 @@ class Cluster:
         self.nodes = Nodes()
         self.pods = BoundPods(self.nodes)
         self.pending = PendingPods()
+        self.mix = Mix()
         self.budgets = Budgets(self.pods)
         self.namespaces: dict[str, Namespace] = {}
         self.departed: OrderedDict[str, None] = OrderedDict()  # UIDs of the last pods seen to go
@@ -112,12 +114,15 @@ class Cluster:
             self._drop_pod(pod.uid)
             self.departed.pop(pod.uid, None)
             pod = with_shared_parts(pod)
+            self.mix.add(pod)
             if pod.node:
                 self.budgets.match_pod(self.pods.add(pod))
             else:
                 self.pending.add(pod)
 
     def _drop_pod(self, uid: str) -> None:
+        if pod := self.pod(uid):
+            self.mix.remove(pod)
         row = self.pods.rows.get(uid)
         if row is not None:
             self.pods.remove(row)

@@ -6,6 +6,7 @@ from itertools import repeat
 
 import numpy as np
 
+from extender.cluster.node_texts import NodeTexts
 from extender.cluster.resources import ResourceRows
 from extender.cluster.storage import Interner, ints, with_row
 from extender.kube.node import Node
@@ -23,6 +24,7 @@ class Nodes:
         self.version = 0  # it changes when the rows or their order do
         self.softly_tainted = 0  # how many nodes have a PreferNoSchedule taint
         self._rows: dict[str, int] = {}  # only of nodes that exist
+        self.texts = NodeTexts(self.records, self._rows)
         self._total: Counter[str] = Counter()
         self._domains: Interner[tuple[str, str]] = Interner()
         self._keys: Interner[str] = Interner()
@@ -39,6 +41,7 @@ class Nodes:
         if old is not None:
             self._unindex(old, row)
         self.records[node.name] = node
+        self.texts.put(row, node)
         self.softly_tainted += bool(node.soft_taints)
         self.allocatable.set(row, node.allocatable)
         self._total.update(dict(node.allocatable))

@@ -43,6 +43,8 @@ class BoundPods:
         self._uids: Interner[str] = Interner()
         self._by_node = Groups()
         self._by_port: Postings[tuple[str, int], int] = Postings()
+        # By resource, then node row. Made when a plugin first asks, and kept up to date from then on.
+        self._requested: dict[str, Ints] = {}
 
     @property
     def rows(self) -> dict[str, int]:
@@ -69,6 +71,7 @@ class BoundPods:
         self.labels.add(row, pod.namespace, pod.labels)
         self.terms.add(row, pod.affinity)
         self._by_node.add(node, row)
+        self._count_requests(pod, node, 1)
         for port in pod.ports:
             self._by_port.add((port.protocol, port.port), row)
         return row
@@ -81,6 +84,7 @@ class BoundPods:
         self.labels.remove(row, pod.namespace, pod.labels)
         self.terms.remove(row, pod.affinity)
         self._by_node.remove(node, row)
+        self._count_requests(pod, node, -1)
         for port in pod.ports:
             self._by_port.discard((port.protocol, port.port), row)
         self._nodes.names.release(node)
@@ -92,6 +96,22 @@ class BoundPods:
     def on_nodes(self, node_rows: Ints) -> tuple[Ints, Ints]:
         """Return (pod rows, bounds by node)."""
         return self._by_node.members(node_rows)
+
+    def requested(self, resource: str) -> Ints:
+        """By node row: the sum over its pods."""
+        totals = self._requested.get(resource)
+        if totals is None:
+            totals, rows = np.zeros(self._nodes.names.limit, np.int64), np.flatnonzero(self.serials)
+            if not self.requests.has(resource):
+                return totals
+            np.add.at(totals, self.nodes_of(rows), self.requests.amounts(rows, [resource])[:, 0])
+        totals = self._requested[resource] = with_row(totals, self._nodes.names.limit - 1)
+        return totals
+
+    def _count_requests(self, pod: Pod, node: int, sign: int) -> None:
+        for resource, amount in pod.requests if self._requested else ():
+            if resource in self._requested:
+                self.requested(resource)[node] += sign * amount
 
     def holding(self, wanted: PortSet) -> Ints:
         """The rows of the pods whose host ports conflict with these."""

@@ -23,8 +23,11 @@ class ResourceRows:
         for number in old[::2]:
             self._names.release(number)
 
+    def has(self, name: str) -> bool:
+        return name in self._names.ids
+
     def amounts(self, rows: Ints, names: Sequence[str]) -> IntTable:
-        """(rows, names)"""
+        """(rows, names). No name may repeat."""
         column = np.full(self._names.limit, NONE)
         for i, name in enumerate(names):
             if name in self._names.ids:

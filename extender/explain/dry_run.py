@@ -1,6 +1,6 @@
 """What would become of a pod: the scheduler's filters, our scorers and the preempt verb, with no effects."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -11,6 +11,7 @@ from extender.kube.node import Node
 from extender.kube.placement import CORDON
 from extender.kube.resources import PODS
 from extender.policy.file import Loaded
+from extender.policy.plugins.choice import PluginError
 from extender.policy.standings import Standings
 from extender.verbs import stock
 from extender.verbs.affinity import has_keys
@@ -18,8 +19,11 @@ from extender.verbs.filter import MESSAGES, filter_nodes
 from extender.verbs.ledger import Ledger
 from extender.verbs.needs import HOST_PORTS, SPREAD, needs_of
 from extender.verbs.preempt import preempt
-from extender.verbs.prioritize import MAX_SCORE, prioritize, score
+from extender.verbs.prioritize import weighted_sum
 from extender.verbs.report import Report, report
+from scoring.arrays import Floats
+from scoring.plugins.api import Kind
+from scoring.scaling import MAX_SCORE, whole_scores
 
 # The scheduler's own words, as in a pod's FailedScheduling Event.
 _SPREAD = "node(s) didn't match pod topology spread constraints"
@@ -55,6 +59,16 @@ class Explanation(TypedDict):
 
 
 def explain(cluster: Cluster, loaded: Loaded, incoming: Incoming, now: float) -> Explanation:
+    notes = list(_notes(cluster, loaded, incoming))
+
+    def noting_failure(kind: Kind, name: str, call: Callable[[], Floats]) -> Floats | None:
+        try:
+            return call()
+        except PluginError as error:
+            notes.append(f"Left out of this answer: {error}.")
+            return None
+
+    loaded = loaded._replace(policy=loaded.policy.guarded(noting_failure))
     reasons = _reasons(cluster, incoming)
     feasible = _scored(cluster, loaded, incoming, [name for name in reasons if not reasons[name]])
     preemption, spared = (None, []) if feasible else _preemption(cluster, loaded, incoming, now)
@@ -62,7 +76,7 @@ def explain(cluster: Cluster, loaded: Loaded, incoming: Incoming, now: float) ->
         pod=incoming.pod.full_name,
         priority=incoming.pod.priority,
         policy=loaded.digest,
-        notes=list(_notes(cluster, loaded, incoming)),
+        notes=notes,
         feasible=feasible,
         failed=[Failed(node=name, reasons=each) for name, each in reasons.items() if each],
         preemption=preemption,
@@ -109,8 +123,9 @@ def _scored(cluster: Cluster, loaded: Loaded, incoming: Incoming, names: list[st
     if not names:
         return []
     scorers, rows = loaded.policy.scoring, cluster.nodes.rows(names)
-    totals = prioritize(cluster, incoming.pod, rows, scorers)
-    parts = {each.name: MAX_SCORE * score(cluster, incoming.pod, rows, each) for each in scorers}
+    sums = {each.name: weighted_sum(cluster, incoming.pod, rows, [each]) for each in scorers}
+    totals = whole_scores(sum(sums.values(), np.zeros(len(rows))))
+    parts = {each.name: MAX_SCORE * sums[each.name] / each.weight for each in scorers}
     return [
         Feasible(
             node=names[i],

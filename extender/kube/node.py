@@ -21,6 +21,7 @@ class Node(NamedTuple):
     taints: tuple[Taint, ...]  # only those that keep pods off
     cordoned: bool
     soft_taints: tuple[Taint, ...]  # PreferNoSchedule
+    annotations: Labels = ()
 
     @property
     def key(self) -> str:
@@ -61,4 +62,5 @@ def read_node(node: NodeSchema) -> Node:
         tuple(taint for taint in taints if taint.effect in ("NoSchedule", "NoExecute")),
         bool(spec.get("unschedulable")),
         tuple(taint for taint in taints if taint.effect == "PreferNoSchedule"),
+        node["metadata"].get("annotations") or (),
     )

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_camel
-from pydantic_core import PydanticCustomError
+from pydantic_core import ErrorDetails, PydanticCustomError
 
 from extender.kube.schema import MAX_ANNOTATION, quote
 from extender.kube.selectors import Operator, Selector, checked_key, having, requirement
@@ -24,9 +24,29 @@ from extender.policy import duration
 T = TypeVar("T")
 
 
-def bad_key(key: str, cause: str) -> PydanticCustomError:
-    """An error that is reported at this key of the value being read."""
-    return PydanticCustomError("bad_key", "{cause}", {"key": key, "cause": cause})
+# Causes in the file's own terms, by pydantic's type of error.
+_CAUSES = {
+    "missing": "is required",
+    "model_type": "expected keys and values",
+    "dict_type": "expected keys and values",
+    "tuple_type": "expected a list",
+    "string_type": "expected one value",
+    "int_type": "expected a whole number",
+    "int_parsing": "expected a whole number, in digits",
+    "float_parsing": "expected a number, with a point for decimals",
+    "too_short": "is empty; list something, or remove the key",
+}
+
+
+def cause_of(error: ErrorDetails) -> str:
+    return _CAUSES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+
+
+def bad_key(key: str, cause: str, under: str = "") -> PydanticCustomError:
+    """An error that is reported at this key of the value being read, or of one of its parts."""
+    return PydanticCustomError(
+        "bad_key", "{cause}", {"keys": [under, key] if under else [key], "cause": cause}
+    )
 
 
 class Section(BaseModel):
@@ -87,7 +107,7 @@ def _matching(pattern: str, what: str) -> Callable[[str], str]:
     return check
 
 
-def _split(value: object) -> object:
+def split_words(value: object) -> object:
     return re.findall(r"[^\s,;]+", value) or value if isinstance(value, str) else value
 
 
@@ -101,8 +121,8 @@ def _annotation_key(key: str) -> str:
 
 
 # No name holds a comma or a space, so `a, b` on one line can only be a list.
-Words = Annotated[tuple[T, ...], BeforeValidator(_split)]
-SomeWords = Annotated[tuple[T, ...], Field(min_length=1), BeforeValidator(_split)]
+Words = Annotated[tuple[T, ...], BeforeValidator(split_words)]
+SomeWords = Annotated[tuple[T, ...], Field(min_length=1), BeforeValidator(split_words)]
 Glob = Annotated[
     str,
     AfterValidator(_matching(r"[a-z0-9*?-]{1,63}", "a namespace or a glob: use a-z, 0-9, -, * and ?")),

@@ -12,22 +12,11 @@ from pydantic_core import ErrorDetails
 from extender.kube.documents import naming, reading_yaml
 from extender.kube.namespace import NAME_LABEL
 from extender.kube.schema import InputError, printable
+from extender.policy.fields import cause_of
 from extender.policy.model import DEFAULT, Policy, Rule
 
 MAX_SIZE = 2**20  # bytes, as for a ConfigMap
 MAX_ERRORS = 10
-
-# Causes in the file's own terms, by pydantic's type of error.
-_CAUSES = {
-    "missing": "is required",
-    "model_type": "expected keys and values",
-    "dict_type": "expected keys and values",
-    "tuple_type": "expected a list",
-    "string_type": "expected one value",
-    "int_type": "expected a whole number",
-    "int_parsing": "expected a whole number, in digits",
-    "too_short": "is empty; list something, or remove the key",
-}
 
 
 class Loaded(NamedTuple):
@@ -45,9 +34,9 @@ class _Loader(yaml.CSafeLoader):
 
 
 def load(path: Path) -> Loaded:
-    """Raises InputError, naming the file."""
+    """Imports the plugins that it names. Raises InputError, naming the file."""
     with naming(path):
-        return parse(read(path))
+        return parse(read(path), path.parent)
 
 
 def read(path: Path) -> bytes:
@@ -55,7 +44,8 @@ def read(path: Path) -> bytes:
         return file.read(MAX_SIZE + 1)
 
 
-def parse(data: bytes) -> Loaded:
+def parse(data: bytes, folder: Path | None = None) -> Loaded:
+    """folder: where plugin files are. Without one, no plugin is imported, and only built-in ones can run."""
     if len(data) > MAX_SIZE:
         raise InputError("larger than 1 MiB")
     with reading_yaml(data):
@@ -65,7 +55,7 @@ def parse(data: bytes) -> Loaded:
         _refuse_repeated_keys(roots[0])
         value = _Loader("").construct_document(roots[0])
     try:
-        return Loaded(Policy.model_validate(value), hashlib.sha256(data).hexdigest()[:12])
+        return Loaded(Policy.model_validate(value, context=folder), hashlib.sha256(data).hexdigest()[:12])
     except ValidationError as error:
         errors = error.errors()[:MAX_ERRORS]
         # A list whose items are all bad is also reported as empty.
@@ -124,10 +114,9 @@ def _refuse_repeated_keys(root: yaml.Node) -> None:
 def _describe(error: ErrorDetails, root: yaml.Node) -> str:
     place = [part for part in error["loc"] if part != "[key]"]
     if error["type"] == "bad_key":
-        place.append(error["ctx"]["key"])
+        place += error["ctx"]["keys"]
     path = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:80]}" for part in place)
-    cause = _CAUSES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
-    return printable(f"line {_line(root, place)}: {path.lstrip('.') or 'the policy'}: {cause}")
+    return printable(f"line {_line(root, place)}: {path.lstrip('.') or 'the policy'}: {cause_of(error)}")
 
 
 def _line(node: Any, place: list[int | str]) -> int:

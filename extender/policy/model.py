@@ -19,7 +19,7 @@ from extender.policy.fields import (
     Words,
     in_any_case,
 )
-from scoring.plugins import SCORERS
+from extender.policy.plugins.choice import Choice, Cost, Guard, Scorer
 
 MAX_RULES = 1000
 ANY_VALUE = "*"
@@ -82,10 +82,6 @@ def _named(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
     return tuple(by_name.values())
 
 
-class Cost(Section):
-    name: Annotated[Literal["default"], in_any_case("default")] = "default"
-
-
 class Preemption(Section):
     never_null = ("mode",)  # an unset template variable must not mean enforce
 
@@ -104,17 +100,6 @@ class Preemption(Section):
     protect: Annotated[tuple[Rule, ...], Field(max_length=MAX_RULES), AfterValidator(_named)] = ()
 
 
-def _scorer_name(name: str) -> str:
-    if name.lower() not in SCORERS:
-        raise ValueError(f"{quote(name)} is not a scorer; use {', '.join(SCORERS)}")
-    return name.lower()
-
-
-class Scorer(Section):
-    name: Annotated[str, AfterValidator(_scorer_name)]
-    weight: Annotated[int, Field(ge=1, le=1_000_000)] = 1
-
-
 def _each_once(scorers: tuple[Scorer, ...]) -> tuple[Scorer, ...]:
     if len({scorer.name for scorer in scorers}) < len(scorers):
         raise ValueError("a scorer is listed twice")
@@ -129,6 +114,15 @@ class Policy(Section):
         Scorer(name="affinity"),
     )
     """The scorers behind the prioritize verb."""
+
+    def plugins(self) -> tuple[Choice, ...]:
+        return (*self.scoring, self.preemption.cost)
+
+    def guarded(self, guard: Guard) -> "Policy":
+        """With every call to a plugin made through the guard. Without one, a plugin's failure is raised."""
+        preemption = self.preemption.model_copy(update={"cost": self.preemption.cost.guarded(guard)})
+        scoring = tuple(scorer.guarded(guard) for scorer in self.scoring)
+        return self.model_copy(update={"preemption": preemption, "scoring": scoring})
 
 
 DEFAULT = Policy.model_validate({"apiVersion": "kube-reprieve/v1", "kind": "Policy"})

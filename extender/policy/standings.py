@@ -13,10 +13,8 @@ from extender.kube.pod import Pod
 from extender.kube.selectors import EVERYTHING
 from extender.policy.model import BuiltIn, Policy
 from extender.policy.territory import Territory, deletion_cost, gang
-from scoring.arrays import NONE, Ints
+from scoring.arrays import NONE, Bools, Ints
 
-# Deletion cost is an int32, so this keeps every cost positive. The dearest pod is then worth two plain ones.
-PLAIN_COST = 2**31 + 1
 _FOR_GOOD = 2**62  # seconds since the epoch
 _ABOVE_ANY_PRIORITY = 2**31
 
@@ -40,6 +38,7 @@ class Standings:
         self._gangs: Interner[tuple[str, str, str]] = Interner()
         # By pod row.
         self._serials, self._deletion_costs, self._gang = ints(), ints(), ints()
+        self._trusted = np.zeros(0, np.bool_)
         self._protections = RaggedRows()  # pairs of a protection's number and its end, by number
 
     def overridable_by(self, preemptor: Pod) -> frozenset[str]:
@@ -73,13 +72,19 @@ class Standings:
             left = left[~holds & (at[left] < stop[left])]
         return found
 
-    def costs(self, rows: Ints) -> Ints:
+    def trusted(self, rows: Ints) -> Bools:
+        self.catch_up()
+        return self._trusted[rows]
+
+    def deletion_costs(self, rows: Ints) -> Ints:
+        self.catch_up()
+        return self._deletion_costs[rows]
+
+    def gang_sizes(self, rows: Ints) -> Ints:
         self.catch_up()
         gangs = self._gang[rows]
         sizes = np.bincount(self._gang[self._running_members()], minlength=self._gangs.limit + 1)
-        return (PLAIN_COST + self._deletion_costs[rows]) * np.where(
-            gangs == NONE, 1, sizes[gangs].clip(min=1)
-        )
+        return np.where(gangs == NONE, 1, sizes[gangs].clip(min=1))
 
     def catch_up(self, most: int | None = None) -> bool:
         """Judge the pods that have changed, up to this many. Return whether that was all of them."""
@@ -88,6 +93,7 @@ class Standings:
             last = len(serials) - 1
             self._serials = with_row(self._serials, last)[: last + 1]
             self._deletion_costs = with_row(self._deletion_costs, last)
+            self._trusted = with_row(self._trusted, last)
             self._gang = with_row(self._gang, last, NONE)
             self._protections.set(last, ())
         if self._namespaces != self._cluster.namespaces:
@@ -130,6 +136,7 @@ class Standings:
             for name, lasts in territory.protections(pod)
         )
         self._protections.set(row, [number for pair in ends for number in pair])
+        self._trusted[row] = territory.trusted
         if territory.trusted:
             self._deletion_costs[row] = deletion_cost(pod)
             if key := gang(pod, self.policy.preemption.gang_keys):

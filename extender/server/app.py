@@ -60,6 +60,10 @@ class Service:
         self._shadow = Shadow(*shared, self._recorder, self._offload, clock)
         self._directory = Directory(cluster.nodes)
 
+    async def warm_up(self) -> None:
+        """Call the plugins once. Raises InputError if one does not compile."""
+        await self._policy.warm_up()
+
     def app(self) -> web.Application:
         app = web.Application(client_max_size=wire.MAX_BODY)
         for path, answer in (
@@ -82,7 +86,7 @@ class Service:
             return not (self._not_ready() or self._policy.is_shadow)
 
         chores = (
-            repeat(self._policy.poll),
+            repeat(self._policy.poll, when=lambda: self.started),
             repeat(self._policy.judge_ahead, when=lambda: self.started),
             repeat(self._offload.tidy, when=lambda: not self._not_ready()),
             repeat(self._preemptions.send_events, when=enforcing),

@@ -70,6 +70,7 @@ async def serving(
         gc.set_threshold(YOUNG_OBJECTS)
         # Before the mirror fills, because its indexes call kernels too.
         await asyncio.to_thread(compile_kernels)
+        await service.warm_up()
         if watcher:
             for work in (watcher.run(), _announce_sync(watcher, cluster)):
                 stack.callback(asyncio.create_task(work).cancel)

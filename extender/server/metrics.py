@@ -50,6 +50,7 @@ class Metrics:
         registry = self.registry = CollectorRegistry()
         registry.register(_Mirror(cluster, unreadable))
         registry.register(_Policy(policy))
+        registry.register(policy.guard)
         ProcessCollector(registry=registry)
         self.seconds = Histogram(
             "reprieve_request_seconds",

@@ -1,7 +1,11 @@
-"""The policy in force, and following its file."""
+"""The policy in force, and following its file and its plugins' files."""
 
 import asyncio
+import functools
 import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from extender.cluster.mirror import Cluster
@@ -9,11 +13,18 @@ from extender.kube.documents import naming
 from extender.kube.schema import InputError, printable
 from extender.policy import file
 from extender.policy.file import Loaded
+from extender.policy.plugins.finding import file_of, read_source
 from extender.policy.standings import Standings
+from extender.server.plugin_guard import PluginGuard
+from extender.verbs.rehearsal import rehearse
 
 log = logging.getLogger(__name__)
 
 PODS_PER_TURN = 200  # judged between two chances for a request
+SWITCH_INTERVAL = 0.0001  # seconds
+
+# The policy file, then each plugin file that it names: its bytes, or why it could not be read.
+Contents = tuple[bytes | str, ...]
 
 
 class PolicyFile:
@@ -21,35 +32,33 @@ class PolicyFile:
         """path: None for the default policy. Raises InputError: there is no last good policy yet."""
         self.failures = 0
         self.is_current = True  # the file as it stands is the policy in force
+        self.guard = PluginGuard()
         self._cluster, self._path = cluster, path
-        # Each is the file's bytes, or why it could not be read.
-        self._last_read: bytes | str = b""
-        self._last_tried: bytes | str = b""
-        loaded = Loaded()
-        if path:
-            with naming(path):
-                self._last_read = self._last_tried = file.read(path)
-                loaded = file.parse(self._last_read)
-        self._enforce(loaded, Standings(cluster, loaded.policy))
+        self._last_read = self._last_tried = _contents(path) if path else ()
+        self._first = _parse(path, self._last_read) if path else Loaded()
+        self._enforce(self._first, Standings(cluster, self._first.policy))
 
     @property
     def is_shadow(self) -> bool:
         return self.loaded.policy.preemption.mode == "shadow"
 
+    async def warm_up(self) -> None:
+        """For the first policy, once our own kernels are compiled. Raises InputError."""
+        await asyncio.to_thread(_warm, self._path, self._first)
+
     async def poll(self) -> None:
         """Reading by path sees an edit, a rename and a ConfigMap's symlink swap alike."""
         if self._path is None:
             return
-        before, self._last_read = self._last_read, await asyncio.to_thread(_content, self._path)
+        before, self._last_read = self._last_read, await asyncio.to_thread(_contents, self._path)
         # Half of a file can be a valid policy that protects less, so wait until two reads agree.
         if self._last_read != before or self._last_read == self._last_tried:
             return
-        self._last_tried = content = self._last_read
+        self._last_tried = contents = self._last_read
         try:
-            with naming(self._path):
-                if isinstance(content, str):
-                    raise InputError(content)
-                loaded = await asyncio.to_thread(file.parse, content)
+            with _giving_way():
+                loaded = await asyncio.to_thread(_parse, self._path, contents)
+                await asyncio.to_thread(_warm, self._path, loaded)
         except InputError as error:
             self.is_current, self.failures = False, self.failures + 1
             log.error("keeping policy %s: %s", self.loaded.digest, printable(str(error)))
@@ -63,13 +72,29 @@ class PolicyFile:
         await _catch_up(self.standings)
 
     def _enforce(self, loaded: Loaded, standings: Standings) -> None:
-        self.loaded, self.standings, self.is_current = loaded, standings, True
-        preemption = loaded.policy.preemption
+        policy = standings.policy = self.guard.watching(loaded.policy)
+        self.loaded, self.standings, self.is_current = loaded._replace(policy=policy), standings, True
         log.info(
-            "using policy %s: mode %s, rules: %d", loaded.digest, preemption.mode, len(preemption.protect)
+            "using policy %s: mode %s, rules: %d, scorers: %s, cost: %s",
+            loaded.digest,
+            policy.preemption.mode,
+            len(policy.preemption.protect),
+            ", ".join(scorer.name for scorer in policy.scoring),
+            policy.preemption.cost.name,
         )
-        for warning in file.warnings(loaded.policy):
+        for warning in file.warnings(policy):
             log.warning("%s", warning)
+
+
+@contextmanager
+def _giving_way() -> Iterator[None]:
+    """A thread that compiles keeps the GIL for 5 ms at a time, and one request asks for it many times."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(SWITCH_INTERVAL)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 async def _catch_up(standings: Standings) -> None:
@@ -77,8 +102,36 @@ async def _catch_up(standings: Standings) -> None:
         await asyncio.sleep(0)
 
 
-def _content(path: Path) -> bytes | str:
+def _parse(path: Path | None, contents: Contents) -> Loaded:
+    """Without a path, it imports no plugin."""
+    with naming(path or Path()):
+        if isinstance(contents[0], str):
+            raise InputError(contents[0])
+        return file.parse(contents[0], path and path.parent)
+
+
+def _warm(path: Path | None, loaded: Loaded) -> None:
+    with naming(path or Path()):
+        for warning in rehearse(loaded.policy):
+            log.warning("%s", printable(warning))
+
+
+def _contents(path: Path) -> Contents:
+    policy = _content(file.read, path)
+    plugins = (file_of(name, path.parent) for name in _plugin_names(policy))
+    return policy, *(_content(read_source, each) for each in plugins if each)
+
+
+def _content(read: Callable[[Path], bytes], path: Path) -> bytes | str:
     try:
-        return file.read(path)
+        return read(path)
     except OSError as error:
         return str(error.strerror)
+
+
+@functools.lru_cache(maxsize=1)
+def _plugin_names(policy: bytes | str) -> tuple[str, ...]:
+    try:
+        return tuple(plugin.name for plugin in _parse(None, (policy,)).policy.plugins())
+    except InputError:
+        return ()  # loading it will say why

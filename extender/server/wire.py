@@ -20,8 +20,8 @@ from extender.server.replicas import read_replica
 from extender.verbs.decision import Decision
 from extender.verbs.filter import MESSAGES, UNRESOLVABLE, Verdict
 from extender.verbs.offer import Offer
-from extender.verbs.prioritize import MAX_SCORE
 from scoring.arrays import Ints
+from scoring.scaling import MAX_SCORE
 
 # A real Node is 5 to 25 KB, so this is twice the largest request from 5,000 nodes.
 MAX_BODY = 256 * 2**20

@@ -42,6 +42,7 @@ class Decision(NamedTuple):
     victims: tuple[Pod, ...] = ()  # highest priority first
     violations: int = 0  # of PDBs
     exact: bool = True  # false if the search ran out of steps
+    cost: str | None = None  # the plugin that weighed the victims
     doubt: Doubt | None = None  # why only the offered sets were considered
     unknown: Unknown | None = None  # the first part of the offer that the mirror lacks
     short_of: Mapping[str, int] = _EMPTY  # what the node lacked

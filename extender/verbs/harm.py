@@ -7,13 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.cluster.mirror import Cluster
+from extender.cluster.storage import ints
 from extender.kube.pod import Pod
 from extender.policy.model import BuiltIn
 from extender.policy.standings import Standings
 from extender.verbs.charges import uncounted
 from extender.verbs.ledger import Ledger
 from extender.verbs.needs import Needs
+from extender.verbs.views import VictimsView
 from scoring.arrays import NONE, Bools, Ints, Ragged
+from scoring.plugins import Victims
+from scoring.plugins.costs import default
+from scoring.scaling import whole_costs
 from scoring.victims.problem import FORBIDDEN, OVERRIDE, VIOLATION, Problem
 
 # Seconds.
@@ -27,7 +32,8 @@ class Stakes(NamedTuple):
     rows: Ints  # (P,)
     eligible: Bools  # (P,) protection aside
     protection: Ints  # (P,) its number, or NONE
-    cost: Ints  # (P,) 0 for a pod that is leaving
+    cost: Ints  # (P,) 0 for a pod that is leaving, or is not eligible
+    cost_name: str  # of the plugin that gave them
     runtime: Ints  # (P,) seconds
     budgets: Ragged  # by pod: the PDBs that its eviction would spend
     allowed: Ints  # by PDB
@@ -81,11 +87,17 @@ def stakes_of(
     ]
     free = leaving | np.isin(rows, paid) if paid else leaving
 
+    cost, weighed = np.zeros(len(rows), np.int64), eligible & ~leaving
+    cost[weighed], cost_name = _costs(
+        VictimsView(cluster, standings, preemptor, rows[weighed], now), standings
+    )
+
     return Stakes(
         rows,
         eligible,
         protection,
-        np.where(leaving, 0, standings.costs(rows)),
+        cost,
+        cost_name,
         np.maximum(now - facts["started"][rows], 0).astype(np.int64),
         Ragged(start, np.where(free, start, stop), budgets),
         allowed,
@@ -130,6 +142,16 @@ def problem_for(
         ),
     )
     return problem, pods
+
+
+def _costs(victims: Victims, standings: Standings) -> tuple[Ints, str]:
+    """Each is positive, so no plugin can make a pod free, as one that is leaving is."""
+    plugin = standings.policy.preemption.cost
+    if not len(victims):
+        return ints(), plugin.name
+    if (costs := plugin.run(victims)) is None:
+        return whole_costs(default(victims)), "default"
+    return whole_costs(costs), plugin.name
 
 
 def _about_to_leave(cluster: Cluster, ledger: Ledger, now: float) -> Bools:

@@ -93,6 +93,7 @@ def preempt(
         victims=tuple(sorted(victims, key=lambda victim: (-victim.priority, victim.full_name))),
         violations=_violators(stakes, chosen),
         exact=exact,
+        cost=stakes.cost_name,
         short_of=modelled.short_of(node),
         overridden=overridden,
         charges=standings.hard_budgets_of(victims),

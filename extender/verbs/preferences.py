@@ -6,10 +6,11 @@ import numpy as np
 
 from extender.cluster.mirror import Cluster
 from extender.kube.incoming import Incoming
-from extender.policy.model import Scorer
+from extender.policy.plugins.choice import Scorer
 from extender.verbs.affinity import pods_in_domain
-from extender.verbs.prioritize import MAX_SCORE, prioritize
+from extender.verbs.prioritize import prioritize
 from scoring.arrays import Floats, Ints
+from scoring.scaling import MAX_SCORE
 from scoring.topology import best_and_each_domain
 
 ZONE = "topology.kubernetes.io/zone"

@@ -1,32 +1,17 @@
-"""The prioritize verb: the weighted mean of the scorers, from 0 to 10."""
+"""The prioritize verb: the weighted sum of the scorers, from 0 to 10."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from extender.cluster.mirror import Cluster
 from extender.kube.pod import Pod
-from extender.policy.model import DEFAULT, Scorer
-from extender.verbs import affinity
+from extender.policy.model import DEFAULT
+from extender.policy.plugins.choice import Scorer
+from extender.verbs.views import CandidatesView
 from scoring.arrays import NONE, Floats, Ints
-from scoring.plugins import SCORERS
-from scoring.topology import Placed
-
-MAX_SCORE = 10
-
-
-class _Candidates(NamedTuple):
-    cluster: Cluster
-    pod: Pod
-    nodes: Ints
-
-    def preferences(self) -> Iterator[Placed]:
-        cluster, pod = self.cluster, self.pod
-        own = affinity.matched_by(cluster, pod.affinity.preferred)
-        for key, rows, weights in chain(own, affinity.matching(cluster, cluster.pods.terms.scoring, pod)):
-            yield cluster.nodes.placed(key, cluster.pods.nodes_of(rows), weights)
+from scoring.plugins import Candidates
+from scoring.scaling import add_scaled, whole_scores
 
 
 def prioritize(cluster: Cluster, pod: Pod, nodes: Ints, scorers: Sequence[Scorer] = DEFAULT.scoring) -> Ints:
@@ -36,14 +21,14 @@ def prioritize(cluster: Cluster, pod: Pod, nodes: Ints, scorers: Sequence[Scorer
         if known.any():
             scores[known] = prioritize(cluster, pod, nodes[known], scorers)
         return scores
-    weights = sum(scorer.weight for scorer in scorers)
-    first, *others = (
-        score(cluster, pod, nodes, each) * (MAX_SCORE * each.weight / weights) for each in scorers
-    )
-    # Rounding down leaves 10 to the best nodes alone. The 1e-9 keeps an exact 7 from becoming 6.999.
-    return sum(others, first + 1e-9).astype(np.int64)
+    return whole_scores(weighted_sum(cluster, pod, nodes, scorers))
 
 
-def score(cluster: Cluster, pod: Pod, nodes: Ints, scorer: Scorer) -> Floats:
-    """One scorer's opinion of these nodes, from 0 to 1."""
-    return SCORERS[scorer.name](_Candidates(cluster, pod, nodes))
+def weighted_sum(cluster: Cluster, pod: Pod, nodes: Ints, scorers: Sequence[Scorer]) -> Floats:
+    """Each scorer adds from 0, for its worst node, to its weight, for its best."""
+    candidates: Candidates = CandidatesView(cluster, pod, nodes)
+    total = np.zeros(len(nodes))
+    for scorer in scorers:
+        if (values := scorer.run(candidates)) is not None:
+            add_scaled(values, scorer.weight, total)
+    return total

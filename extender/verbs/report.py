@@ -39,6 +39,7 @@ class Report(TypedDict):
     node: str
     shortOf: dict[str, int]
     victims: list[Victim]
+    cost: str | None  # the plugin that weighed them
     pdbViolations: int
     heldBy: list[str]
     protected: dict[str, int]  # how many of the offered victims each rule covers
@@ -87,6 +88,7 @@ def report(
         node=decision.node,
         shortOf=dict(decision.short_of),
         victims=[entry(pod, decision.overridden.get(pod.uid)) for pod in decision.victims],
+        cost=decision.cost,
         pdbViolations=decision.violations,
         heldBy=list(decision.held_by),
         protected=dict(Counter(map(str, decision.protected.values()))),

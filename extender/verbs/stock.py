@@ -3,7 +3,6 @@
 Volume and device filters are not modelled. No reply to a real scheduler depends on this.
 """
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 from itertools import repeat
@@ -17,7 +16,7 @@ from extender.kube.pod import Pod
 from extender.verbs.decision import Decision, Outcome
 from extender.verbs.needs import needs_of
 from extender.verbs.offer import Offer, victim_rows
-from scoring.arrays import NONE
+from scoring.arrays import NONE, Bools, Ints
 
 
 class Candidate(NamedTuple):
@@ -25,26 +24,34 @@ class Candidate(NamedTuple):
     violations: int
 
 
-def candidates(cluster: Cluster, incoming: Incoming) -> dict[str, Candidate]:
-    """DefaultPreemption's victims on every node where it finds some."""
-    names = [name for name, node in cluster.nodes.records.items() if incoming.placement.admits(node)]
+def candidates(cluster: Cluster, incoming: Incoming, names: list[str] | None = None) -> dict[str, Candidate]:
+    """DefaultPreemption's victims on every node where it finds some. names: the nodes that admit the pod."""
+    if names is None:
+        names = [name for name, node in cluster.nodes.records.items() if incoming.placement.admits(node)]
     needs = needs_of(cluster, incoming, names, cluster.pending.nominated.values())
-    lower = cluster.pods.facts["priority"][needs.pods] < incoming.pod.priority
+    priority, started = (cluster.pods.facts[name][needs.pods] for name in ("priority", "started"))
+    lower = priority < incoming.pod.priority
     slack = -needs.left_short(lower)
-    pods = [cluster.pods.records[row] for row in needs.pods.tolist()]
-    bounds = np.searchsorted(needs.node, np.arange(len(names) + 1))
-    found = {}
-    for node in np.flatnonzero(needs.usable & (slack >= 0).all(axis=1)):
-        removed = [i for i in range(bounds[node], bounds[node + 1]) if lower[i]]
-        removed.sort(key=lambda i: _importance(pods[i]))
-        violating = _violating(cluster, {i: int(needs.pods[i]) for i in removed})
-        for i in sorted(removed, key=lambda i: i not in violating):
-            if (needs.gives[i] <= slack[node]).all():
-                slack[node] -= needs.gives[i]
-                removed.remove(i)
-        if removed:
-            found[names[node]] = Candidate([pods[i] for i in removed], len(violating.intersection(removed)))
-    return found
+    removed = np.flatnonzero(lower & (needs.usable & (slack >= 0).all(axis=1))[needs.node])
+    removed = removed[np.lexsort((started[removed], -priority[removed], needs.node[removed]))]
+    rows, node = needs.pods[removed], needs.node[removed]
+    violating = _violating(cluster, rows, node)
+
+    # Each node reprieves its violating pods first, then the others. All nodes take their nth turn at once.
+    order = np.lexsort((~violating, node))
+    turn = np.arange(len(node)) - np.searchsorted(node, node)
+    is_victim = np.ones(len(node), np.bool_)
+    for nth in range(turn.max(initial=-1) + 1):
+        pods = order[turn == nth]
+        pods = pods[(needs.gives[removed[pods]] <= slack[node[pods]]).all(axis=1)]
+        slack[node[pods]] -= needs.gives[removed[pods]]
+        is_victim[pods] = False
+
+    victims: dict[int, list[Pod]] = {}
+    for at, row in zip(node[is_victim].tolist(), rows[is_victim].tolist(), strict=True):
+        victims.setdefault(at, []).append(cluster.pods.records[row])
+    violations = np.bincount(node[is_victim & violating], minlength=len(names)).tolist()
+    return {names[at]: Candidate(pods, violations[at]) for at, pods in victims.items()}
 
 
 def pick(cluster: Cluster, offer: Offer, violations: Mapping[str, int], favourite: str = "") -> Decision:
@@ -78,18 +85,14 @@ def as_offer(found: dict[str, Candidate]) -> tuple[Offer, dict[str, int]]:
     return uids, {node: each.violations for node, each in found.items()}
 
 
-def _importance(pod: Pod) -> tuple[int, float]:
-    return -pod.priority, math.inf if pod.started is None else pod.started
-
-
-def _violating(cluster: Cluster, rows: dict[int, int]) -> set[int]:
-    """The keys of the pods that overspend a PDB, if all of them go in this order."""
-    spent: Counter[str] = Counter()
-    violating = set()
-    for i, row in rows.items():
-        for budget in cluster.budgets.covering(row):
-            if budget.selector and cluster.pods.records[row].labels:
-                spent[budget.key] += 1
-                if spent[budget.key] > budget.allowed:
-                    violating.add(i)
+def _violating(cluster: Cluster, rows: Ints, node: Ints) -> Bools:
+    """Which pods overspend a PDB, if all that share a node go in this order."""
+    spent: Counter[tuple[int, str]] = Counter()
+    violating = np.zeros(len(rows), np.bool_)
+    start, stop, _ = cluster.budgets.of_pods(rows)
+    for i in np.flatnonzero(start < stop).tolist():
+        for budget in cluster.budgets.covering(int(rows[i])):
+            if budget.selector and cluster.pods.records[int(rows[i])].labels:
+                spent[node[i], budget.key] += 1
+                violating[i] |= spent[node[i], budget.key] > budget.allowed
     return violating

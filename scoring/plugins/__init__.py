@@ -1,8 +1,5 @@
-"""Node scorers, by name."""
+"""The plugin API. These names are public, and keep working from release to release."""
 
-from scoring.plugins import affinity
-from scoring.plugins.api import Scorer
+from scoring.plugins.api import Bools, Candidates, Floats, Pod, Texts, Victims, cost, scorer
 
-SCORERS: dict[str, Scorer] = {
-    "affinity": affinity.score,
-}
+__all__ = ["Bools", "Candidates", "Floats", "Pod", "Texts", "Victims", "cost", "scorer"]

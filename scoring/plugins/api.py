@@ -1,22 +1,151 @@
-"""What a scorer sees, and what it returns."""
+"""What a plugin sees, and how it is declared.
 
-from collections.abc import Callable, Iterable
-from typing import Protocol
+Amounts are in the scheduler's units: millicores for "cpu", bytes for "memory", and a count for "pods" and for
+devices. Every array is read-only, and a view is valid only during the call.
+"""
 
-from scoring.arrays import Floats, Ints
-from scoring.topology import Placed
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Concatenate, Generic, Literal, ParamSpec, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+Texts = NDArray[np.object_]  # of str
+
+
+class Pod(Protocol):
+    """The pod that is being scheduled."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def namespace(self) -> str: ...
+
+    @property
+    def priority(self) -> int: ...
+
+    @property
+    def labels(self) -> Mapping[str, str]: ...
+
+    @property
+    def annotations(self) -> Mapping[str, str]: ...
+
+    def request(self, resource: str) -> float:
+        """As the scheduler counts it, with init containers and overhead. 0 if it asks for none."""
 
 
 class Candidates(Protocol):
-    """The feasible nodes for one pod. Each method does its work when it is called."""
+    """The nodes that a pod fits on; at least one. An array has an item for each."""
+
+    def __len__(self) -> int: ...
 
     @property
-    def nodes(self) -> Ints:
-        """Their rows; never empty."""
+    def pod(self) -> Pod: ...
 
-    def preferences(self) -> Iterable[Placed]:
-        """The running pods that attract (positive weight) or repel the pod, by topology key."""
+    @property
+    def names(self) -> Texts: ...
+
+    def allocatable(self, resource: str) -> Floats: ...
+
+    def requested(self, resource: str) -> Floats:
+        """By the pods that are bound to the node."""
+
+    def free(self, resource: str) -> Floats:
+        """Allocatable less requested, before this pod is added."""
+
+    def label(self, key: str, default: str = "") -> Texts: ...
+
+    def annotation(self, key: str, default: str = "") -> Texts: ...
+
+    def count_pods(self, labels: Mapping[str, str], namespace: str | None = None) -> Floats:
+        """How many of the node's pods have all of these labels; in any namespace, by default."""
+
+    def affinity(self) -> Floats:
+        """The summed weights of the pod affinity terms that draw the pod there, less those that repel it."""
+
+    def mix(self, *resources: str) -> tuple[Floats, Floats]:
+        """What the cluster's bound and pending pods ask for, without DaemonSet pods.
+
+        Returns M requests as an (M, resources) table, and (M,) how many pods make each. Rows can repeat.
+        """
 
 
-# Scores all candidates at once, from 0 (worst) to 1 (best).
-Scorer = Callable[[Candidates], Floats]
+class Victims(Protocol):
+    """The running pods that could make room for a preemptor; at least one. An array has an item for each."""
+
+    def __len__(self) -> int: ...
+
+    @property
+    def preemptor(self) -> Pod: ...
+
+    @property
+    def namespaces(self) -> Texts: ...
+
+    @property
+    def priority(self) -> Floats: ...
+
+    @property
+    def runtime(self) -> Floats:
+        """Seconds since the pod started; 0 if it has not."""
+
+    @property
+    def trusted(self) -> Bools:
+        """Whether the pod is in one of the policy's trustedNamespaces."""
+
+    @property
+    def deletion_cost(self) -> Floats:
+        """Its pod-deletion-cost annotation, an int32; 0 unless it is trusted."""
+
+    @property
+    def gang_size(self) -> Floats:
+        """The running members of its gang; 1 unless it is trusted and in one."""
+
+    def request(self, resource: str) -> Floats: ...
+
+    def size(self, *resources: str) -> Floats:
+        """Its requests as shares of the cluster's allocatable, summed over these resources, or over all."""
+
+    def label(self, key: str, default: str = "") -> Texts: ...
+
+    def annotation(self, key: str, default: str = "") -> Texts: ...
+
+    def node_label(self, key: str, default: str = "") -> Texts: ...
+
+    def node_annotation(self, key: str, default: str = "") -> Texts: ...
+
+
+Kind = Literal["scorer", "cost"]
+View = TypeVar("View")
+Args = ParamSpec("Args")
+Result = TypeVar("Result", bound=ArrayLike)
+
+
+@dataclass(frozen=True)
+class Plugin(Generic[View, Args, Result]):
+    """A declared function. It can still be called, so one plugin can build on another."""
+
+    kind: Kind
+    function: Callable[Concatenate[View, Args], Result]
+
+    def __call__(self, view: View, /, *args: Args.args, **kwargs: Args.kwargs) -> Result:
+        return self.function(view, *args, **kwargs)
+
+
+def scorer(function: Callable[Concatenate[Candidates, Args], Result]) -> Plugin[Candidates, Args, Result]:
+    """Declare a function that gives each candidate a finite number. Higher is better, on any scale.
+
+    Its other parameters are filled from the policy's `args`, and checked against their annotations.
+    """
+    return Plugin("scorer", function)
+
+
+def cost(function: Callable[Concatenate[Victims, Args], Result]) -> Plugin[Victims, Args, Result]:
+    """Declare a function that gives each possible victim a finite cost of 0 or more, on any scale.
+
+    Costs are summed and compared within one priority. Its other parameters are as for a scorer.
+    """
+    return Plugin("cost", function)

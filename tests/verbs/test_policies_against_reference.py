@@ -124,4 +124,5 @@ def test_standings_that_follow_changes_equal_fresh_ones(seed):
         if rng.random() < 0.2:
             rows, fresh = ints(cluster.pods.records), Standings(cluster, policy)
             assert standings.protection(rows, NOW).tolist() == fresh.protection(rows, NOW).tolist()
-            assert standings.costs(rows).tolist() == fresh.costs(rows).tolist()
+            for part in (Standings.deletion_costs, Standings.gang_sizes, Standings.trusted):
+                assert part(standings, rows).tolist() == part(fresh, rows).tolist()

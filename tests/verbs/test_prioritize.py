@@ -1,9 +1,6 @@
-import numpy as np
 import pytest
 
-from extender.policy.model import Scorer
 from extender.verbs.prioritize import prioritize
-from scoring.plugins import SCORERS
 from tests import build
 from tests.build import node, pod, term
 
@@ -51,9 +48,3 @@ def test_an_unknown_node_scores_nothing_and_does_not_shift_the_rest():
     others = [pod(f"db{i}", on, labels=DB) for i, on in enumerate("aab")]
     assert scores(others, "azb", prefer=[(1, term("db"))]) == [10, 0, 0]
     assert scores(others, "z") == [0]
-
-
-def test_scorers_are_weighted(monkeypatch):
-    monkeypatch.setitem(SCORERS, "x", lambda _: np.array([1, 0, 1]))
-    monkeypatch.setitem(SCORERS, "y", lambda _: np.array([0, 1, 1]))
-    assert scores([], "abc", [Scorer(name="x", weight=7), Scorer(name="y", weight=3)]) == [7, 3, 10]

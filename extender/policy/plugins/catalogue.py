@@ -1,0 +1,101 @@
+"""What `reprieve plugins` shows."""
+
+import inspect
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypedDict, get_args, get_origin
+
+from pydantic_core import to_jsonable_python
+
+from extender.kube.schema import InputError
+from extender.policy.plugins.arguments import REQUIRED, arguments_of
+from extender.policy.plugins.finding import AnyPlugin, built_in_name, file_of, find, in_file, installed
+from scoring.plugins.built_in import BUILT_IN
+
+
+class Parameter(TypedDict):
+    name: str
+    type: str
+    required: bool
+    default: object
+
+
+class Entry(TypedDict):
+    name: str
+    kind: str
+    source: str
+    summary: str
+    arguments: list[Parameter]
+
+
+class Broken(TypedDict):
+    name: str
+    source: str
+    error: str
+
+
+class Catalogue(TypedDict):
+    plugins: list[Entry]
+    broken: list[Broken]
+
+
+def catalogue(more: Sequence[str]) -> Catalogue:
+    """Raises InputError for one of `more`. A broken package is listed as such, and hides no other."""
+    found = Catalogue(plugins=[_entry(name, each, "built in") for name, each in BUILT_IN.items()], broken=[])
+    for point in installed():
+        source = f"package {point.dist.name}" if point.dist else "package"
+        try:
+            if built_in_name(point.name):
+                raise InputError(f"a built-in plugin has its name; use {point.value}")
+            found["plugins"].append(_entry(point.name, find(point.name, Path()), source))
+        except InputError as error:
+            found["broken"].append(Broken(name=point.name, source=source, error=str(error)))
+    for name in more:
+        path = file_of(name, Path())
+        defined = in_file(path) if path and path == Path(name) else {}
+        named = {f"{name}:{attribute}": each for attribute, each in defined.items()} or {
+            name: find(name, Path())
+        }
+        found["plugins"] += [_entry(key, each, "file" if path else "module") for key, each in named.items()]
+    return found
+
+
+def as_lines(found: Catalogue) -> Iterator[str]:
+    for kind, title in (("scorer", "Scorers, for `scoring`"), ("cost", "Costs, for `preemption.cost`")):
+        yield title
+        for entry in (each for each in found["plugins"] if each["kind"] == kind):
+            yield f"  {entry['name']} ({entry['source']})"
+            if entry["summary"]:
+                yield f"      {entry['summary']}"
+            for each in entry["arguments"]:
+                default = ", required" if each["required"] else f" = {json.dumps(each['default'])}"
+                yield f"      {each['name']}: {each['type']}{default}"
+    if found["broken"]:
+        yield "Not usable"
+        yield from (f"  {each['name']} ({each['source']}): {each['error']}" for each in found["broken"])
+
+
+def _entry(name: str, plugin: AnyPlugin, source: str) -> Entry:
+    return Entry(
+        name=name,
+        kind=plugin.kind,
+        source=source,
+        summary=" ".join((inspect.getdoc(plugin.function) or "").partition("\n\n")[0].split()),
+        arguments=[
+            Parameter(
+                name=each.key,
+                type=_type_name(each.annotation),
+                required=each.default is REQUIRED,
+                default=None if each.default is REQUIRED else to_jsonable_python(each.default, fallback=repr),
+            )
+            for each in arguments_of(plugin.function)
+        ],
+    )
+
+
+def _type_name(annotation: Any) -> str:
+    if get_origin(annotation) is Annotated:
+        plain, *limits = get_args(annotation)
+        return f"{_type_name(plain)} ({', '.join(map(repr, limits))})"
+    return inspect.formatannotation(annotation)

@@ -1,0 +1,110 @@
+"""A plugin as the policy names it, and calling it. The docstrings of keys go into the JSON schema."""
+
+from collections.abc import Callable, Sized
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
+
+from extender.kube.schema import InputError, quote
+from extender.policy.fields import Section, bad_key
+from extender.policy.plugins.arguments import arguments_of, checked
+from extender.policy.plugins.finding import AnyPlugin, built_in_name, find
+from scoring.arrays import Floats
+from scoring.plugins.api import Kind
+
+# Makes a call to the plugin of this kind and name. None leaves the plugin out of the answer.
+Guard = Callable[[Kind, str, Callable[[], Floats]], Floats | None]
+
+
+class PluginError(Exception):
+    """A plugin gave no usable answer. If it raised, that is the cause."""
+
+
+def _unguarded(kind: Kind, name: str, call: Callable[[], Floats]) -> Floats:
+    return call()
+
+
+class _Ready(NamedTuple):
+    plugin: AnyPlugin | None = None
+    args: dict[str, object] = {}  # noqa: RUF012
+    guard: Guard = _unguarded
+
+
+def _usual(name: str) -> str:
+    if not name.isprintable():
+        raise ValueError(f"{quote(name)} holds a control character")
+    return built_in_name(name) or name
+
+
+Name = Annotated[str, Field(min_length=1, max_length=1024), AfterValidator(_usual)]
+
+
+class Choice(Section):
+    kind: ClassVar[Kind]
+
+    name: Name
+    """A built-in, an entry point, module:attr, or a .py file, which is looked for beside the policy."""
+    args: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies it)
+    """The plugin's arguments. `reprieve plugins` lists them."""
+    _ready: _Ready = _Ready()
+
+    @model_validator(mode="after")
+    def _load(self, info: ValidationInfo) -> Self:
+        """The context is the folder of plugin files. Without one, no code is imported."""
+        if info.context or built_in_name(self.name):
+            try:
+                plugin = find(self.name, info.context or Path(), self.kind)
+                arguments = arguments_of(plugin.function)
+            except InputError as error:
+                raise bad_key("name", str(error)) from None
+            self._ready = _Ready(plugin, checked(arguments, self.args))
+        return self
+
+    def guarded(self, guard: Guard) -> Self:
+        copy = self.model_copy()
+        copy._ready = self._ready._replace(guard=guard)
+        return copy
+
+    def run(self, view: Sized) -> Floats | None:
+        """A finite number for each item of the view; None if the guard left the plugin out."""
+        ready = self._ready
+        return ready.guard(self.kind, self.name, partial(self._call, ready, view))
+
+    def _call(self, ready: _Ready, view: Sized) -> Floats:
+        if ready.plugin is None:
+            raise self._failure("is not loaded here")
+        try:
+            result = np.asarray(ready.plugin.function(view, **ready.args))
+        except (Exception, SystemExit) as error:
+            raise self._failure(f"raised {type(error).__name__}: {str(error)[:200]}") from error
+        if result.shape != (len(view),):
+            got = "None" if result.shape == () and result.item() is None else f"shape {result.shape}"
+            raise self._failure(f"returned {got}, where shape {(len(view),)} is needed")
+        if result.dtype.kind not in "biuf":
+            raise self._failure(f"returned items of type {result.dtype}, where real numbers are needed")
+        values = result.astype(np.float64)  # a copy of our own, as kernels take it
+        if not np.isfinite(values).all():
+            raise self._failure("returned NaN or infinity")
+        if self.kind == "cost" and values.min() < 0:
+            raise self._failure("returned a negative cost")
+        return values
+
+    def _failure(self, what: str) -> PluginError:
+        return PluginError(f"{self.kind} {self.name} {what}")
+
+
+class Scorer(Choice):
+    kind = "scorer"
+
+    weight: Annotated[int, Field(ge=1, le=1_000_000)] = 1
+    """Against the policy's other scorers."""
+
+
+class Cost(Choice):
+    kind = "cost"
+
+    name: Name = "default"
+    """A built-in, an entry point, module:attr, or a .py file, which is looked for beside the policy."""

@@ -1,0 +1,136 @@
+"""From a name to a plugin: a built-in, an entry point, `module:attr` or a .py file. This runs its code."""
+
+import hashlib
+import importlib
+import pkgutil
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from importlib.metadata import EntryPoint, entry_points
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from extender.kube.schema import InputError, quote
+from scoring.plugins.api import Kind, Plugin
+from scoring.plugins.built_in import BUILT_IN
+
+GROUP = "kube_reprieve.plugins"  # of entry points
+MAX_FILE_SIZE = 2**20  # bytes, as for a ConfigMap
+
+AnyPlugin = Plugin[Any, ..., Any]
+
+_FILE = re.compile(r"(.+\.py)(?::(\w+))?", re.IGNORECASE)
+
+
+def built_in_name(name: str) -> str | None:
+    """For any letter case, and _ for -."""
+    usual = name.lower().replace("_", "-")
+    return usual if usual in BUILT_IN else None
+
+
+def file_of(name: str, folder: Path) -> Path | None:
+    form = _FILE.fullmatch(name)
+    return folder / form[1] if form else None
+
+
+def read_source(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_FILE_SIZE + 1)
+
+
+def find(name: str, folder: Path, kind: Kind | None = None) -> AnyPlugin:
+    """Raises InputError."""
+    if usual := built_in_name(name):
+        found: object = BUILT_IN[usual]
+    elif form := _FILE.fullmatch(name):
+        found = _from_file(folder / form[1], form[2], kind)
+    else:
+        importlib.invalidate_caches()  # it may have been installed since we started
+        with _importing(name):
+            found = pkgutil.resolve_name(name) if ":" in name else _entry_point(name, kind).load()
+    if not isinstance(found, Plugin):
+        raise InputError(f"{quote(name)} is not a plugin; put @scorer or @cost above the function")
+    if kind and found.kind != kind:
+        raise InputError(f"{quote(name)} is a {found.kind}, and a {kind} is needed here")
+    return found
+
+
+def installed() -> list[EntryPoint]:
+    return sorted(entry_points(group=GROUP), key=lambda each: (each.name, each.value))
+
+
+def in_file(path: Path) -> dict[str, AnyPlugin]:
+    """The plugins that a file defines, by name, without those that it imports."""
+    module = _module(path)
+    return {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, Plugin) and getattr(value.function, "__module__", None) == module.__name__
+    }
+
+
+def _entry_point(name: str, kind: Kind | None) -> EntryPoint:
+    found = {each.value: each for each in installed() if each.name.lower() == name.lower()}
+    if len(found) > 1:
+        raise InputError(f"several packages have a plugin {quote(name)}; name one of {', '.join(found)}")
+    if not found:
+        names = [each for each, plugin in BUILT_IN.items() if kind in (None, plugin.kind)]
+        names += [each.name for each in installed()]
+        close = get_close_matches(name.lower(), names, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"use {', '.join(names)}, module:attr or a .py file"
+        raise InputError(f"{quote(name)} is not a {kind or 'plugin'}; {hint}")
+    return found.popitem()[1]
+
+
+def _from_file(path: Path, attribute: str | None, kind: Kind | None) -> object:
+    if attribute:
+        module = _module(path)
+        if not hasattr(module, attribute):
+            raise InputError(f"{path} defines no {attribute}")
+        return getattr(module, attribute)
+    fitting = {name: plugin for name, plugin in in_file(path).items() if kind in (None, plugin.kind)}
+    if not fitting:
+        raise InputError(f"{path} has no function with {f'@{kind}' if kind else '@scorer or @cost'} above it")
+    if len(set(fitting.values())) > 1:
+        raise InputError(f"{path} defines {', '.join(fitting)}; name one, as in {path.name}:{min(fitting)}")
+    return fitting.popitem()[1]
+
+
+def _module(path: Path) -> ModuleType:
+    """Run the file, unless it has not changed, in which case its kernels stay compiled."""
+    try:
+        source = read_source(path)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if len(source) > MAX_FILE_SIZE:
+        raise InputError(f"{path}: larger than 1 MiB; make it a package")
+    path = path.absolute()
+    name = f"_reprieve_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
+    if getattr(sys.modules.get(name), "__reprieve_source__", None) != source:
+        spec = spec_from_file_location(name, path.with_suffix(".py"))
+        assert spec
+        module = sys.modules[name] = module_from_spec(spec)  # dataclasses and numba look for it there
+        # Not the import system: its bytecode cache misses an edit that keeps the size within one second.
+        with _importing(str(path)):
+            exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+        vars(module)["__reprieve_source__"] = source
+    return sys.modules[name]
+
+
+@contextmanager
+def _importing(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == name
+        ]
+        place = f"{name}, line {lines[-1]}" if lines else name
+        raise InputError(f"cannot load {place}: {type(error).__name__}: {error}") from None

@@ -1,0 +1,127 @@
+"""CSV files as people and spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from charset_normalizer import from_bytes
+
+from extender.kube.schema import InputError, quote
+
+MAX_SIZE = 2**28  # bytes
+MAX_ROWS = 1_000_000
+MAX_TITLE = 50  # lines with text above the header
+SEPARATORS = ",;\t|"
+
+_PLAIN = re.compile(r"\+?([0-9]{1,18})(?:[.,]([0-9]{0,18}))?")
+_GROUPED = re.compile(
+    r"[1-9][0-9]{0,2}([,.' \u2019\xa0\u202f])[0-9]{3}(\1[0-9]{3}){0,4}(?!\1)(?:[.,]([0-9]+))?"
+)
+
+
+class Row(NamedTuple):
+    line: int
+    cells: Mapping[str, str]  # by column, in lower case with _ between words
+    separator: str
+
+    def error(self, column: str, cause: str) -> InputError:
+        return InputError(f"line {self.line}: {column}: {cause}")
+
+    def text(self, column: str) -> str:
+        """Empty if the row or the file lacks it."""
+        return self.cells.get(column, "")
+
+    def number(self, column: str) -> float:
+        """0 or more."""
+        text = self.text(column)
+        if form := _GROUPED.fullmatch(text):
+            mark, more_groups, fraction = form.groups()
+            # A spreadsheet that puts commas between cells has no decimal comma.
+            if mark in ",." and not (more_groups or fraction or mark == self.separator):
+                cause = (
+                    f"in {quote(text)}, {mark!r} could mark thousands or decimals; save it as plain digits"
+                )
+                raise self.error(column, cause)
+            text = text.replace(mark, "")
+        if form := _PLAIN.fullmatch(text):
+            return float(f"{form[1]}.{form[2] or 0}")
+        if re.fullmatch(r"[0-9.,]+E\+?[0-9]+", text, re.IGNORECASE):
+            raise self.error(column, f"{quote(text)} may have lost digits; save it as plain digits")
+        raise self.error(column, f"{quote(text)} is not a number of 0 or more" if text else "is empty")
+
+    def whole(self, column: str, most: int) -> int:
+        value = self.number(column)
+        if not value.is_integer() or value > most:
+            raise self.error(column, f"{quote(self.text(column))} is not a whole number up to {most:,}")
+        return int(value)
+
+
+def rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
+    """The rows below the header that hold something. Raises InputError, with the line."""
+    with path.open("rb") as file:
+        data = file.read(MAX_SIZE + 1)
+    if len(data) > MAX_SIZE:
+        raise InputError(f"larger than {MAX_SIZE // 2**20} MiB")
+    decoded = from_bytes(data).best()
+    if decoded is None:
+        raise InputError("is not text; save it as CSV")
+    lines = io.StringIO(str(decoded).removeprefix("\ufeff"), newline="")
+    above, separator, header = _header(lines, required)
+
+    reader, line, count = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), above, 0
+    try:
+        for record in reader:
+            first, line = line + 1, above + reader.line_num
+            cells = [cell.strip() for cell in record]
+            # Files that were joined repeat the header.
+            if not any(cells) or (_column(cells[0]) == header[0] and list(map(_column, cells)) == header):
+                continue
+            if any(cells[len(header) :]):
+                cause = (
+                    f"has more cells than the header's {len(header)}; quote a cell that holds {separator!r}"
+                )
+                raise InputError(f"line {first}: {cause}")
+            if (count := count + 1) > MAX_ROWS:
+                raise InputError(f"has more than {MAX_ROWS:,} rows")
+            yield Row(
+                first, {name: cell for name, cell in zip(header, cells, strict=False) if name}, separator
+            )
+    except csv.Error as error:
+        raise InputError(f"line {line + 1}: {error}; check its quotes") from None
+    if not count:
+        raise InputError(f"has no rows below the header on line {above}")
+
+
+def _header(lines: Iterator[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
+    """Read up to the first line that names the columns. Return its number, its separator and its columns."""
+    nearest, missing = 0, list(required)
+    with_text = ((number, line) for number, line in enumerate(lines, 1) if line.strip(f"{SEPARATORS} \r\n"))
+    for number, line in islice(with_text, MAX_TITLE + 1):
+        for separator in SEPARATORS:
+            cells = next(
+                csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
+            )
+            header = list(map(_column, cells))
+            absent = [name for name in required if name not in header]
+            if not absent:
+                named = sorted(filter(None, header))
+                if twice := next((a for a, b in pairwise(named) if a == b), None):
+                    raise InputError(f"line {number}: two columns are named {quote(twice)}")
+                return number, separator, header
+            if len(absent) < len(missing):
+                nearest, missing = number, absent
+    if nearest:
+        raise InputError(
+            f"line {nearest}: the header lacks {', '.join(missing)}; it needs {', '.join(required)}"
+        )
+    raise InputError(
+        f"no line names the columns {', '.join(required)}; a snapshot must end in .json or .yaml"
+    )
+
+
+def _column(cell: str) -> str:
+    return "_".join(cell.lower().replace("-", " ").split())

@@ -1,0 +1,169 @@
+"""The mirror as plugins see it. `scoring.plugins.api` says what each member means."""
+
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from extender.cluster.mirror import Cluster
+from extender.cluster.node_texts import Field
+from extender.kube.pod import Pod
+from extender.kube.selectors import having
+from extender.policy.standings import Standings
+from extender.verbs import affinity
+from scoring.arrays import Ints
+from scoring.plugins import Bools, Floats, Texts
+from scoring.topology import domain_totals
+
+A = TypeVar("A", bound=NDArray[Any])
+
+
+def _read_only(array: A) -> A:
+    """Each is a copy as well, so a plugin that lifts the flag still cannot touch the mirror."""
+    array.setflags(write=False)
+    return array
+
+
+def _floats(array: NDArray[Any]) -> Floats:
+    return _read_only(array.astype(np.float64, order="C"))
+
+
+class PodView:
+    def __init__(self, pod: Pod) -> None:
+        self.name, self.namespace, self.priority = pod.name, pod.namespace, pod.priority
+        self._pod = pod
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return dict(self._pod.labels)
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return dict(self._pod.annotations)
+
+    def request(self, resource: str) -> float:
+        return float(dict(self._pod.requests).get(resource, 0))
+
+
+class CandidatesView:
+    def __init__(self, cluster: Cluster, pod: Pod, nodes: Ints) -> None:
+        self._cluster, self._pod, self._nodes = cluster, pod, nodes
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    @property
+    def pod(self) -> PodView:
+        return PodView(self._pod)
+
+    @property
+    def names(self) -> Texts:
+        return self._texts(Field("name"))
+
+    def allocatable(self, resource: str) -> Floats:
+        return _floats(self._cluster.nodes.allocatable.amounts(self._nodes, [resource])[:, 0])
+
+    def requested(self, resource: str) -> Floats:
+        return _floats(self._cluster.pods.requested(resource)[self._nodes])
+
+    def free(self, resource: str) -> Floats:
+        return _read_only(self.allocatable(resource) - self.requested(resource))
+
+    def label(self, key: str, default: str = "") -> Texts:
+        return self._texts(Field("labels", key, default))
+
+    def annotation(self, key: str, default: str = "") -> Texts:
+        return self._texts(Field("annotations", key, default))
+
+    def count_pods(self, labels: Mapping[str, str], namespace: str | None = None) -> Floats:
+        pods, selector = self._cluster.pods, having(labels.items())
+        rows = (
+            pods.labels.select(selector) if namespace is None else pods.labels.select_in(namespace, selector)
+        )
+        return _floats(
+            np.bincount(pods.nodes_of(rows), minlength=self._cluster.nodes.names.limit)[self._nodes]
+        )
+
+    def affinity(self) -> Floats:
+        cluster, pod, total = self._cluster, self._pod, np.zeros(len(self._nodes))
+        own = affinity.matched_by(cluster, pod.affinity.preferred)
+        for key, rows, weights in chain(own, affinity.matching(cluster, cluster.pods.terms.scoring, pod)):
+            total += domain_totals(
+                cluster.nodes.placed(key, cluster.pods.nodes_of(rows), weights), self._nodes
+            )
+        return _read_only(total)
+
+    def mix(self, *resources: str) -> tuple[Floats, Floats]:
+        distinct = list(dict.fromkeys(resources))
+        requests, pods = self._cluster.mix.table(distinct)
+        return _floats(requests[:, [distinct.index(name) for name in resources]]), _floats(pods)
+
+    def _texts(self, field: Field) -> Texts:
+        return _read_only(self._cluster.nodes.texts.column(field)[self._nodes])
+
+
+class VictimsView:
+    def __init__(
+        self, cluster: Cluster, standings: Standings, preemptor: Pod, rows: Ints, now: float
+    ) -> None:
+        self.preemptor = PodView(preemptor)
+        self._cluster, self._standings, self._rows, self._now = cluster, standings, rows, now
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @property
+    def namespaces(self) -> Texts:
+        return _texts([pod.namespace for pod in self._records()])
+
+    @property
+    def priority(self) -> Floats:
+        return _floats(self._cluster.pods.facts["priority"][self._rows])
+
+    @property
+    def runtime(self) -> Floats:
+        return _floats(np.maximum(self._now - self._cluster.pods.facts["started"][self._rows], 0))
+
+    @property
+    def trusted(self) -> Bools:
+        return _read_only(self._standings.trusted(self._rows))
+
+    @property
+    def deletion_cost(self) -> Floats:
+        return _floats(self._standings.deletion_costs(self._rows))
+
+    @property
+    def gang_size(self) -> Floats:
+        return _floats(self._standings.gang_sizes(self._rows))
+
+    def request(self, resource: str) -> Floats:
+        return _floats(self._cluster.pods.requests.amounts(self._rows, [resource])[:, 0])
+
+    def size(self, *resources: str) -> Floats:
+        units = self._cluster.nodes.unit_sizes()
+        counted = {name: units.get(name, 0) for name in resources} or units
+        return _read_only(self._cluster.pods.requests.sizes(self._rows, counted))
+
+    def label(self, key: str, default: str = "") -> Texts:
+        return _texts([dict(pod.labels).get(key, default) for pod in self._records()])
+
+    def annotation(self, key: str, default: str = "") -> Texts:
+        return _texts([dict(pod.annotations).get(key, default) for pod in self._records()])
+
+    def node_label(self, key: str, default: str = "") -> Texts:
+        return self._of_nodes(Field("labels", key, default))
+
+    def node_annotation(self, key: str, default: str = "") -> Texts:
+        return self._of_nodes(Field("annotations", key, default))
+
+    def _records(self) -> "map[Pod]":
+        return map(self._cluster.pods.records.__getitem__, self._rows.tolist())
+
+    def _of_nodes(self, field: Field) -> Texts:
+        return _read_only(self._cluster.nodes.texts.column(field)[self._cluster.pods.nodes_of(self._rows)])
+
+
+def _texts(values: list[str]) -> Texts:
+    return _read_only(np.array(values, object))

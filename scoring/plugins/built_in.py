@@ -1,0 +1,15 @@
+"""The built-in plugins, by name."""
+
+from typing import Any
+
+from scoring.plugins import affinity, allocation, costs, fragmentation
+from scoring.plugins.api import Plugin
+
+BUILT_IN: dict[str, Plugin[Any, ..., Any]] = {
+    "affinity": affinity.affinity,
+    "least-allocated": allocation.least_allocated,
+    "bin-pack": allocation.bin_pack,
+    "gpu-fragmentation": fragmentation.gpu_fragmentation,
+    "default": costs.default,
+    "work-lost": costs.work_lost,
+}

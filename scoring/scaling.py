@@ -1,0 +1,41 @@
+"""Bringing plugins' numbers, on any scale, to the scheduler's 0..10 and to the search's whole costs."""
+
+import math
+
+import numpy as np
+
+from scoring.arrays import Floats, Ints
+from scoring.jit import kernel
+
+MAX_SCORE = 10
+COST_BITS = 43  # the search sums costs as floats, which is exact for a node of up to 1,024 pods
+
+
+@kernel
+def add_scaled(values: Floats, weight: int, total: Floats) -> None:
+    """Add to the total: 0 for the lowest value, up to `weight` for the highest. Equal values add nothing."""
+    low = high = values[0]
+    for value in values:
+        low, high = min(low, value), max(high, value)
+    span = high / 2 - low / 2  # halves, whose difference cannot overflow
+    if span > 0:
+        for i in range(len(values)):
+            total[i] += (values[i] / 2 - low / 2) / span * weight
+
+
+@kernel
+def whole_scores(total: Floats) -> Ints:
+    """In proportion, and rounded down, so that the best nodes alone have 10. All 0 if the totals are."""
+    best, scores = 0.0, np.zeros(len(total), np.int64)
+    for value in total:
+        best = max(best, value)
+    if best > 0:
+        for i in range(len(total)):
+            scores[i] = int(total[i] / best * MAX_SCORE + 1e-9)  # or an exact 7 could become 6.999
+    return scores
+
+
+def whole_costs(costs: Floats) -> Ints:
+    """In proportion, and at least 1. The factor is a power of two, so equal sums of integers stay equal."""
+    _, bits = math.frexp(costs.max())
+    return np.maximum(np.rint(np.ldexp(costs, COST_BITS - bits)), 1).astype(np.int64)
