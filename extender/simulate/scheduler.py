@@ -34,8 +34,8 @@ class Scheduler:
         if resource not in self._allocatable:
             nodes = self._cluster.nodes
             self._allocatable[resource] = nodes.allocatable.amounts(nodes.all_rows(), [resource])[:, 0]
-        requested: Ints = self._cluster.pods.requested(resource)[: len(self._nodes)]
-        return self._allocatable[resource] - requested
+        free: Ints = self._allocatable[resource] - self._cluster.pods.requested(resource)[: len(self._nodes)]
+        return free
 
     def feasible(self, incoming: Incoming) -> Ints:
         """The rows of the nodes that pass every filter."""
