@@ -3,8 +3,9 @@
 import json
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from subprocess import Popen
 from typing import Any
 
 import trustme
@@ -28,7 +29,8 @@ class ControlPlane:
         """folder: for keys, data and logs."""
         self.folder, self._programs = folder, find_programs()
         self._port, tokens = free_port(), {user: secrets.token_hex() for user in GROUPS}
-        url, ca = f"https://127.0.0.1:{self._port}", folder / "ca.pem"
+        self.url, self.etcd_url = f"https://127.0.0.1:{self._port}", f"http://127.0.0.1:{free_port()}"
+        ca = folder / "ca.pem"
 
         authority = trustme.CA()
         authority.cert_pem.write_to_path(str(ca))
@@ -39,42 +41,56 @@ class ControlPlane:
         (folder / "tokens.csv").write_text("".join(lines))
         self._tls = [f"--tls-cert-file={folder}/cert.pem", f"--tls-private-key-file={folder}/key.pem"]
 
-        self.api = KubeApi(url, tokens["admin"], ca)
+        self.api = KubeApi(self.url, tokens["admin"], ca)
         for user, token in tokens.items():
-            kubeconfig = {
-                "apiVersion": "v1",
-                "kind": "Config",
-                "clusters": [{"name": "rig", "cluster": {"server": url, "certificate-authority": str(ca)}}],
-                "users": [{"name": user, "user": {"token": token}}],
-                "contexts": [{"name": "rig", "context": {"cluster": "rig", "user": user}}],
-                "current-context": "rig",
-            }
-            self.kubeconfig(user).write_text(json.dumps(kubeconfig))
+            self.write_kubeconfig(self.kubeconfig(user), {"token": token})
 
     def kubeconfig(self, user: str) -> Path:
         return self.folder / f"{user.replace(':', '-')}.kubeconfig"
+
+    def write_kubeconfig(self, path: Path, user: dict[str, str], url: str = "") -> None:
+        """url: of something that stands in front of the API server."""
+        cluster = {"server": url or self.url, "certificate-authority": str(self.folder / "ca.pem")}
+        kubeconfig = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "rig", "cluster": cluster}],
+            "users": [{"name": "rig", "user": user}],
+            "contexts": [{"name": "rig", "context": {"cluster": "rig", "user": "rig"}}],
+            "current-context": "rig",
+        }
+        path.write_text(json.dumps(kubeconfig))
 
     @contextmanager
     def started(
         self, contents: Iterable[dict[str, Any]] = (), **environment: str
     ) -> Iterator["ControlPlane"]:
         """environment: for the API server."""
-        etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
-        etcd_command = [
+        with self.etcd():
+            preload(self.etcd_url, contents)
+            with self.api_server(**environment):
+                yield self
+
+    def etcd(self) -> AbstractContextManager[object]:
+        url, peer = self.etcd_url, f"http://127.0.0.1:{free_port()}"
+        command = [
             self._programs["etcd"],
             f"--data-dir={self.folder}/etcd",
-            f"--listen-client-urls={etcd}",
-            f"--advertise-client-urls={etcd}",
+            f"--listen-client-urls={url}",
+            f"--advertise-client-urls={url}",
             f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
             "--unsafe-no-fsync",
             f"--quota-backend-bytes={8 * 2**30}",
         ]
-        api_command = [
+        return running(command, self.folder / "etcd.log", lambda: loopback_session().get(f"{url}/health").ok)
+
+    def api_server(self, *flags: str, **environment: str) -> AbstractContextManager[Popen[bytes]]:
+        command = [
             self._programs["kube-apiserver"],
             *self._tls,
-            f"--etcd-servers={etcd}",
+            f"--etcd-servers={self.etcd_url}",
             f"--secure-port={self._port}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -87,20 +103,9 @@ class ControlPlane:
             "--service-cluster-ip-range=10.0.0.0/24",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,RuntimeClass,"
             "StorageObjectInUseProtection",
+            *flags,
         ]
-        with ExitStack() as stack:
-            stack.enter_context(
-                running(
-                    etcd_command,
-                    self.folder / "etcd.log",
-                    lambda: loopback_session().get(f"{etcd}/health").ok,
-                )
-            )
-            preload(etcd, contents)
-            stack.enter_context(
-                running(api_command, self.folder / "apiserver.log", self.api.is_ready, **environment)
-            )
-            yield self
+        return running(command, self.folder / "apiserver.log", self.api.is_ready, **environment)
 
     def extender(
         self, *options: str, user: str = SCHEDULER, port: int = 0
@@ -120,11 +125,12 @@ class ControlPlane:
         return running(command, self.folder / "controller.log", lambda: True)
 
     @contextmanager
-    def scheduler(self, config: dict[str, Any], *flags: str) -> Iterator[Server]:
+    def scheduler(self, config: dict[str, Any], *flags: str, name: str = "scheduler") -> Iterator[Server]:
+        """name: of its files. Leader election is off, unless the flags turn it on."""
         # The default client limit would cap the scheduler at 50 pods a second.
         connection = {"kubeconfig": str(self.kubeconfig(SCHEDULER)), "qps": 5000, "burst": 5000}
         connection |= config.get("clientConnection", {})
-        path, port = self.folder / "scheduler.json", free_port()
+        path, port = self.folder / f"{name}.json", free_port()
         path.write_text(
             json.dumps(config | {"clientConnection": connection, "leaderElection": {"leaderElect": False}})
         )
@@ -134,9 +140,9 @@ class ControlPlane:
             f"--config={path}",
             "--bind-address=127.0.0.1",
             f"--secure-port={port}",
-            "--authorization-always-allow-paths=/metrics,/readyz",
+            "--authorization-always-allow-paths=/metrics,/readyz,/healthz",
             *flags,
         ]
         scheduler = Server(f"https://127.0.0.1:{port}", self.folder / "ca.pem")
-        with running(command, self.folder / "scheduler.log", scheduler.is_ready) as scheduler.process:
+        with running(command, self.folder / f"{name}.log", scheduler.is_ready) as scheduler.process:
             yield scheduler

@@ -1,4 +1,4 @@
-"""Writing objects straight into etcd, statuses included. That is many times quicker than the API server."""
+"""Writing straight to etcd, statuses included. That is many times quicker than the API server."""
 
 import base64
 from collections.abc import Iterable
@@ -27,6 +27,24 @@ def preload(url: str, objects: Iterable[dict[str, Any]]) -> None:
     with loopback_session() as http:
         while batch := list(islice(puts, _BATCH)):
             http.post(f"{url}/v3/kv/txn", orjson.dumps({"success": batch}), timeout=60).raise_for_status()
+
+
+def remove(url: str, raw: dict[str, Any]) -> None:
+    _post(url, "deleterange", key=_text(_key(raw).encode()))
+
+
+def compact(url: str) -> None:
+    """Forget all history."""
+    _post(
+        url, "compaction", revision=_post(url, "range", key=_text(b"/"))["header"]["revision"], physical=True
+    )
+
+
+def _post(url: str, method: str, **body: object) -> Any:
+    with loopback_session() as http:
+        response = http.post(f"{url}/v3/kv/{method}", orjson.dumps(body), timeout=60)
+        response.raise_for_status()
+        return response.json()
 
 
 def _key(raw: dict[str, Any]) -> str:

@@ -23,6 +23,7 @@ _COLLECTIONS = {
     "PriorityClass": "apis/scheduling.k8s.io/v1/{}priorityclasses",
     "StorageClass": "apis/storage.k8s.io/v1/{}storageclasses",
     "Namespace": "api/v1/{}namespaces",
+    "ServiceAccount": "api/v1/{}serviceaccounts",
     "Node": "api/v1/{}nodes",
     "PodDisruptionBudget": "apis/policy/v1/{}poddisruptionbudgets",
     "PersistentVolumeClaim": "api/v1/{}persistentvolumeclaims",
@@ -67,6 +68,10 @@ class KubeApi:
 
     def delete(self, like: Object, grace: int = 0) -> None:
         self._send("DELETE", self._path(like), params={"gracePeriodSeconds": grace}, tolerate=404)
+
+    def token(self, account: Object) -> str:
+        """A new one for this ServiceAccount. Deleting the account revokes it."""
+        return str((self._send("POST", f"{self._path(account)}/token", json={}) or {})["status"]["token"])
 
     def delete_each(self, objects: Iterable[Object]) -> None:
         with ThreadPoolExecutor(4) as pool:

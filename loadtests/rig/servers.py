@@ -17,7 +17,10 @@ class Server:
         self._http.verify = str(ca) if ca else True
 
     def is_ready(self) -> bool:
-        return self._http.get(f"{self.url}/readyz", timeout=30).ok
+        response = self._http.get(f"{self.url}/readyz", timeout=30)
+        if response.status_code == 404:  # kube-scheduler 1.30
+            response = self._http.get(f"{self.url}/healthz", timeout=30)
+        return response.ok
 
     def metric(self, name: str, **labels: str) -> float:
         """The sum of the samples that have these labels."""
