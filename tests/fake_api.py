@@ -34,6 +34,7 @@ class FakeApi:
         self.faults = defaultdict(list)
         self.written = []  # (path, body)
         self.token = "first"
+        self.retry_after = ""  # the header of a 429
         self.watches = defaultdict(list)  # by kind: a queue for each; it takes lines, "close" or "cut"
 
     def app(self):
@@ -76,7 +77,12 @@ class FakeApi:
             fault = 401
         if fault == "hang":
             await asyncio.sleep(60)
-        return None if fault is None else web.Response(status=200 if fault == "close" else fault)
+        headers = {"Retry-After": self.retry_after} if fault == 429 and self.retry_after else {}
+        return (
+            None
+            if fault is None
+            else web.Response(status=200 if fault == "close" else fault, headers=headers)
+        )
 
     async def _get(self, request):
         if (fault := await self._fault("get", "Pod", request)) is not None:

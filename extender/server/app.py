@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Histogram, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Histogram
 
 from extender.cluster.mirror import Cluster
 from extender.kube.schema import InputError
@@ -22,6 +22,7 @@ from extender.server.policy_file import PolicyFile
 from extender.server.preemption import Preemptions
 from extender.server.recorder import Recorder
 from extender.server.shadow import Shadow
+from extender.server.tls import Tls
 from extender.server.writes import Writes
 from extender.sources.watch import Watcher
 from extender.verbs.filter import filter_nodes
@@ -45,12 +46,16 @@ class Service:
         watcher: Watcher | None = None,
         policy: Path | None = None,
         clock: Callable[[], float] = time.time,
+        tls: Tls | None = None,
     ) -> None:
         """watcher: None for a snapshot. Raises InputError for a bad policy file."""
         self.started = False  # the kernels are compiled, and a snapshot is loaded
-        self._cluster, self._watcher = cluster, watcher
+        self.answering = 0  # verbs that have begun to arrive, and have no reply yet
+        self._cluster, self._watcher, self._tls = cluster, watcher, tls
         self._policy, ledger = PolicyFile(cluster, policy), Ledger()
-        self._metrics = Metrics(cluster, watcher.unreadable if watcher else {}, self._policy)
+        self._metrics = Metrics(cluster, watcher, self._policy)
+        self._metrics.ready.set_function(lambda: not self._not_ready())
+        self._metrics.tls_is_current.set_function(lambda: tls is None or tls.is_current)
         self._recorder = Recorder(cluster, self._policy, ledger, self._metrics, clock)
         shared = cluster, self._policy, ledger
         api = watcher.api if watcher else None
@@ -64,8 +69,12 @@ class Service:
         """Call the plugins once. Raises InputError if one does not compile."""
         await self._policy.warm_up()
 
+    def status_app(self) -> web.Application:
+        """Anyone may be able to reach it, so nothing here may name a pod."""
+        return self._with_status(web.Application())
+
     def app(self) -> web.Application:
-        app = web.Application(client_max_size=wire.MAX_BODY)
+        app = self._with_status(web.Application(client_max_size=wire.MAX_BODY))
         for path, answer in (
             ("/filter", self._filter),
             ("/offload/filter", self._offload_filter),
@@ -74,11 +83,15 @@ class Service:
         ):
             verb = path.rpartition("/")[2]
             app.router.add_post(path, partial(self._serve, verb, self._metrics.seconds.labels(verb), answer))
+            self._metrics.errors.labels(verb)
+        app.router.add_get("/decisions", self._decisions)
+        app.cleanup_ctx.append(self._doing_chores)
+        return app
+
+    def _with_status(self, app: web.Application) -> web.Application:
         app.router.add_get("/healthz", self._healthz)
         app.router.add_get("/readyz", self._readyz)
         app.router.add_get("/metrics", self._scrape)
-        app.router.add_get("/decisions", self._decisions)
-        app.cleanup_ctx.append(self._doing_chores)
         return app
 
     async def _doing_chores(self, _: web.Application) -> AsyncIterator[None]:
@@ -91,6 +104,7 @@ class Service:
             repeat(self._offload.tidy, when=lambda: not self._not_ready()),
             repeat(self._preemptions.send_events, when=enforcing),
             repeat(self._preemptions.clear_stale_nominations, when=enforcing),
+            *([repeat(self._tls.poll)] if self._tls else []),
         )
         tasks = list(map(asyncio.create_task, chores))
         yield
@@ -138,6 +152,18 @@ class Service:
         return self._cluster.supposing("Node", request.nodes) if request.nodes else nullcontext()
 
     async def _serve(
+        self, verb: str, seconds: Histogram, answer: Callable[[bytes], Awaitable[bytes]], request: web.Request
+    ) -> web.Response:
+        self.answering += 1
+        try:
+            return await self._respond(verb, seconds, answer, request)
+        except Exception:  # aiohttp logs it, and answers 500
+            self._metrics.errors.labels(verb).inc()
+            raise
+        finally:
+            self.answering -= 1
+
+    async def _respond(
         self, verb: str, seconds: Histogram, answer: Callable[[bytes], Awaitable[bytes]], request: web.Request
     ) -> web.Response:
         try:
@@ -193,5 +219,4 @@ class Service:
         return web.Response(body=self._recorder.as_json(), content_type="application/json")
 
     async def _scrape(self, _: web.Request) -> web.Response:
-        body = generate_latest(self._metrics.registry)
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+        return web.Response(body=self._metrics.scrape(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 from collections.abc import AsyncIterator, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from aiohttp import web
@@ -15,6 +15,7 @@ from extender.cluster.mirror import Cluster
 from extender.kube.records import Record
 from extender.kube.schema import InputError
 from extender.server.app import Service
+from extender.server.tls import Tls
 from extender.sources.api import Api
 from extender.sources.watch import Watcher
 from scoring.jit import compile_kernels
@@ -23,7 +24,8 @@ log = logging.getLogger(__name__)
 
 # Seconds. The scheduler keeps idle connections for 90, and does not resend a POST if we close one under it.
 KEEP_ALIVE = 120
-SHUTDOWN = 5
+SHUTDOWN = 5  # for the verbs that have begun
+LAST_WRITES = 1  # for all else
 YOUNG_OBJECTS = 20_000
 
 
@@ -40,30 +42,28 @@ log.addFilter(_shorten_protocol_errors)
 
 @asynccontextmanager
 async def serving(
-    source: Api | Iterable[Record], host: str, port: int, policy: Path | None = None
+    source: Api | Iterable[Record],
+    host: str,
+    port: int,
+    policy: Path | None = None,
+    tls: Tls | None = None,
+    status: tuple[str, int] | None = None,
 ) -> AsyncIterator[URL]:
-    """Listen at once, and enter when the kernels are compiled. A live source may not be in sync by then."""
+    """Listen at once, and enter when the kernels are compiled. A live source may not be in sync by then.
+
+    status: a second host and port, for the probes and metrics.
+    """
     cluster = Cluster()
     watcher = Watcher(source, cluster) if isinstance(source, Api) else None
-    async with AsyncExitStack() as stack:
+    # The listeners close first, since the last replies need the watch and the API server.
+    async with AsyncExitStack() as stack, AsyncExitStack() as listeners:
         if watcher:
             stack.push_async_callback(watcher.api.close)
-        service = Service(cluster, watcher, policy)
-        runner = web.AppRunner(
-            service.app(),
-            logger=log,
-            access_log=None,
-            auto_decompress=False,
-            keepalive_timeout=KEEP_ALIVE,
-            shutdown_timeout=SHUTDOWN,
-        )
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except OSError as error:
-            raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-        url = URL.build(scheme="http", host=host, port=runner.addresses[0][1])
+        service = Service(cluster, watcher, policy, tls=tls)
+        if status:
+            url = await listeners.enter_async_context(_listening(service, service.status_app(), *status))
+            log.info("probes and metrics are on %s", url)
+        url = await listeners.enter_async_context(_listening(service, service.app(), host, port, tls))
         log.info("listening on %s; compiling kernels, unless they are cached", url)
 
         # By default, collections would come 30 times as often while the mirror fills.
@@ -81,6 +81,42 @@ async def serving(
             _announce(cluster)
         service.started = True
         yield url
+
+
+@asynccontextmanager
+async def _listening(
+    service: Service, app: web.Application, host: str, port: int, tls: Tls | None = None
+) -> AsyncIterator[URL]:
+    runner = web.AppRunner(
+        app,
+        logger=log,
+        access_log=None,
+        auto_decompress=False,
+        keepalive_timeout=KEEP_ALIVE,
+        shutdown_timeout=LAST_WRITES,
+    )
+    await runner.setup()
+    try:
+        site = web.TCPSite(runner, host, port, ssl_context=tls.context if tls else None)
+        try:
+            await site.start()
+        except OSError as error:
+            raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        try:
+            yield URL.build(scheme="https" if tls else "http", host=host, port=site.port)
+        finally:
+            await site.stop()
+            await _drain(service)
+    finally:
+        await runner.cleanup()
+
+
+async def _drain(service: Service) -> None:
+    """aiohttp's own shutdown stops reading, so it would never answer a request that is still arriving."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(SHUTDOWN):
+            while service.answering:  # noqa: ASYNC110 (an event would cost every request something)
+                await asyncio.sleep(0.005)
 
 
 async def _announce_sync(watcher: Watcher, cluster: Cluster) -> None:

@@ -14,7 +14,7 @@ from extender.server.recorder import Recorder
 from extender.server.rereading import Facts, basis, read_again, supposing
 from extender.server.wire import PreemptRequest
 from extender.server.writes import Writes
-from extender.sources.api import Api
+from extender.sources.api import Api, ApiError
 from extender.verbs.decision import Decision, Doubt, Outcome
 from extender.verbs.ledger import Ledger
 from extender.verbs.offer import Offer
@@ -27,6 +27,8 @@ DEADLINE = 3.0
 # The scheduler places nothing while it waits for us, so a short pause lets the watch catch up with it.
 PAUSES = (0.02, 0.1)
 MAX_READS = 4
+# Seconds that a busy API server may have us wait, once. The scheduler places nothing meanwhile.
+MAX_BUSY = 1
 
 
 class Preemptions:
@@ -96,12 +98,22 @@ class Preemptions:
             ):
                 await asyncio.sleep(pause)
                 decision = self._decide(incoming, offer, news)
-        for _ in range(MAX_READS):
+        for attempt in range(MAX_READS):
             if not decision.victims:
                 return decision
             standings, victims = self._policy.standings, decision.victims
             assumed = basis(self._cluster, victims) | news
-            facts = await read_again(self._api, self._cluster, standings.policy.preemption, victims)
+            try:
+                facts = await read_again(self._api, self._cluster, standings.policy.preemption, victims)
+            except ExceptionGroup as failures:
+                asked = [
+                    each.retry_after if isinstance(each, ApiError) else 0 for each in failures.exceptions
+                ]
+                if attempt or not all(0 < seconds <= MAX_BUSY for seconds in asked):
+                    raise
+                await asyncio.sleep(max(asked))
+                decision = self._decide(incoming, offer, news)  # and all is read anew, so that none is old
+                continue
             same_policy = standings is self._policy.standings
             if same_policy and all(assumed.get(key) == record for key, record in facts.items()):
                 return decision

@@ -57,7 +57,7 @@ class Recorder:
             now=now,
         )
         line = orjson.dumps(entry)
-        log.info("%s%s", LOG_PREFIX, line.decode())
+        log.info("%s%s", LOG_PREFIX, line.decode(), extra={"decision": entry})
         (self._evictions if evicted(entry) else self._refusals).append((next(self._order), line))
         self._metrics.count(entry)
         return theirs

@@ -1,8 +1,7 @@
 """Calls to the API server. Bodies stay raw: the client's models cost fifty times what orjson does."""
 
 import asyncio
-import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,31 +9,31 @@ from typing import Any
 
 import aiohttp
 import orjson
-from kubernetes_asyncio import client, config
+from kubernetes_asyncio import client
 
 from extender.kube.pod import Pod
 from extender.kube.records import Kind
-from extender.kube.schema import InputError
+from extender.sources.credentials import Credentials
 from extender.sources.listing import ListReader
 
 PAGE_SIZE = 500
 BYTES_PER_TURN = 2**17
 CONNECT_TIMEOUT = 5.0  # seconds
+MAX_RETRY_AFTER = 60
 _NOMINATION = "/status/nominatedNodeName"
 
 
 class ApiError(Exception):
-    def __init__(self, status: int, message: object) -> None:
+    def __init__(self, status: int, message: object, retry_after: int = 0) -> None:
+        """retry_after: the seconds that the server asked us to wait."""
         super().__init__(f"the API server answered {status}: {str(message)[:300]}")
-        self.status = status
+        self.status, self.retry_after = status, retry_after
 
 
 class Api:
-    def __init__(
-        self, api_client: client.ApiClient, renew: Callable[[], Awaitable[None]] | None = None
-    ) -> None:
-        """renew: loads the credentials again."""
-        self._client, self._renew = api_client, renew
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+        self._client = api_client = credentials.client
         # Compressing a list costs the API server more time than sending it.
         api_client.set_default_header("Accept-Encoding", "identity")
         self._core, self._policy = client.CoreV1Api(api_client), client.PolicyV1Api(api_client)
@@ -46,7 +45,7 @@ class Api:
         }
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._credentials.close()
 
     async def each(self, kind: Kind, silence: float, take: Callable[[Any], object], *, cached: bool) -> str:
         """Give `take` every item of one list, and return its version. silence: seconds without a byte.
@@ -168,12 +167,26 @@ class Api:
     async def _call(
         self, method: Callable[..., Any], **options: object
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        async with await method(_preload_content=False, **options) as response:
-            if response.status == 401 and self._renew:
-                await self._renew()  # for the next call
+        async with await self._send(method, _preload_content=False, **options) as response:
             if response.status not in (200, 201):
-                raise ApiError(response.status, await response.text(errors="replace"))
+                raise ApiError(response.status, await response.text(errors="replace"), _retry_after(response))
             yield response
+
+    async def _send(self, method: Callable[..., Any], **options: object) -> Any:
+        """If either side does not trust the other, once more with the credentials as they are now."""
+        with suppress(aiohttp.ClientConnectorCertificateError):
+            if (response := await method(**options)).status != 401:
+                return response
+            response.release()
+        await self._credentials.renew()
+        return await method(**options)
+
+
+def _retry_after(response: aiohttp.ClientResponse) -> int:
+    try:
+        return min(max(int(response.headers.get("Retry-After", 0)), 0), MAX_RETRY_AFTER)
+    except ValueError:  # a proxy may give a date
+        return 0
 
 
 def _timestamp(seconds: float) -> str:
@@ -182,21 +195,6 @@ def _timestamp(seconds: float) -> str:
 
 async def connect(kubeconfig: Path | None) -> Api:
     """Without a file: the pod's service account, then $KUBECONFIG or ~/.kube/config. Raises InputError."""
-    configuration = client.Configuration()
-    files = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
-
-    async def load() -> None:
-        await config.load_kube_config(files, client_configuration=configuration, persist_config=False)
-
-    try:
-        if kubeconfig is None:
-            # It fails outside a pod, and in one without a token, as static pods are.
-            with suppress(config.ConfigException):
-                config.load_incluster_config(configuration)  # it re-reads the token by itself
-                return Api(client.ApiClient(configuration))
-        await load()
-        return Api(client.ApiClient(configuration), load)
-    except Exception as error:  # the loader lets through whatever a malformed file causes
-        cause = "it is not a kubeconfig" if isinstance(error, TypeError | AttributeError) else error
-        source = files if kubeconfig else f"a service account or {files}"
-        raise InputError(f"cannot use {source}: {cause}") from None
+    credentials = Credentials(kubeconfig)
+    await credentials.load()
+    return Api(credentials)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import time
 from collections import Counter
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -46,13 +47,19 @@ class Watcher:
         self.api = api
         self.in_sync = asyncio.Event()  # every kind is listed, and its watch is open
         self.unreadable: Counter[Kind] = Counter()
+        self.failures: Counter[Kind] = Counter()
         self._cluster, self._timing = cluster, timing
+        self._heard = dict.fromkeys(KINDS, time.monotonic())
         self._versions: dict[Kind, str] = {}  # where to resume; absent until a list is complete
         self._listed: set[Kind] = set()
         self._watching: set[Kind] = set()
 
     def behind(self) -> list[Kind]:
         return [kind for kind in KINDS if kind not in self._watching]
+
+    def age(self, kind: Kind) -> float:
+        """Seconds since a list, event or bookmark, or since a watch ran its course."""
+        return time.monotonic() - self._heard[kind]
 
     async def run(self) -> None:
         await asyncio.gather(*map(self._follow, KINDS))
@@ -64,7 +71,7 @@ class Watcher:
     async def _follow(self, kind: Kind) -> None:
         clock, backoff = asyncio.get_running_loop().time, self._timing.first_backoff
         while True:
-            started = clock()
+            started, asked = clock(), 0
             try:
                 if kind not in self._versions:
                     await self._list(kind)
@@ -72,7 +79,8 @@ class Watcher:
                 await self._watch(kind)
                 healthy = True
             except Exception as error:  # whatever it was, the cure is to try again
-                healthy = False
+                healthy, asked = False, error.retry_after if isinstance(error, ApiError) else 0
+                self.failures[kind] += 1
                 self._watching.discard(kind)
                 self.in_sync.clear()
                 if not _can_resume(error):
@@ -81,9 +89,10 @@ class Watcher:
             if kind in self._versions and clock() - started > self._timing.last_backoff:
                 backoff = self._timing.first_backoff
                 if healthy:
+                    self._heard[kind] = time.monotonic()
                     continue
             # Also after a watch that ended cleanly but at once, or a bad proxy would make us spin.
-            await asyncio.sleep(backoff * random.uniform(0.5, 1))
+            await asyncio.sleep(asked + backoff * random.uniform(0.5, 1))
             backoff = min(2 * backoff, self._timing.last_backoff)
 
     async def _list(self, kind: Kind) -> None:
@@ -97,7 +106,7 @@ class Watcher:
         )
         for key in stale:
             self._cluster.remove(kind, key)
-        self._versions[kind] = version
+        self._versions[kind], self._heard[kind] = version, time.monotonic()
         self._listed.add(kind)
 
     async def _watch(self, kind: Kind) -> None:
@@ -124,6 +133,7 @@ class Watcher:
         elif event["type"] == "DELETED":
             self._cluster.remove(kind, _key(kind, raw))
         self._versions[kind] = _metadata(raw, "resourceVersion") or self._versions[kind]
+        self._heard[kind] = time.monotonic()
 
     def _put(self, kind: Kind, raw: object) -> str:
         try:

@@ -155,3 +155,14 @@ async def test_out_of_sync_it_is_not_ready_and_evicts_nobody(client, live, monke
     monkeypatch.setattr(app, "READY_WAIT", 20)
     live.fake.faults.clear()
     assert await preempt(client) == offer(a=["low"])
+
+
+async def test_a_busy_api_server_gets_a_second_chance(client, live):
+    live.fake.faults["get", "Pod"], live.fake.retry_after = [429], "1"
+    assert await preempt(client) == offer(a=["low"])
+
+
+@pytest.mark.parametrize("retry_after", ["", "2"])
+async def test_but_no_long_wait(client, live, retry_after):
+    live.fake.faults["get", "Pod"], live.fake.retry_after = [429], retry_after
+    assert await preempt(client) == {}

@@ -1,14 +1,18 @@
-"""Which credentials `connect` takes when it is given no kubeconfig."""
+"""Which credentials `connect` takes, and following them."""
 
+import json
 import ssl
 
 import pytest
 import trustme
+from aiohttp import web
 from kubernetes_asyncio.config import incluster_config
 
 from extender.kube.schema import InputError
-from extender.sources.api import connect
+from extender.server.tls import Tls
+from extender.sources.api import ApiError, connect
 from tests.build import node
+from tests.certificates import Certificates
 from tests.fake_api import FakeApi
 
 
@@ -48,3 +52,64 @@ async def test_the_service_account_comes_before_the_kubeconfig_variable(in_a_pod
 async def test_with_neither_the_error_names_both(in_a_pod):
     with pytest.raises(InputError, match=r"cannot use a service account or .*kubeconfig"):
         await connect(None)
+
+
+async def test_a_rotated_token_costs_no_call(in_a_pod, tmp_path):
+    (tmp_path / "token").write_text(in_a_pod.token)
+    api = await connect(None)
+    in_a_pod.token = "second"
+    (tmp_path / "token").write_text("second")
+    assert await api.namespace("none") == []
+    await api.close()
+
+
+def write_kubeconfig(path, url, user, ca=None):
+    cluster = {"server": str(url).rstrip("/"), **({"certificate-authority": str(ca)} if ca else {})}
+    parts = {"cluster": cluster, "user": user, "context": {"cluster": "x", "user": "x"}}
+    config = {f"{key}s": [{"name": "x", key: value}] for key, value in parts.items()}
+    path.write_text(json.dumps(config | {"current-context": "x"}))
+
+
+async def test_a_token_file_may_end_in_a_newline_or_be_gone_for_a_while(aiohttp_server, tmp_path, caplog):
+    fake, token = FakeApi(), tmp_path / "token"
+    token.write_text("first\n")
+    write_kubeconfig(
+        tmp_path / "config", (await aiohttp_server(fake.app())).make_url(""), {"tokenFile": "token"}
+    )
+    api = await connect(tmp_path / "config")
+    assert await api.namespace("none") == []
+    fake.token = "second"
+    token.unlink()
+    with pytest.raises(ApiError, match="401"):
+        await api.namespace("none")
+    assert "keeping the old credentials" in caplog.text
+    token.write_text("second\r\n")
+    assert await api.namespace("none") == []
+    await api.close()
+
+
+@pytest.mark.parametrize("rotated", ["client", "server"])
+async def test_certificates_are_loaded_again(aiohttp_server, tmp_path, rotated):
+    old, new = Certificates(tmp_path / "old"), Certificates(tmp_path / "new")
+    wanted = ssl.PEM_cert_to_DER_cert(new.client[0].read_text())
+
+    async def answer(request):  # as the API server does, it refuses the request and not the handshake
+        known = request.transport.get_extra_info("ssl_object").getpeercert(True) == wanted
+        return web.json_response({}, status=200 if known else 401)
+
+    app, context = web.Application(), Tls(new.server).context
+    context.current.load_verify_locations(old.ca)
+    app.router.add_get("/api/v1/namespaces", answer)
+    url = f"https://127.0.0.1:{(await aiohttp_server(app, ssl=context)).port}"
+
+    def configure(client, server):
+        user = dict(zip(("client-certificate", "client-key"), map(str, client.client), strict=True))
+        write_kubeconfig(tmp_path / "config", url, user, server.ca)
+
+    configure(**{"client": new, "server": new, rotated: old})
+    api = await connect(tmp_path / "config")
+    with pytest.raises((ApiError, ssl.SSLError)):
+        await api.namespace("none")
+    configure(new, new)
+    assert await api.namespace("none") == []
+    await api.close()

@@ -2,6 +2,8 @@ import asyncio
 import copy
 import json
 import random
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -80,6 +82,25 @@ async def test_it_backs_off(live, monkeypatch, fault):
     await live.start()
     await until(lambda: len(live.fake.queries("watch")) == 8)
     assert [pause for pause in pauses if pause >= 0.01] == [0.01, 0.02, 0.04, 0.08, 0.16, 0.2, 0.2]
+
+
+@pytest.mark.parametrize(("header", "seconds"), [("7", 7), ("86400", 60), ("-3", 0), ("Fri, 31 Dec 1999", 0)])
+async def test_it_waits_as_long_as_a_busy_server_asks(live, monkeypatch, header, seconds):
+    pauses, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda pause: sleep(pauses.append(pause) or min(pause, 0.005)))
+    live.fake.faults["watch", "Pod"], live.fake.retry_after = [429], header
+    await live.synced()
+    assert int(max(pauses)) == seconds
+    assert live.watcher.failures == {"Pod": 1}
+
+
+async def test_only_news_from_the_server_makes_the_mirror_younger(live, monkeypatch):
+    await live.synced()
+    later = time.monotonic() + 100
+    monkeypatch.setattr("extender.sources.watch.time", SimpleNamespace(monotonic=lambda: later))
+    live.fake.event("BOOKMARK", {"kind": "Pod", "metadata": {}})
+    await until(lambda: live.watcher.age("Pod") == 0)
+    assert live.watcher.age("Namespace") >= 100
 
 
 async def test_it_is_out_of_sync_while_a_watch_is_broken(live):
