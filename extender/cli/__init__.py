@@ -7,6 +7,7 @@ import typer
 
 from extender.cli.check_policy import check_policy
 from extender.cli.demo import demo
+from extender.cli.doctor import doctor
 from extender.cli.explain import explain
 from extender.cli.plugins import plugins
 from extender.cli.scheduler_config import scheduler_config
@@ -14,7 +15,7 @@ from extender.cli.serve import serve
 from extender.cli.simulate import simulate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve, scheduler_config, explain, check_policy, plugins, simulate, demo):
+for command in (serve, scheduler_config, doctor, explain, check_policy, plugins, simulate, demo):
     app.command()(command)
 
 

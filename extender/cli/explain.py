@@ -1,24 +1,20 @@
 """`reprieve explain`"""
 
 import re
+import socket
+import ssl
 import time
 from collections.abc import Iterable
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
-import orjson
 import typer
 import uvloop
 
 from extender.cli import options
-from extender.kube.schema import printable
-
-
-class Output(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
+from extender.cli.options import Output as Output
+from extender.kube.schema import InputError, printable
 
 Answer = tuple[object, Iterable[str]]  # as JSON, and as lines
 
@@ -34,38 +30,75 @@ def explain(
     ] = False,
     namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="The pod's namespace.")] = None,
     kubeconfig: options.Kubeconfig = None,
+    lease: options.Lease = None,
     snapshot: options.Snapshot = None,
     sample: options.Sample = False,
-    policy: Annotated[Path | None, typer.Option(help="The policy to decide by.")] = None,
-    url: Annotated[
-        str | None, typer.Option(help=f"Read past decisions from this server. Default {options.DEFAULT_URL}.")
+    policy: Annotated[
+        Path | None, typer.Option(help="The policy to decide by. Default: the sidecar's.")
     ] = None,
+    url: Annotated[
+        str | None, typer.Option(help="Read past decisions from this server, in place of the sidecars.")
+    ] = None,
+    tls_ca: Annotated[Path | None, typer.Option(help="For an https --url: the server's CA.")] = None,
+    tls_cert: Annotated[Path | None, typer.Option(help="For an https --url: a client certificate.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(help="Its key.")] = None,
     log: Annotated[
         list[Path] | None, typer.Option(help="Read past decisions from this saved log. May be repeated.")
     ] = None,
-    output: Annotated[Output, typer.Option("--output", "-o", case_sensitive=False)] = Output.TEXT,
+    output: options.OutputFormat = Output.TEXT,
 ) -> None:
     """Show what would happen to a pod, why one was evicted, or what shadow mode found. It evicts nothing."""
     if not (pod or filename or evicted or shadow):
         raise typer.BadParameter("give a pod, --filename, --evicted or --shadow")
     options.at_most_one(POD=pod, filename=filename, evicted=evicted, shadow=shadow)
     options.at_most_one(kubeconfig=kubeconfig, snapshot=snapshot, sample=sample, url=url, log=log)
+    options.at_most_one(
+        lease=options.checked_lease(lease), snapshot=snapshot, sample=sample, url=url, log=log
+    )
+    has_tls = options.tls_given(url, tls_ca, tls_cert, tls_key)
+    if has_tls and not url:
+        raise typer.BadParameter("--tls-ca, --tls-cert and --tls-key are for --url")
     about_the_past = bool(evicted or shadow)
-    if about_the_past and (kubeconfig or snapshot or sample or policy):
-        raise typer.BadParameter("--evicted and --shadow read recorded decisions, from --url or --log")
+    if about_the_past and (snapshot or sample or policy):
+        raise typer.BadParameter(
+            "--evicted and --shadow read recorded decisions, from a cluster, --url or --log"
+        )
     if not about_the_past and (url or log):
         raise typer.BadParameter("--url and --log are for --evicted and --shadow")
 
     name = _pod_name(pod or evicted, namespace)
     with options.exiting_on_bad_input():
         if not about_the_past and (subject := name or filename):
-            found, lines = _look_ahead(subject, namespace, kubeconfig, snapshot, sample, policy)
+            found, lines = _look_ahead(subject, namespace, kubeconfig, lease, snapshot, sample, policy)
         else:
-            found, lines = _look_back(name, options.checked_url(url or options.DEFAULT_URL), log)
-    if output is Output.JSON:
-        typer.echo(orjson.dumps(found, option=orjson.OPT_INDENT_2))
-    else:
-        typer.echo("\n".join(map(printable, lines)))
+            if not (url or log or kubeconfig or lease) and _listens(options.DEFAULT_URL):
+                url = options.DEFAULT_URL
+                _note(f"Decisions are from {url}. For a cluster's, give --kubeconfig.")
+            tls = _client_tls(tls_ca, tls_cert, tls_key) if tls_ca and tls_cert and tls_key else None
+            found, lines = _look_back(name, url and options.checked_url(url), tls, log, kubeconfig, lease)
+    options.show(output, found, lines)
+
+
+def _note(text: str) -> None:
+    typer.echo(printable(text), err=True)
+
+
+def _listens(url: str) -> bool:
+    parts = urlsplit(url)
+    with socket.socket() as probe:
+        probe.settimeout(5)
+        return probe.connect_ex((parts.hostname, parts.port)) == 0
+
+
+def _client_tls(ca: Path, certificate: Path, key: Path) -> ssl.SSLContext:
+    files = str(ca)
+    try:
+        context, files = ssl.create_default_context(cafile=ca), f"{certificate} and {key}"
+        context.load_cert_chain(certificate, key)
+    except OSError as error:
+        cause = "expected PEM, and a key that fits" if isinstance(error, ssl.SSLError) else error.strerror
+        raise InputError(f"{files}: {cause}") from None
+    return context
 
 
 def _pod_name(text: str | None, namespace: str | None) -> tuple[str, str] | None:
@@ -77,10 +110,29 @@ def _pod_name(text: str | None, namespace: str | None) -> tuple[str, str] | None
     return own or namespace or "default", name
 
 
-def _look_back(name: tuple[str, str] | None, url: str, logs: list[Path] | None) -> Answer:
-    from extender.explain import past, text
+def _look_back(
+    name: tuple[str, str] | None,
+    url: str | None,
+    tls: ssl.SSLContext | None,
+    logs: list[Path] | None,
+    kubeconfig: Path | None,
+    lease: str | None,
+) -> Answer:
+    from extender.explain import past, sidecars, text
 
-    recorded = past.from_logs(logs) if logs else uvloop.run(past.from_server(url))
+    if logs:
+        recorded = past.from_logs(logs)
+    elif url:
+        recorded = uvloop.run(past.from_server(url, tls))
+    else:
+        try:
+            recorded, notes = uvloop.run(sidecars.decisions(kubeconfig, lease))
+        except InputError as error:
+            raise InputError(
+                f"cannot get decisions from the cluster (see --url and --log): {error}"
+            ) from None
+        for note in notes:
+            _note(note)
     if name:
         why = past.why_evicted(recorded, "/".join(name))
         return why, text.why_evicted(why)
@@ -92,17 +144,20 @@ def _look_ahead(
     subject: tuple[str, str] | Path,
     namespace: str | None,
     kubeconfig: Path | None,
+    lease: str | None,
     snapshot: Path | None,
     sample: bool,
     policy: Path | None,
 ) -> Answer:
-    from extender.explain import dry_run, scene, text
+    from extender.explain import dry_run, scene, sidecars, text
     from extender.explain.manifest import read_manifest
     from extender.policy import file
     from extender.sources.snapshot import SAMPLE
     from scoring.jit import compile_kernels
 
-    loaded = file.load(policy) if policy else file.Loaded()
+    loaded, origin = file.load(policy) if policy else file.Loaded(), ""
+    if not (policy or snapshot or sample):
+        loaded, origin = uvloop.run(sidecars.policy(kubeconfig, lease))
     compile_kernels()
     path, name = SAMPLE if sample else snapshot, None if isinstance(subject, Path) else subject
     where = scene.from_snapshot(path, name) if path else uvloop.run(scene.from_cluster(kubeconfig, name))
@@ -110,6 +165,8 @@ def _look_ahead(
         incoming, notes = read_manifest(subject, namespace, where)
     else:
         incoming, notes = where.pending_pod(subject), []
+    if origin:
+        notes.append(origin)
     if snapshot:
         notes.append(f"Ages are as at {time.ctime(where.now)}, when the snapshot file was last changed.")
     found = dry_run.explain(where.cluster, loaded, incoming, where.now)

@@ -3,22 +3,22 @@
 import io
 import json
 import re
+import ssl
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import aiohttp
 import orjson
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from extender.kube.documents import naming
 from extender.kube.schema import InputError, List, validate
+from extender.remote.fetching import Reply, from_url
+from extender.remote.session import RemoteError
 from extender.verbs.report import LOG_PREFIX, Report, evicted
-
-TIMEOUT = 30  # seconds
 
 # kubectl, the kubelet and journald each put their own prefix before ours.
 _LINE = re.compile(rf"\bINFO {LOG_PREFIX}(\{{.*)")
@@ -63,16 +63,20 @@ class ShadowTotals(TypedDict):
     rules: list[RuleTotal]
 
 
-async def from_server(url: str) -> Past:
+async def from_server(url: str, tls: ssl.SSLContext | None = None) -> Past:
     try:
-        async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT), raise_for_status=True) as http,
-            http.get(f"{url}/decisions") as response,
-        ):
-            return Past(validate(_SERVED, orjson.loads(await response.read()))["decisions"])
-    except (aiohttp.ClientError, OSError, ValueError) as error:
-        cause = str(error) or "it timed out"
-        raise InputError(f"cannot get decisions from {url} (see --url and --log): {cause}") from None
+        return served(await from_url(f"{url}/decisions", tls), url)
+    except RemoteError as error:
+        raise InputError(f"cannot get decisions (see --url and --log): {error}") from None
+
+
+def served(reply: Reply, server: str) -> Past:
+    try:
+        if reply.status != 200:
+            raise InputError(f"it answered {reply.status}")
+        return Past(validate(_SERVED, orjson.loads(reply.body))["decisions"])
+    except ValueError as error:
+        raise InputError(f"cannot get decisions from {server}: {error}") from None
 
 
 def from_logs(paths: Iterable[Path]) -> Past:

@@ -1,0 +1,1 @@
+"""Checks of the live wiring, each with a way to mend what it finds."""

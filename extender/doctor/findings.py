@@ -1,0 +1,85 @@
+"""What a check finds, and how findings are shown."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+MAX_NAMES = 5  # in a message
+
+
+class Result(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    ERROR = "error"
+    UNCHECKED = "unchecked"
+
+
+class Finding(NamedTuple):
+    check: str
+    result: Result
+    message: str
+    fix: str = ""
+
+
+class Check(NamedTuple):
+    name: str
+
+    def ok(self, message: str) -> Finding:
+        return Finding(self.name, Result.OK, message)
+
+    def warning(self, message: str, fix: str) -> Finding:
+        return Finding(self.name, Result.WARNING, message, fix)
+
+    def error(self, message: str, fix: str) -> Finding:
+        return Finding(self.name, Result.ERROR, message, fix)
+
+    def unchecked(self, message: str, fix: str) -> Finding:
+        return Finding(self.name, Result.UNCHECKED, message, fix)
+
+
+CHECKS = LEADER, SERVER, ACCESS, CONFIG, POLICY, CANDIDATES, SCORERS, RULES, OTHERS = tuple(
+    Check(name)
+    for name in (
+        "leader",
+        "server",
+        "access",
+        "scheduler-config",
+        "policy",
+        "candidates",
+        "scorers",
+        "rules",
+        "other-schedulers",
+    )
+)
+
+
+def some(names: Iterable[str]) -> str:
+    ordered = sorted(names)
+    more = f" and {len(ordered) - MAX_NAMES:,} more" if len(ordered) > MAX_NAMES else ""
+    return ", ".join(ordered[:MAX_NAMES]) + more
+
+
+def sentence(cause: object) -> str:
+    text = str(cause).rstrip(".")
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+def exit_status(findings: Iterable[Finding]) -> int:
+    """2 is for a bad command line."""
+    results = {each.result for each in findings}
+    return 1 if Result.ERROR in results else 3 if results - {Result.OK} else 0
+
+
+def lines(findings: Sequence[Finding]) -> Iterator[str]:
+    width = max(len(check.name) for check in CHECKS)
+    for each in findings:
+        yield f"{each.result:9}  {each.check:{width}}  {each.message}"
+        if each.fix:
+            yield f"{'':9}  {'':{width}}  Fix: {each.fix}"
+    counts = Counter(each.result for each in findings)
+    yield ""
+    yield (
+        f"Errors: {counts[Result.ERROR]}. Warnings: {counts[Result.WARNING]}. "
+        f"Not checked: {counts[Result.UNCHECKED]}."
+    )

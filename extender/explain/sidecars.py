@@ -1,0 +1,72 @@
+"""What a cluster's sidecars know: their decisions, and their policy."""
+
+import asyncio
+from pathlib import Path
+
+from extender.explain.past import Past, served
+from extender.kube.schema import InputError
+from extender.policy import file
+from extender.policy.file import Loaded
+from extender.remote import fetching, files, replicas
+from extender.remote.replicas import SIDECAR, Replica, SeveralError
+from extender.remote.session import RemoteError, Session, opened
+
+
+async def decisions(kubeconfig: Path | None, lease: str | None) -> tuple[Past, list[str]]:
+    """With notes on where they came from. A standby has those from when it led, so each replica is asked."""
+    async with opened(kubeconfig) as session:
+        found = await replicas.find(session, lease)
+        answers = await asyncio.gather(*(_record(session, each) for each in found.replicas))
+    entries, asked, failures = [], [], []
+    for replica, answer in zip(found.replicas, answers, strict=True):
+        if isinstance(answer, Past):
+            entries += answer.decisions
+            asked.append(replica.full_name + (" (the leader)" if replica is found.leader else ""))
+        elif replica is found.leader:
+            raise answer
+        else:
+            failures.append(answer)
+    if not asked:
+        raise failures[0]
+    notes = [
+        f"Decisions are from {', '.join(asked)}.",
+        *(f"Some may be missing: {each}." for each in failures),
+    ]
+    if not found.leader:
+        notes.append(f"None is known to hold the Lease {found.lease}; see `reprieve doctor`.")
+    return Past(sorted(entries, key=lambda entry: entry["time"])), notes
+
+
+async def _record(session: Session, replica: Replica) -> Past | InputError:
+    if replica.has_tls:
+        return InputError(
+            f"{replica.full_name} answers only clients with a certificate. Save "
+            f"`kubectl logs -n {replica.namespace} {replica.name} -c {SIDECAR}`, and give it with --log"
+        )
+    if not replica.is_running:
+        return InputError(f"{replica.full_name} is not running")
+    try:
+        reply = await fetching.from_pod(
+            session, replica.namespace, replica.name, replica.verbs_port, "/decisions"
+        )
+        return served(reply, replica.full_name)
+    except InputError as error:
+        return error
+
+
+async def policy(kubeconfig: Path | None, lease: str | None) -> tuple[Loaded, str]:
+    """The leader's, with a note on where it came from. Its plugins' code is neither fetched nor run."""
+    async with opened(kubeconfig) as session:
+        try:
+            replica = (await replicas.find(session, lease)).replicas[0]
+            if not (path := replica.flag(SIDECAR, "--policy")):
+                return Loaded(), f"{replica.full_name} has no --policy either."
+            found = await files.read(session, replica, SIDECAR, path)
+        except RemoteError as error:
+            if lease or isinstance(error, SeveralError):
+                raise
+            return Loaded(), f"The server's policy was not read: {error}."
+    try:
+        return file.parse(found.data), f"The policy is {found.source}."
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{found.source}: {error}") from None

@@ -1,0 +1,1 @@
+"""Reaching the sidecars, and their files, with only a kubeconfig."""

@@ -1,0 +1,105 @@
+"""The calls that an admin's commands make to the API server, beyond those that the server makes."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from time import time
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+import orjson
+
+from extender.kube.schema import InputError
+from extender.sources.api import Api, ApiError
+from extender.sources.credentials import Credentials
+
+TIMEOUT = 30  # seconds, for one call
+
+
+class RemoteError(InputError):
+    """Something could not be read. status: the API server's, if it answered."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@contextmanager
+def trying_to(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (ApiError, aiohttp.ClientError, OSError, ValueError) as error:
+        status = getattr(error, "status", 0)
+        raise RemoteError(f"cannot {what}: {str(error) or 'it timed out'}", status) from None
+
+
+def path_of(group: str, namespace: str, *rest: str) -> str:
+    """group: as `api/v1`. Names come from annotations and specs, so each stays one segment."""
+    parts = ("namespaces", namespace, *rest) if namespace else rest
+    return "/".join((f"/{group}", *(quote(part, safe="") for part in parts)))
+
+
+class Session:
+    def __init__(self, credentials: Credentials) -> None:
+        self.api, self._client = Api(credentials), credentials.client
+        self.now = time()  # by the API server's clock, at its last answer: a laptop's may be wrong
+
+    async def get(self, path: str, **query: str) -> Any:
+        return await self._json("GET", path, params=query)
+
+    async def post(self, path: str, body: object) -> Any:
+        return await self._json("POST", path, json=body)
+
+    @asynccontextmanager
+    async def websocket(
+        self, path: str, protocol: str, **query: str
+    ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        url, http = f"{self._client.configuration.host}{path}", self._client.rest_client.pool_manager
+        try:
+            async with http.ws_connect(
+                url, protocols=[protocol], params=query, **await self._options()
+            ) as socket:
+                yield socket
+        except aiohttp.WSServerHandshakeError as error:  # aiohttp does not keep the answer's body
+            causes = {403: "you may not get and create pods/portforward", 404: "the pod is gone"}
+            raise ApiError(error.status, causes.get(error.status, "the kubelet was not reached")) from None
+
+    async def _json(self, method: str, path: str, **options: Any) -> Any:
+        url, http = f"{self._client.configuration.host}{path}", self._client.rest_client.pool_manager
+        async with (
+            asyncio.timeout(TIMEOUT),
+            http.request(method, url, **options, **await self._options()) as reply,
+        ):
+            body = await reply.read()
+        if date := reply.headers.get("Date"):
+            self.now = parsedate_to_datetime(date).timestamp()
+        if reply.status in (200, 201):
+            return orjson.loads(body)
+        try:
+            message = orjson.loads(body)["message"]
+        except (ValueError, LookupError, TypeError):
+            message = body.decode(errors="replace")
+        raise ApiError(reply.status, message)
+
+    async def _options(self) -> dict[str, Any]:
+        """As the Kubernetes client would set them. Its own WebSocket client ignores the last three."""
+        settings, rest = await self._client.configuration.auth_settings(), self._client.rest_client
+        return {
+            "headers": {each["key"]: each["value"] for each in settings.values()},
+            "proxy": rest.proxy,
+            "proxy_headers": rest.proxy_headers,
+            "server_hostname": rest.server_hostname,
+        }
+
+
+@asynccontextmanager
+async def opened(kubeconfig: Path | None) -> AsyncIterator[Session]:
+    credentials = Credentials(kubeconfig)
+    await credentials.load()
+    try:
+        yield Session(credentials)
+    finally:
+        await credentials.close()

@@ -1,0 +1,1 @@
+"""The scheduler's config: reading it, and wiring the extender into it."""

@@ -1,0 +1,166 @@
+"""Reading a KubeSchedulerConfiguration, and what it means for the extender."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Required
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, TypeAdapter
+from typing_extensions import TypedDict
+
+from extender.kube.documents import documents
+from extender.kube.schema import InputError, List, quote, validate
+
+MAX_SIZE = 2**20  # bytes, as for a ConfigMap
+API_VERSION, KIND = "kubescheduler.config.k8s.io/v1", "KubeSchedulerConfiguration"
+DEFAULT_SCHEDULER = "default-scheduler"
+AFFINITY, PREEMPTION = "InterPodAffinity", "DefaultPreemption"
+PERCENTAGE = "minCandidateNodesPercentage"
+PREEMPT, PRIORITIZE, OFFLOAD_FILTER = "preempt", "prioritize", "offload/filter"
+TIMEOUT = 5  # seconds: the scheduler's default, which the server's own deadlines stay inside
+LOOPBACK = "127.0.0.1"
+
+Config = dict[str, Any]  # or a part of one, as the file has it: null means absent
+
+
+class _Plugin(TypedDict, total=False):
+    name: Required[str]
+
+
+class _PluginSet(TypedDict, total=False):
+    enabled: List[_Plugin] | None
+    disabled: List[_Plugin] | None
+
+
+class _Args(TypedDict, total=False):
+    minCandidateNodesPercentage: int | None
+    minCandidateNodesAbsolute: int | None
+
+
+class _PluginConfig(_Plugin, total=False):
+    args: _Args | None
+
+
+class _Profile(TypedDict, total=False):
+    schedulerName: str | None
+    plugins: dict[str, _PluginSet | None] | None
+    pluginConfig: List[_PluginConfig] | None
+
+
+class _Extender(TypedDict, total=False):
+    urlPrefix: Required[str]
+    filterVerb: str | None
+    prioritizeVerb: str | None
+    preemptVerb: str | None
+    bindVerb: str | None
+    weight: int | None
+    enableHTTPS: bool | None
+    tlsConfig: dict[str, object] | None
+    httpTimeout: str | None
+    nodeCacheCapable: bool | None
+    ignorable: bool | None
+    managedResources: List[object] | None
+
+
+def _no_other_keys(section: type, *others: str) -> BeforeValidator:
+    """The scheduler refuses a misspelt key, and we would take the right one to be absent."""
+    known = [*section.__annotations__, *others]
+
+    def check(value: object) -> object:
+        for key in value if isinstance(value, dict) else ():
+            for name in known:
+                if key != name and str(key).strip().lower() == name.lower():
+                    raise ValueError(f"the scheduler does not know {quote(key)}; write {name}")
+        return value
+
+    return BeforeValidator(check)
+
+
+class _Config(TypedDict, total=False):
+    clientConnection: dict[str, object] | None
+    leaderElection: dict[str, object] | None
+    profiles: List[Annotated[_Profile, _no_other_keys(_Profile)]] | None
+    extenders: List[Annotated[_Extender, _no_other_keys(_Extender)]] | None
+
+
+_CONFIG: TypeAdapter[_Config] = TypeAdapter(Annotated[_Config, _no_other_keys(_Config)])
+
+
+def read(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_SIZE + 1)
+
+
+def parse(data: bytes) -> Config:
+    """All of the file, of which only the parts that we use are checked. Raises ValueError."""
+    if len(data) > MAX_SIZE:
+        raise InputError("larger than 1 MiB")
+    found = [each for each in documents(data) if each is not None]
+    if not found:
+        raise InputError("is empty")
+    if len(found) > 1:
+        raise InputError(f"holds {len(found)} documents, and the scheduler's config is one")
+    config = found[0]
+    if not isinstance(config, dict) or config.get("kind") != KIND:
+        wrapped = isinstance(config, dict) and config.get("kind") == "ConfigMap"
+        raise InputError("is a ConfigMap; give the file that it holds" if wrapped else f"lacks kind: {KIND}")
+    if config.get("apiVersion") != API_VERSION:
+        raise InputError(f"apiVersion must be {API_VERSION}, the only one since Kubernetes 1.29")
+    validate(_CONFIG, config)
+    unshared: Config = json.loads(json.dumps(config, default=str))  # an edit must not reach an alias
+    return unshared
+
+
+class Address(NamedTuple):
+    """What tells one extender from another. The scheme does not, so that turning TLS on keeps the entry."""
+
+    host: str
+    port: int | None
+    path: str
+
+    @classmethod
+    def of(cls, url: str) -> "Address":
+        try:
+            parts = urlsplit(url)
+            host, port = parts.hostname or "", parts.port
+        except ValueError:
+            return cls(url, None, "")
+        return cls(LOOPBACK if host in ("localhost", "::1") else host, port, parts.path.rstrip("/"))
+
+
+def entries_for(config: Config, url: str) -> list[Config]:
+    address = Address.of(url)
+    return [each for each in config.get("extenders") or () if Address.of(each["urlPrefix"]) == address]
+
+
+def uses_tls(entry: Config) -> bool:
+    """enableHTTPS does not decide it."""
+    return bool(entry["urlPrefix"].lower().startswith("https:"))
+
+
+def profiles(config: Config) -> list[Config]:
+    return config.get("profiles") or [{}]
+
+
+def scheduler_name(profile: Config) -> str:
+    return profile.get("schedulerName") or DEFAULT_SCHEDULER
+
+
+def listed(profile: Config, point: str, side: str) -> list[str]:
+    """side: enabled or disabled."""
+    return [each["name"] for each in ((profile.get("plugins") or {}).get(point) or {}).get(side) or ()]
+
+
+def runs(profile: Config, plugin: str, point: str) -> bool:
+    """For a default plugin. A point's own lists win over multiPoint's, and enabled over disabled."""
+    for each in (point, "multiPoint"):
+        if plugin in listed(profile, each, "enabled"):
+            return True
+        if {plugin, "*"} & set(listed(profile, each, "disabled")):
+            return False
+    return True
+
+
+def preemption_args(profile: Config) -> Config:
+    found = (each.get("args") for each in profile.get("pluginConfig") or () if each["name"] == PREEMPTION)
+    return {key: value for key, value in (next(found, None) or {}).items() if value is not None}
