@@ -12,6 +12,7 @@ from extender.explain import dry_run
 from extender.explain.manifest import read_manifest
 from extender.explain.scene import Scene
 from extender.kube.incoming import read_incoming
+from loadtests.rig.binaries import version
 from loadtests.rig.control_plane import SCHEDULER, STOCK_CONFIG
 from loadtests.rig.kube_api import failure
 from loadtests.rig.reprieve import COMMAND, scheduler_config
@@ -56,6 +57,8 @@ def test_it_foretells_an_eviction_without_causing_it_and_explains_it_afterwards(
 
 def test_a_manifest_gets_the_api_servers_defaults(plane, tmp_path):
     labelled = {"matchLabelKeys": ["version", "absent"], "mismatchLabelKeys": ["tenant"]}
+    if version() < (1, 31):  # the API server drops fields whose feature is off
+        labelled = {}
     fields = {
         "labels": {"version": "2", "tenant": "t"},
         "hostNetwork": True,
@@ -64,7 +67,8 @@ def test_a_manifest_gets_the_api_servers_defaults(plane, tmp_path):
     manifest = pod(
         "p", apart=[term("a", **labelled)], prefer=[(1, term("b", **labelled))], priority=None, **fields
     )
-    manifest["spec"]["resources"] = {"limits": {"cpu": "8", "memory": "1Gi"}}
+    if version() >= (1, 34):
+        manifest["spec"]["resources"] = {"limits": {"cpu": "8", "memory": "1Gi"}}
     manifest["spec"]["containers"] = [
         {
             "name": "a",

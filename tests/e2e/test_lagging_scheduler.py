@@ -7,15 +7,17 @@ import ssl
 import aiohttp
 from aiohttp import web
 
+from loadtests.rig.binaries import version
 from loadtests.rig.control_plane import SCHEDULER
 from loadtests.rig.reprieve import scheduler_config
 from tests.build import HOST, node, pod
 from tests.e2e.support import pod_names
 
-LAG = 0.05  # seconds for each event
-
 
 def slow_proxy(http, server, token):
+    # Seconds for each event. Before 1.33 a retry waits out its backoff, which the lag must outlast.
+    lag = 0.05 if version() >= (1, 33) else 0.5
+
     async def forward(request):
         headers = {
             "Authorization": f"Bearer {token}",
@@ -29,7 +31,7 @@ def slow_proxy(http, server, token):
             response = web.StreamResponse(status=reply.status, headers={"Content-Type": reply.content_type})
             await response.prepare(request)
             async for line in reply.content:
-                await asyncio.sleep(LAG * slow)
+                await asyncio.sleep(lag * slow)
                 await response.write(line)
         return response
 

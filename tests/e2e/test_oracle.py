@@ -10,12 +10,13 @@ import pytest
 
 from extender.kube.incoming import read_incoming
 from extender.verbs import stock
+from loadtests.rig.binaries import version
 from loadtests.rig.control_plane import STOCK_CONFIG
 from loadtests.rig.kube_api import failure
 from loadtests.rig.reprieve import scheduler_config
 from tests import build, generate
 from tests.build import HOST, container, name_of
-from tests.e2e.support import pod_names, stand_in, wait_until_mirrored
+from tests.e2e.support import evicting_in_turn, pod_names, stand_in, wait_until_mirrored
 from tests.reference.preemption import Preemption
 
 PODS_PER_CLUSTER = 150
@@ -110,6 +111,7 @@ def test_prioritize_gives_a_tenth_of_inter_pod_affinitys_score(plane, start):
 
 def test_requests_agree_with_node_resources_fit_to_the_millicore(plane, start):
     rng = random.Random(0)
+    can_resize = version() >= (1, 33)  # before that, no kubelet writes such statuses
 
     def cpu():
         return f"{rng.randint(1, 900)}m"
@@ -138,7 +140,8 @@ def test_requests_agree_with_node_resources_fit_to_the_millicore(plane, start):
             "initContainerStatuses": list(map(resized, spec["initContainers"])),
             "conditions": [pending],
         }
-        return build.pod(name, name, status=status if rng.random() < 0.6 else None, **spec)
+        resizing = rng.random() < 0.6 and can_resize
+        return build.pod(name, name, status=status if resizing else None, **spec)
 
     names = [f"n{i}" for i in range(60)]
     plane.api.create(*(build.node(name, 10) for name in names))
@@ -165,8 +168,7 @@ def test_our_victims_are_the_least_and_the_scheduler_finds_them_enough(plane, st
         return reply
 
     # Deleting in the background, 1.34 can miss the event that should wake the preemptor.
-    flag = "--feature-gates=SchedulerAsyncPreemption=false"
-    start(plane.scheduler(scheduler_config(start(stand_in(forward))), flag))
+    start(plane.scheduler(scheduler_config(start(stand_in(forward))), *evicting_in_turn()))
     preemptions = 0
     for i in range(40):
         pod = generate.preemptor(rng, f"new-{i}", avoid_defect=True)

@@ -15,7 +15,7 @@ from loadtests.rig.processes import wait_for
 from loadtests.rig.reprieve import scheduler_config
 from tests import build
 from tests.build import NOW, namespace, node, pdb, term
-from tests.e2e.support import nomination, our_events, pod_names, wait_until_mirrored
+from tests.e2e.support import evicting_in_turn, nomination, our_events, pod_names, wait_until_mirrored
 
 POLICY = {
     "trustedNamespaces": ["trusted"],
@@ -178,8 +178,8 @@ def outcome(api, objects, preemptors, expected, extender=None):
 @pytest.fixture(scope="class")
 def _stock_scheduler(control_plane):
     control_plane.api.create(*NAMESPACES)
-    # With it on, stock now and then strands the second of two preemptors.
-    with control_plane.scheduler(STOCK_CONFIG, "--feature-gates=SchedulerAsyncPreemption=false"):
+    # Deleting in the background, stock now and then strands the second of two preemptors.
+    with control_plane.scheduler(STOCK_CONFIG, *evicting_in_turn()):
         yield
 
 
@@ -217,7 +217,7 @@ class TestEnforce:
         secret = pod("secret-name", 4, namespace="games", labels={"role": "gameserver"})
         _, [held] = outcome(plane.api, [secret], P, set(), extender)
         refusals = extender.metric("reprieve_held_back_total", rule="games")
-        plane.api.patch(node("n1"), {"status": {"allocatable": {"cpu": "5"}}}, "/status")  # brings a retry
+        plane.api.delete(*plane.api.create(pod("passing", 0)))  # brings a retry
         wait_for(lambda: extender.metric("reprieve_held_back_total", rule="games") > refusals, "a retry")
         time.sleep(1)
         [event] = our_events(plane.api, held)
