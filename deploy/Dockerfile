@@ -1,0 +1,21 @@
+# From the top of the repository: docker build -f deploy/Dockerfile -t REGISTRY/kube-reprieve:0.1.0 .
+FROM python:3.11-slim AS build
+
+COPY pyproject.toml constraints.txt README.md /opt/source/
+COPY extender /opt/source/extender
+COPY scoring /opt/source/scoring
+RUN python3 -m venv /opt/reprieve \
+    && /opt/reprieve/bin/pip install --no-cache-dir --constraint /opt/source/constraints.txt /opt/source
+
+FROM python:3.11-slim
+
+COPY --from=build /opt/reprieve /opt/reprieve
+# A cached kernel is loaded only on the CPU model that it was compiled for, unless that is "generic".
+ENV PATH=/opt/reprieve/bin:$PATH NUMBA_CACHE_DIR=/opt/reprieve/cache NUMBA_CPU_NAME=generic
+# This compiles every kernel. The cache is code, so it stays root's.
+RUN reprieve demo
+
+# A number, so that the kubelet can check runAsNonRoot.
+USER 65532:65532
+ENTRYPOINT ["reprieve"]
+CMD ["serve"]
