@@ -1,0 +1,7 @@
+apiVersion: v2
+name: kube-reprieve
+description: A second stock kube-scheduler, with a sidecar that evicts the least that makes room
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0" # -0 admits providers' versions, such as v1.30.3-eks-a737599

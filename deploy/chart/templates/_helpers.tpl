@@ -1,0 +1,36 @@
+{{/* Of the Deployment, the ServiceAccount and the Lease, and the start of every other name. */}}
+{{- define "reprieve.name" -}}
+{{- if contains "reprieve" .Release.Name -}}
+{{ .Release.Name }}
+{{- else -}}
+{{ .Release.Name }}-reprieve
+{{- end -}}
+{{- end }}
+
+{{- define "reprieve.selector" -}}
+app.kubernetes.io/name: kube-reprieve
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "reprieve.labels" -}}
+{{ include "reprieve.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "reprieve.image" -}}
+{{- $missing := "image.repository is required: build deploy/Dockerfile and push it, as docs/install.md says" -}}
+{{ required $missing .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/* A provider's version, such as v1.30.3-gke.100, is no tag of the stock image. */}}
+{{- define "reprieve.schedulerImage" -}}
+{{- $stock := regexFind "^v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version -}}
+{{ .Values.scheduler.image.repository }}:{{ .Values.scheduler.image.tag | default $stock }}
+{{- end }}
+
+{{- define "reprieve.containerSecurity" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+{{- end }}

@@ -1,0 +1,112 @@
+{{- $name := include "reprieve.name" . }}
+{{- /* The scheduler reads its config once, so a change must replace the pods. The policy needs no such thing. */}}
+{{- $annotations := dict
+  "kube-reprieve/lease" (printf "%s/%s" .Release.Namespace $name)
+  "checksum/scheduler-config" (include "reprieve.schedulerConfig" . | sha256sum)
+  "kubectl.kubernetes.io/default-container" "reprieve"
+}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "reprieve.labels" . | nindent 4 }}
+spec:
+  replicas: {{ int .Values.replicas }}
+  # A scheduler takes a free Lease whether or not its sidecar is in sync.
+  # So all new pods start at once, and have time to sync before an old one goes.
+  strategy:
+    rollingUpdate: {maxSurge: 100%, maxUnavailable: 0}
+  minReadySeconds: 15
+  selector:
+    matchLabels: {{- include "reprieve.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "reprieve.labels" . | nindent 8 }}
+        kube-reprieve/sidecar: "true"
+      annotations: {{- merge $annotations (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ $name }}
+      enableServiceLinks: false
+      {{- with pick .Values "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" }}
+      {{- toYaml . | nindent 6 }}
+      {{- end }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {{- include "reprieve.selector" $ | nindent 14 }}
+        {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: kube-scheduler
+          image: {{ include "reprieve.schedulerImage" . | quote }}
+          command: [kube-scheduler]
+          args:
+            - --config=/etc/kube-scheduler/scheduler.yaml
+            # It then needs no rights in kube-system. Its /metrics still takes tokens.
+            - --authentication-skip-lookup
+            {{- range .Values.scheduler.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: scheduler, containerPort: 10259}
+          # It has no /readyz before 1.31.
+          readinessProbe:
+            httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
+            timeoutSeconds: 5
+          livenessProbe:
+            {{- if eq .Values.profile "offload" }}
+            # It places nothing without its sidecar. Stopping it hands the Lease to the other replica.
+            httpGet: {path: /readyz, port: 8889}
+            {{- else }}
+            httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
+            {{- end }}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {{- toYaml .Values.scheduler.resources | nindent 12 }}
+          securityContext: {{- include "reprieve.containerSecurity" . | nindent 12 }}
+          volumeMounts:
+            - {name: scheduler, mountPath: /etc/kube-scheduler, readOnly: true}
+        - name: reprieve
+          image: {{ include "reprieve.image" . | quote }}
+          args:
+            - serve
+            - --policy=/etc/reprieve/policy.yaml
+            - --listen=127.0.0.1:8888
+            - --status-listen=:8889
+            - --log-format={{ .Values.logFormat }}
+          ports:
+            - {name: status, containerPort: 8889}
+          # Plugins load, and may compile, before it listens.
+          startupProbe:
+            httpGet: {path: /healthz, port: 8889}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          readinessProbe:
+            httpGet: {path: /readyz, port: 8889}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # Not /readyz: a restart does not mend the API server, and loses the record of decisions.
+          livenessProbe:
+            httpGet: {path: /healthz, port: 8889}
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext: {{- include "reprieve.containerSecurity" . | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: policy, mountPath: /etc/reprieve, readOnly: true}
+      volumes:
+        - name: scheduler
+          configMap: {name: {{ $name }}-scheduler}
+        - name: policy
+          configMap: {name: {{ $name }}-policy}

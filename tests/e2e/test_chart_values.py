@@ -1,0 +1,115 @@
+"""What the chart makes of its values. These need helm, and no control plane."""
+
+import json
+import tomllib
+
+import pytest
+import yaml
+
+from extender.policy.file import parse
+from loadtests.rig.reprieve import scheduler_config
+from tests.build import DEPLOY
+from tests.e2e.helm import CHART, IMAGE, rendered, run
+
+pytestmark = pytest.mark.long
+
+
+def containers(objects):
+    spec = objects["Deployment", "reprieve"]["spec"]["template"]["spec"]
+    return {each["name"]: each for each in spec["containers"]}
+
+
+def test_it_passes_lint():
+    assert "0 chart(s) failed" in run("helm", "lint", "--strict", CHART, IMAGE).stdout
+
+
+def test_its_version_is_the_packages():
+    version = tomllib.loads((DEPLOY.parent / "pyproject.toml").read_text())["project"]["version"]
+    assert containers(rendered())["reprieve"]["image"] == f"registry.example/kube-reprieve:{version}"
+
+
+def test_the_default_policy_only_watches():
+    text = rendered()["ConfigMap", "reprieve-policy"]["data"]["policy.yaml"]
+    assert parse(text.encode()).policy.preemption.mode == "shadow"
+
+
+def test_its_options_are_those_of_scheduler_config(tmp_path):
+    more = {"clientConnection": {"qps": 200}}
+    values = {"schedulerName": "1.10", "candidatePercentage": 0, "scheduler": {"config": more}}
+    (tmp_path / "values.yaml").write_text(json.dumps(values))
+    text = rendered("-f", tmp_path / "values.yaml")["ConfigMap", "reprieve-scheduler"]["data"][
+        "scheduler.yaml"
+    ]
+    printed = scheduler_config("http://127.0.0.1:8888", "--scheduler-name=1.10", "--candidate-percentage=0")
+    lease = {"leaderElect": True, "resourceNamespace": "default", "resourceName": "reprieve"}
+    assert yaml.safe_load(text) == printed | more | {"leaderElection": lease}
+
+
+@pytest.mark.parametrize("profile", ["guard", "score", "offload"])
+def test_the_sidecars_role_is_the_published_one_less_what_the_profile_never_uses(profile):
+    published = yaml.safe_load((DEPLOY / "rbac.yaml").read_text())["rules"]
+    used = [
+        each for each in published if profile == "offload" or each["resources"] != ["persistentvolumeclaims"]
+    ]
+    assert rendered(f"--set=profile={profile}")["ClusterRole", "reprieve-sidecar"]["rules"] == used
+
+
+@pytest.mark.parametrize("version", ["v1.31.4", "v1.31.4-eks-2d5f260", "v1.31.4-gke.1256000", "v1.31.4+k3s1"])
+def test_the_scheduler_has_the_clusters_version(version):
+    image = containers(rendered(version=version))["kube-scheduler"]["image"]
+    assert image == "registry.k8s.io/kube-scheduler:v1.31.4"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffkind: Policy\r\n# é\r\n",
+        "---\na: '{{ .Release.Name }}'\n---\nkind: Secret\n\n\n",
+        "  indented\n\ttabbed  \nno end",
+    ],
+)
+def test_files_arrive_byte_for_byte(tmp_path, text):
+    path = tmp_path / "file"
+    path.write_bytes(text.encode())
+    objects = rendered(f"--set-file=policy={path}", rf"--set-file=plugins.z\.py={path}")
+    assert objects["ConfigMap", "reprieve-policy"]["data"] == {"policy.yaml": text, "z.py": text}
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+def test_a_file_that_a_config_map_would_damage_is_refused(tmp_path, encoding):
+    (tmp_path / "file").write_text("# café", encoding=encoding)
+    with pytest.raises(RuntimeError, match=r"policy\.yaml is not UTF-8"):
+        rendered(f"--set-file=policy={tmp_path}/file")
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("image.repository=", "image.repository is required"),
+        ("profile=gaurd", "'guard', 'score', 'offload'"),
+        ("profil=score", "profil"),
+        ("schedulerName=default-scheduler", "would race"),
+        ('schedulerName=a"b', "schedulerName"),
+        ("policy=", "policy"),
+        ("policy=null", "policy"),
+        ("policy.kind=Policy", "string"),
+        ("plugins.mine.py=text", "string"),
+        (r"plugins.a/b\.py=text", "a/b.py"),
+        (r"plugins.policy\.yaml=text", "the policy's own name"),
+        ("scheduler.config.extenders=none", "cannot have extenders"),
+    ],
+)
+def test_a_bad_value_is_named(option, cause):
+    with pytest.raises(RuntimeError, match=cause):
+        rendered(f"--set={option}")
+
+
+def test_an_older_cluster_is_refused():
+    with pytest.raises(RuntimeError, match="kubeVersion"):
+        rendered(version="1.29.9")
+
+
+def test_routing_takes_the_newest_api_that_is_served():
+    served = (f"-aadmissionregistration.k8s.io/{each}/MutatingAdmissionPolicy" for each in ("v1", "v1beta1"))
+    policy = rendered("--set=routing.enabled=true", *served)["MutatingAdmissionPolicy", "reprieve"]
+    assert policy["apiVersion"] == "admissionregistration.k8s.io/v1"
