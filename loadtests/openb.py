@@ -14,7 +14,8 @@ from rich.progress import track
 from rich.table import Table
 
 from extender.kube.quantity import thousandths
-from loadtests.openb_trace import GPU, read_nodes, read_pods
+from extender.simulate.openb import GPU
+from loadtests.openb_trace import read_objects
 from loadtests.rig.control_plane import STOCK_CONFIG, ControlPlane
 from loadtests.rig.kube_api import KubeApi, Object
 from loadtests.rig.reprieve import scheduler_config
@@ -136,7 +137,7 @@ def main(
 ) -> None:
     """Fill the nodes from the pods, then submit the more important pods that did not fit."""
     try:
-        objects = read_nodes(nodes), read_pods(pods)
+        objects = read_objects(nodes, pods, prioritised=True)
     except ValueError as error:
         raise SystemExit(str(error)) from None
     with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder)).started() as plane:

@@ -1,9 +1,12 @@
 # yaml-language-server: $schema=../policy.schema.json
-# GPU training: let a job reach its first checkpoint, and take a lone pod before one that brings down a gang.
+# GPU training: let a job reach its first checkpoint, and then lose as little work as can be.
 apiVersion: kube-reprieve/v1
 kind: Policy
 preemption:
   mode: shadow # change to enforce once `reprieve explain --shadow` shows what you expect
+  # Resources times running time, times the size of the gang: two 1-GPU notebooks go before an 8-GPU job
+  # of the same age.
+  cost: {name: work-lost}
   # Gangs, deletion cost, hard PDBs and the kube-reprieve/protect annotation count here.
   # Whoever can create pods in these namespaces can also protect them for good.
   trustedNamespaces: [train-*]

@@ -30,6 +30,7 @@ class Nodes:
         self._keys: Interner[str] = Interner()
         # Domain by row. Made when a key is first used as a topology key, and kept up to date from then on.
         self._columns: dict[str, Ints] = {}
+        self._amounts: dict[str, Ints] = {}  # allocatable by row, kept until a node changes
 
     def put(self, node: Node) -> None:
         """A node that is there already keeps its row."""
@@ -44,6 +45,7 @@ class Nodes:
         self.texts.put(row, node)
         self.softly_tainted += bool(node.soft_taints)
         self.allocatable.set(row, node.allocatable)
+        self._amounts.clear()
         self._total.update(dict(node.allocatable))
         for label in node.labels:
             key, domain = label[0], self._domains.acquire(label)
@@ -61,6 +63,7 @@ class Nodes:
     def _unindex(self, node: Node, row: int) -> None:
         self.softly_tainted -= bool(node.soft_taints)
         self.allocatable.set(row, ())
+        self._amounts.clear()
         for resource, amount in node.allocatable:
             self._total[resource] -= amount
             if not self._total[resource]:
@@ -81,6 +84,16 @@ class Nodes:
     def all_rows(self) -> Ints:
         """In the order of `records`."""
         return ints(self._rows.values())
+
+    def allocatable_of(self, resource: str) -> Ints:
+        """By row, for the nodes that exist."""
+        if resource not in self._total:
+            return np.zeros(self.names.limit, np.int64)
+        if resource not in self._amounts:
+            rows, amounts = self.all_rows(), np.zeros(self.names.limit, np.int64)
+            amounts[rows] = self.allocatable.amounts(rows, [resource])[:, 0]
+            self._amounts[resource] = amounts
+        return self._amounts[resource]
 
     def domains(self, key: str) -> Ints:
         """The domain of every row under this topology key; NONE where the node lacks it."""

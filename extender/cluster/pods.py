@@ -110,8 +110,9 @@ class BoundPods:
 
     def _count_requests(self, pod: Pod, node: int, sign: int) -> None:
         for resource, amount in pod.requests if self._requested else ():
-            if resource in self._requested:
-                self.requested(resource)[node] += sign * amount
+            if (totals := self._requested.get(resource)) is not None:
+                totals = self._requested[resource] = with_row(totals, node)
+                totals[node] += sign * amount
 
     def holding(self, wanted: PortSet) -> Ints:
         """The rows of the pods whose host ports conflict with these."""

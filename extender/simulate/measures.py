@@ -44,7 +44,7 @@ class Gauge:
 
     def state(self) -> State:
         free = {resource: self._free(resource) for resource in sorted(self._capacity)}
-        # As Python integers: a cluster's bytes could overflow.
+        # Summed as Python integers: a cluster's bytes could overflow.
         allocated = {name: self._capacity[name] - sum(left.tolist()) for name, left in free.items()}
         return State(allocated, self._stranded(free), int(np.count_nonzero(self._users)))
 

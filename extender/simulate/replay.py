@@ -102,9 +102,10 @@ class Replay:
         incoming = self._trace.arrivals[number].incoming
         self._fates[incoming.pod.uid] = Fate(incoming.pod, self._now)
         self._arrived += 1
-        self._cluster.put(incoming.pod)  # pending, as a watch would show it
-        if not self._place(number) and may_wait:
-            self._waiting.add(number, incoming)
+        if not self._place(number):
+            self._cluster.put(incoming.pod)  # it stays in the mix, as a pending pod does
+            if may_wait:
+                self._waiting.add(number, incoming)
 
     def _place(self, number: int) -> bool:
         incoming = self._trace.arrivals[number].incoming

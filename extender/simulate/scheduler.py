@@ -26,15 +26,12 @@ class Scheduler:
         self._cluster, self._policy, self._random = cluster, policy, random
         self._standings = Standings(cluster, policy)
         self._nodes = list(cluster.nodes.records.values())
-        self._allocatable: dict[str, Ints] = {}
         self._admitting: dict[str, Bools] = {}
 
     def free(self, resource: str) -> Ints:
         """By node row."""
-        if resource not in self._allocatable:
-            nodes = self._cluster.nodes
-            self._allocatable[resource] = nodes.allocatable.amounts(nodes.all_rows(), [resource])[:, 0]
-        free: Ints = self._allocatable[resource] - self._cluster.pods.requested(resource)[: len(self._nodes)]
+        free: Ints = self._cluster.nodes.allocatable_of(resource).copy()
+        free -= self._cluster.pods.requested(resource)[: len(free)]
         return free
 
     def feasible(self, incoming: Incoming) -> Ints:

@@ -63,7 +63,7 @@ class CandidatesView:
         return self._texts(Field("name"))
 
     def allocatable(self, resource: str) -> Floats:
-        return _floats(self._cluster.nodes.allocatable.amounts(self._nodes, [resource])[:, 0])
+        return _floats(self._cluster.nodes.allocatable_of(resource)[self._nodes])
 
     def requested(self, resource: str) -> Floats:
         return _floats(self._cluster.pods.requested(resource)[self._nodes])

@@ -3,7 +3,7 @@
 import re
 
 from loadtests import openb
-from loadtests.openb_trace import read_nodes, read_pods
+from loadtests.openb_trace import read_objects
 
 NODES = "sn,cpu_milli,memory_mib,gpu,model\nn1,16000,65536,2,T4\n"
 PODS = """name,cpu_milli,memory_mib,num_gpu,qos
@@ -16,7 +16,7 @@ urgent,1000,1024,1,LS
 def test_stock_evicts_the_newest_and_we_the_smallest(plane, tmp_path, capsys):
     (tmp_path / "nodes.csv").write_text(NODES)
     (tmp_path / "pods.csv").write_text(PODS)
-    openb.compare(plane, read_nodes(tmp_path / "nodes.csv"), read_pods(tmp_path / "pods.csv"))
+    openb.compare(plane, *read_objects(tmp_path / "nodes.csv", tmp_path / "pods.csv", prioritised=True))
     rows = [re.split(r"\s*│\s*", line)[1:-1] for line in capsys.readouterr().out.splitlines() if "│" in line]
     assert rows == [
         ["stock", "1", "1", "9", "4", "1"],

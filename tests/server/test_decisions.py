@@ -36,6 +36,7 @@ async def test_a_decision_is_one_line_and_one_record(serve, caplog):
             "victims": [
                 {"pod": "default/batch", "uid": "batch", "priority": 10, "leaving": False, "rule": None}
             ],
+            "cost": "default",
             "pdbViolations": 0,
             "heldBy": [],
             "protected": {"games": 1},
