@@ -134,13 +134,21 @@ def claim(name="data"):
     return [{"name": "volume", "persistentVolumeClaim": {"claimName": name}}]
 
 
-def policy(**preemption):
+def policy(scoring=None, **preemption):
     """The text of a policy file."""
-    return json.dumps({"apiVersion": "kube-reprieve/v1", "kind": "Policy", "preemption": preemption})
+    head = {"apiVersion": "kube-reprieve/v1", "kind": "Policy"}
+    return json.dumps(head | {"preemption": preemption} | ({"scoring": scoring} if scoring else {}))
 
 
-def loaded(**preemption):
-    return parse(policy(**preemption).encode())
+def plugin(path, body, kind="scorer", parameters="", above=""):
+    """Write a plugin file, whose function's first parameter is `view`. Return the file's name."""
+    imports = "import numba\nimport numpy as np\nfrom scoring.plugins import cost, scorer"
+    path.write_text(f"{imports}\n{above}\n@{kind}\ndef it(view, {parameters}):\n    {body}\n")
+    return path.name
+
+
+def loaded(folder=None, **preemption):
+    return parse(policy(**preemption).encode(), folder)
 
 
 def record(raw):

@@ -85,7 +85,7 @@ def simulate(
         except PluginError as error:
             if error.__cause__:
                 traceback.print_exception(error.__cause__)
-            typer.echo(f"reprieve: {printable(' '.join([str(error), *error.__notes__]))}", err=True)
+            typer.echo(f"reprieve: {printable(', '.join([str(error), *error.__notes__]))}", err=True)
             raise typer.Exit(1) from None
         if output is Output.JSON:
             typer.echo(orjson.dumps(report.as_json(results), option=orjson.OPT_INDENT_2))

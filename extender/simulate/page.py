@@ -15,7 +15,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from extender.kube.schema import printable
 from extender.simulate.comparison import Results
-from extender.simulate.report import Measure, cells, measures, notes
+from extender.simulate.report import Measure, cells, notes, placement_measures, preemption_measures
 
 _DASHES = ("solid", "dashed", "dotted")
 # Text stays text, and the same results give the same bytes.
@@ -25,11 +25,11 @@ _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "", "text.parse_math": Fals
 def page(results: Results) -> str:
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    columns = measures(results)
+    columns = [*placement_measures(results), *preemption_measures(results)]
     return environment.from_string(template).render(
         notes=map(printable, notes(results)),
         titles=[printable(each.title) for each in columns],
-        rows=[(printable(name), *_style(i), row) for i, (name, row) in enumerate(cells(results))],
+        rows=[(printable(name), *_style(i), row) for i, (name, row) in enumerate(cells(results, columns))],
         plots=[(printable(each.title), _plot(results, each)) for each in columns],
         several_seeds=len(results.seeds) > 1,
     )

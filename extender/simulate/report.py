@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from rich import box
 from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from extender.kube.schema import printable
@@ -26,29 +26,34 @@ class Measure(NamedTuple):
     decimals: int = 0
 
 
-def measures(results: Results) -> list[Measure]:
-    """The columns of the table."""
+def placement_measures(results: Results) -> list[Measure]:
     capacity, resources = results.trace.capacity(), reported_resources(results.trace)
 
     def allocation(name: str) -> Measure:
-        title = f"{_NAMES.get(name, name)} allocated, %"
+        title = f"{_NAMES.get(name, name)} % allocated"
         return Measure(title, lambda state, _: 100 * state.allocated[name] / capacity[name], 1)
 
-    found = [Measure("Pods placed", lambda _, totals: totals.placed), *map(allocation, resources)]
-    if GPU in resources:
-        found.append(Measure("GPUs stranded", lambda state, _: state.stranded_gpus))
-    found.append(Measure("Nodes used", lambda state, _: state.nodes_used))
-    if results.preempting:
-        found.append(Measure("Victims", lambda _, totals: totals.victims))
-        if GPU in resources:
-            found.append(Measure("GPU-hours lost", lambda _, totals: totals.work_lost.get(GPU, 0)))
-        found.append(Measure("Core-hours lost", lambda _, totals: totals.work_lost.get("cpu", 0) / 1000))
-    return found
+    return [
+        Measure("Pods placed", lambda _, totals: totals.placed),
+        *map(allocation, resources),
+        *([Measure("GPUs stranded", lambda state, _: state.stranded_gpus)] if GPU in resources else ()),
+        Measure("Nodes used", lambda state, _: state.nodes_used),
+    ]
 
 
-def cells(results: Results) -> Iterator[tuple[str, list[tuple[str, str]]]]:
+def preemption_measures(results: Results) -> list[Measure]:
+    if not results.preempting:
+        return []
+    gpu_hours = Measure("GPU-hours lost", lambda _, totals: totals.work_lost.get(GPU, 0))
+    return [
+        Measure("Victims", lambda _, totals: totals.victims),
+        *([gpu_hours] if GPU in reported_resources(results.trace) else ()),
+        Measure("Core-hours lost", lambda _, totals: totals.work_lost.get("cpu", 0) / 1000),
+    ]
+
+
+def cells(results: Results, columns: Sequence[Measure]) -> Iterator[tuple[str, list[tuple[str, str]]]]:
     """For each contender: its name, and the mean and the spread of each measure."""
-    columns = measures(results)
     for name, replays in results.replays.items():
         row = []
         for _, of, decimals in columns:
@@ -71,7 +76,7 @@ def notes(results: Results) -> list[str]:
     elif results.preempting:
         found.append(f"For running times, a pod arrives every {SPACING} s.")
     if GPU in trace.demand():
-        found.append(f"{trace.rounded_up:,} requests for part of a GPU were rounded up to a whole one.")
+        found.append(f"Requests for part of a GPU, rounded up to a whole one: {trace.rounded_up:,}.")
     spread = f"Means over seeds {seeds[0]} to {seeds[-1]}, ± the standard deviation."
     return [
         *found,
@@ -81,16 +86,18 @@ def notes(results: Results) -> list[str]:
 
 
 def show(results: Results, console: Console) -> None:
-    columns = [Column(Text(printable(each.title)), justify="right") for each in measures(results)]
-    table = Table(Column("Run"), *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for name, row in cells(results):
-        table.add_row(Text(printable(name)), *(Text(f"{mean} {spread}".strip()) for mean, spread in row))
-    # A figure is never cut short: on a narrow terminal the lines wrap instead.
-    least = console.measure(table, options=console.options.update_width(10**6)).minimum
-    console.width = max(console.width, least) if console.is_terminal else 10**6
-    console.print(table, "", sep="\n")
+    console.width = 10**6  # a figure is never cut short; a narrow terminal wraps the lines instead
+    for columns in filter(None, (placement_measures(results), preemption_measures(results))):
+        titles = (Text("\n".join(printable(each.title).rsplit(" ", 1))) for each in columns)
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        table.add_column("Run")
+        for title in titles:
+            table.add_column(title, justify="right")
+        for name, row in cells(results, columns):
+            table.add_row(Text(printable(name)), *(Text(f"{mean} {spread}".strip()) for mean, spread in row))
+        console.print(table, "", sep="\n")
     for note in notes(results):
-        console.print(Text(printable(note)), soft_wrap=True)
+        console.print(Text(printable(note)))
 
 
 def as_json(results: Results) -> dict[str, Any]:

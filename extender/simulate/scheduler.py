@@ -30,9 +30,8 @@ class Scheduler:
 
     def free(self, resource: str) -> Ints:
         """By node row."""
-        free: Ints = self._cluster.nodes.allocatable_of(resource).copy()
-        free -= self._cluster.pods.requested(resource)[: len(free)]
-        return free
+        allocatable = self._cluster.nodes.allocatable_of(resource)
+        return allocatable - self._cluster.pods.requested(resource)[: len(allocatable)]
 
     def feasible(self, incoming: Incoming) -> Ints:
         """The rows of the nodes that pass every filter."""
@@ -46,7 +45,7 @@ class Scheduler:
         passes = filter_nodes(cluster, pod, nodes) == 0
         for _, excess, eligible in spread.excesses(cluster, incoming, nodes, []):
             passes &= eligible & (excess <= 0)
-        return nodes[passes]
+        return nodes.compress(passes)
 
     def choose(self, incoming: Incoming) -> str | None:
         """The node for a pod, if it fits on any."""

@@ -69,31 +69,35 @@ def rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
     decoded = from_bytes(data).best()
     if decoded is None:
         raise InputError("is not text; save it as CSV")
-    lines = io.StringIO(str(decoded).removeprefix("\ufeff"), newline="")
+    # Files that were joined have a BOM and a header each.
+    lines = io.StringIO(str(decoded).replace("\ufeff", ""), newline="")
     above, separator, header = _header(lines, required)
-
-    reader, line, count = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), above, 0
-    try:
-        for record in reader:
-            first, line = line + 1, above + reader.line_num
-            cells = [cell.strip() for cell in record]
-            # Files that were joined repeat the header.
-            if not any(cells) or (_column(cells[0]) == header[0] and list(map(_column, cells)) == header):
-                continue
-            if any(cells[len(header) :]):
-                cause = (
-                    f"has more cells than the header's {len(header)}; quote a cell that holds {separator!r}"
-                )
-                raise InputError(f"line {first}: {cause}")
-            if (count := count + 1) > MAX_ROWS:
-                raise InputError(f"has more than {MAX_ROWS:,} rows")
-            yield Row(
-                first, {name: cell for name, cell in zip(header, cells, strict=False) if name}, separator
-            )
-    except csv.Error as error:
-        raise InputError(f"line {line + 1}: {error}; check its quotes") from None
+    count, first_lines = 0, dict[bool, int]()  # by whether a row is wider than the header
+    for line, cells in _records(lines, separator, above):
+        if not any(cells) or (_column(cells[0]) == header[0] and list(map(_column, cells)) == header):
+            continue
+        # Empty cells past the header are padding if every row has them. If not, cells may have shifted.
+        first_lines.setdefault(len(cells) > len(header), line)
+        if any(cells[len(header) :]) or len(first_lines) > 1:
+            at = line if len(cells) > len(header) else first_lines[True]
+            cause = f"has more cells than the header's {len(header)}; quote a cell that holds {separator!r}"
+            raise InputError(f"line {at}: {cause}")
+        if (count := count + 1) > MAX_ROWS:
+            raise InputError(f"has more than {MAX_ROWS:,} rows")
+        yield Row(line, {name: cell for name, cell in zip(header, cells, strict=False) if name}, separator)
     if not count:
         raise InputError(f"has no rows below the header on line {above}")
+
+
+def _records(lines: Iterator[str], separator: str, above: int) -> Iterator[tuple[int, list[str]]]:
+    """Each with the line that it starts on. above: how many lines have been read."""
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), above + 1
+    try:
+        for record in reader:
+            yield line, [cell.strip() for cell in record]
+            line = above + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"line {line}: {error}; check its quotes") from None
 
 
 def _header(lines: Iterator[str], required: Sequence[str]) -> tuple[int, str, list[str]]:

@@ -1,5 +1,6 @@
 """All that a mirror holds, read back through its indexes, with no row numbers in it."""
 
+from extender.cluster.node_texts import Field
 from extender.cluster.storage import ints
 from extender.kube.records import KINDS
 from extender.kube.resources import PortSet
@@ -45,7 +46,10 @@ def contents(cluster):
             for key in generate.KEYS
             for domain in [nodes.domains(key)]
         }
-        return uids(pods.on_nodes(rows)[0]), nodes.allocatable.amounts(rows, RESOURCES).tolist(), neighbours
+        amounts = [(nodes.allocatable_of(each)[rows[0]], pods.requested(each)[rows[0]]) for each in RESOURCES]
+        texts = [nodes.texts.column(Field("labels", key))[rows[0]] for key in generate.KEYS]
+        allocatable = nodes.allocatable.amounts(rows, RESOURCES).tolist()
+        return uids(pods.on_nodes(rows)[0]), allocatable, neighbours, amounts, texts
 
     return {
         "records": {kind: {key: cluster.get(kind, key) for key in cluster.keys(kind)} for kind in KINDS},
@@ -53,6 +57,7 @@ def contents(cluster):
         "nodes": {name: describe_node(name) for name in nodes.records},
         "selected": [uids(pods.labels.select(selector)) for selector in SELECTORS],
         "namespaces": set(pods.labels.namespaces.ids),
+        "mix": sorted(zip(*(part.tolist() for part in cluster.mix.table(RESOURCES)), strict=True)),
         "unit sizes": nodes.unit_sizes(),
         "pending": (cluster.pending.nominated, cluster.pending.claiming),
     }

@@ -94,8 +94,15 @@ def _entry(name: str, plugin: AnyPlugin, source: str) -> Entry:
     )
 
 
+def _limit(limit: object) -> str:
+    words = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}  # annotated-types' fields
+    return " and ".join(
+        f"{words[key]} {getattr(limit, key)}" for key in words if hasattr(limit, key)
+    ) or repr(limit)
+
+
 def _type_name(annotation: Any) -> str:
     if get_origin(annotation) is Annotated:
         plain, *limits = get_args(annotation)
-        return f"{_type_name(plain)} ({', '.join(map(repr, limits))})"
+        return f"{_type_name(plain)} ({', '.join(map(_limit, limits))})"
     return inspect.formatannotation(annotation)
