@@ -147,10 +147,10 @@ class Live:
         }
         self._kubeconfig.write_text(json.dumps(config))
 
-    async def start(self, *objects, silence=30):
+    async def start(self, *objects, silence=30, settle=0.02):
         for raw in objects:
             self.fake.put(raw)
-        timing = Timing(silence=silence, first_backoff=0.01, last_backoff=0.2)
+        timing = Timing(silence=silence, first_backoff=0.01, last_backoff=0.2, settle=settle)
         self.watcher = Watcher(await connect(self._kubeconfig), self.cluster, timing)
         self._task = asyncio.create_task(self.watcher.run())
 

@@ -32,6 +32,8 @@ class Timing(NamedTuple):
     silence: float = 40
     first_backoff: float = 0.2
     last_backoff: float = 10
+    # A resumed watch opens before what we missed arrives, or the news that it has expired.
+    settle: float = 0.25
 
 
 def _can_resume(error: Exception) -> bool:
@@ -73,16 +75,14 @@ class Watcher:
         while True:
             started, asked = clock(), 0
             try:
-                if kind not in self._versions:
+                if is_new := kind not in self._versions:
                     await self._list(kind)
                     started = clock()
-                await self._watch(kind)
+                await self._watch(kind, 0 if is_new else self._timing.settle)
                 healthy = True
             except Exception as error:  # whatever it was, the cure is to try again
                 healthy, asked = False, error.retry_after if isinstance(error, ApiError) else 0
                 self.failures[kind] += 1
-                self._watching.discard(kind)
-                self.in_sync.clear()
                 if not _can_resume(error):
                     self._versions.pop(kind, None)
                 log.warning("cannot follow %s objects: %r", kind, error)
@@ -92,6 +92,8 @@ class Watcher:
                     self._heard[kind] = time.monotonic()
                     continue
             # Also after a watch that ended cleanly but at once, or a bad proxy would make us spin.
+            self._watching.discard(kind)
+            self.in_sync.clear()
             await asyncio.sleep(asked + backoff * random.uniform(0.5, 1))
             backoff = min(2 * backoff, self._timing.last_backoff)
 
@@ -109,20 +111,29 @@ class Watcher:
         self._versions[kind], self._heard[kind] = version, time.monotonic()
         self._listed.add(kind)
 
-    async def _watch(self, kind: Kind) -> None:
+    async def _watch(self, kind: Kind, settle: float) -> None:
         async with self.api.watch(
             kind, self._versions[kind], self._timing.watch, self._timing.silence
         ) as lines:
-            self._watching.add(kind)
-            if not self.behind():
-                self.in_sync.set()
-            count = 0
-            while line := await lines.readline(max_line_length=MAX_EVENT):
-                if line.strip():
-                    self._apply(kind, orjson.loads(line))
-                count += 1
-                if count % EVENTS_PER_TURN == 0:
-                    await asyncio.sleep(0)
+            settled = asyncio.get_running_loop().call_later(settle, self._trust, kind)
+            try:
+                await self._read(kind, lines)
+            finally:
+                settled.cancel()
+
+    def _trust(self, kind: Kind) -> None:
+        self._watching.add(kind)
+        if not self.behind():
+            self.in_sync.set()
+
+    async def _read(self, kind: Kind, lines: aiohttp.StreamReader) -> None:
+        count = 0
+        while line := await lines.readline(max_line_length=MAX_EVENT):
+            if line.strip():
+                self._apply(kind, orjson.loads(line))
+            count += 1
+            if count % EVENTS_PER_TURN == 0:
+                await asyncio.sleep(0)
 
     def _apply(self, kind: Kind, event: dict[str, Any]) -> None:
         raw = event.get("object")

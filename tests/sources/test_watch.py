@@ -113,6 +113,30 @@ async def test_it_is_out_of_sync_while_a_watch_is_broken(live):
     await until(live.watcher.in_sync.is_set)
 
 
+async def test_a_resumed_watch_that_has_expired_is_never_taken_for_sync(live):
+    async def seen_when_in_sync():
+        await live.watcher.in_sync.wait()  # as a verb does
+        return uids(live)
+
+    await live.synced(pod("deleted"), settle=60)
+    live.fake.delete(pod("deleted"), announce=False)
+    live.fake.send("Pod", "cut")
+    await until(live.watcher.behind)
+    waiting = asyncio.create_task(seen_when_in_sync())
+    await until(lambda: len(live.fake.queries("watch")) == 2)
+    await asyncio.sleep(0.05)
+    live.fake.send("Pod", error_event(410))  # a real server also answers 200 first
+    assert await waiting == set()
+
+
+async def test_watches_that_end_at_once_are_no_sync(live):
+    await live.synced()
+    live.fake.faults["watch", "Pod"] = ["close"] * 1000
+    live.fake.send("Pod", "close")
+    await until(lambda: len(live.fake.queries("watch")) > 3)
+    assert live.watcher.behind() == ["Pod"]
+
+
 async def test_credentials_are_loaded_again_when_refused(live):
     await live.synced()
     live.fake.token = "second"
