@@ -88,6 +88,9 @@ def serve(
     except InputError as error:
         log.error("%s", error)
         raise typer.Exit(1) from None
+    except Exception:  # so that it is in the log's format
+        log.exception("cannot go on")
+        raise typer.Exit(1) from None
 
 
 async def _until_signalled(service: AbstractAsyncContextManager[object]) -> NoReturn:

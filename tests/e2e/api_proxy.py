@@ -1,5 +1,6 @@
 """A proxy between an extender and the real API server, to put faults in."""
 
+import socket
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -27,11 +28,13 @@ class Proxy(ThreadingHTTPServer):
         """Those that are open now deliver nothing more, not even their end."""
         for watch in list(self.watches):
             watch.silent = True
+            with suppress(OSError):  # a blank line, so that the silence starts now for a quiet kind too
+                watch.connection.sendall(b"1\r\n\n\r\n")
 
     def cut_watches(self):
         for watch in list(self.watches):
             with suppress(OSError):
-                watch.connection.shutdown(2)
+                watch.connection.shutdown(socket.SHUT_RDWR)
 
 
 class _Handler(BaseHTTPRequestHandler):

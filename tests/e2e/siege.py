@@ -24,7 +24,7 @@ PROMOTED, DOOMED = pod("promoted", "closed", 4, -5), pod("doomed", "n1", priorit
 PROTECTED = [*(pod(f"game-{name}", name, 2, labels=GAME) for name in OPEN), PROMOTED]
 CLOSED = node("closed", taints=[{"key": "closed", "effect": "NoSchedule"}])
 TEAM, BUDGET = namespace("team"), pdb("budget", "none", 1)
-# Each gets the label of a game, which the mirror must come to show.
+# What a fault's changes give the label of a game, and what they delete.
 RELABELLED, DELETED = [PROMOTED, CLOSED, TEAM], [DOOMED, BUDGET]
 PATIENCE = 5  # seconds for one round of preemptors
 
@@ -75,12 +75,12 @@ class Siege:
         """More than one round, so that the last was created after this call."""
         goal = self.tried + 4
         wait_for(lambda: self.tried >= goal, "preemptors to be tried", 120)
-        assert not self.lost()
+        assert not self.lost(), f"evicted: {self.lost()}"
 
     def wait_for_preemptions(self):
         bound, evicted = self.bound + 3, self.evicted + 3
         wait_for(lambda: self.bound >= bound and self.evicted >= evicted, "preemptions", 120)
-        assert not self.lost()
+        assert not self.lost(), f"evicted: {self.lost()}"
 
     def _batch(self, on):
         return pod(f"batch-{next(self._numbers)}", on, 2, 10)

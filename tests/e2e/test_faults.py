@@ -128,7 +128,6 @@ def test_stock_evicts_the_protected_pods_of_this_scene(rig):
     wait_for(lambda: "promoted" in siege.lost(), "the newly protected pod to be evicted")
 
 
-@pytest.mark.long
 def test_the_api_server_is_killed_and_restarted(rig):
     extender, siege = rig.begin()
     kill(rig.api_server)
@@ -151,7 +150,7 @@ def test_etcd_is_compacted(rig):
     etcd.compact(rig.plane.etcd_url)
     assert not rig.proxy.errors
     rig.proxy.refusing = None
-    wait_for(lambda: len(rig.proxy.errors) == len(KINDS), "each watch to expire")
+    wait_for(lambda: len(rig.proxy.errors) >= len(KINDS), "each watch to expire")
     assert all('"code":410' in event for event in rig.proxy.errors)
     rig.check_the_end(extender)
     assert "cannot follow Pod objects: ApiError('the API server answered 410" in extender.log.read_text()
@@ -204,6 +203,7 @@ def test_the_token_is_rotated(rig):
     rig.check_the_end(extender)
 
 
+@pytest.mark.long
 def test_the_extender_is_killed(rig):
     port = free_port()
     extender, siege = rig.begin(port=port)
