@@ -62,7 +62,8 @@ def _named_rows(path: Path, required: Sequence[str]) -> Iterator[tuple[str, Row]
     for row in rows(path, required):
         name = row.text(column)
         if not (name and name.isprintable() and len(name) <= MAX_ANNOTATION):
-            raise row.error(column, f"expected a name of 1 to {MAX_ANNOTATION} characters, on one line")
+            cause = f"{quote(name)} is not a name of up to {MAX_ANNOTATION} printable characters"
+            raise row.error(column, cause if name else "is empty")
         if name.lower().rstrip(":") in ("total", "totals", "grand total", "sum"):
             raise row.error(column, f"{quote(name)} looks like a row of totals; remove it, or rename it")
         if lines.setdefault(name, row.line) != row.line:

@@ -35,10 +35,10 @@ def page(results: Results) -> str:
     )
 
 
-def draw(axes: Axes, results: Results, measure: Measure) -> None:
+def _draw(axes: Axes, results: Results, measure: Measure) -> None:
     """A line for each contender's mean, in a band from its least to its most."""
     timed = results.trace.timed
-    for i, (name, replays) in enumerate(results.replays.items()):
+    for i, replays in enumerate(results.replays.values()):
         curves = [
             (
                 [(p.time - each.points[0].time) / 3600 if timed else p.totals.arrived for p in each.points],
@@ -49,7 +49,7 @@ def draw(axes: Axes, results: Results, measure: Measure) -> None:
         x = max((xs for xs, _ in curves), key=lambda xs: xs[-1])  # resampled seeds differ in length
         values = np.array([np.interp(x, xs, ys) for xs, ys in curves])
         colour, dashes = _style(i)
-        axes.plot(x, values.mean(axis=0), color=colour, linestyle=dashes, linewidth=1.5, label=name)
+        axes.plot(x, values.mean(axis=0), color=colour, linestyle=dashes, linewidth=1.5)
         axes.fill_between(x, values.min(axis=0), values.max(axis=0), color=colour, alpha=0.2, linewidth=0)
     axes.set(xlabel="Hours" if timed else "Pods arrived", xlim=0, ylim=0)
     axes.grid(alpha=0.25)
@@ -69,6 +69,6 @@ def _plot(results: Results, measure: Measure) -> str:
     image = io.BytesIO()
     with rc_context(_SVG):
         figure = Figure(figsize=(4.4, 3), layout="constrained")
-        draw(figure.add_subplot(), results, measure)
+        _draw(figure.add_subplot(), results, measure)
         figure.savefig(image, format="svg", metadata={"Date": None})
     return base64.b64encode(image.getvalue()).decode()

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from extender.policy.model import Policy
 from extender.policy.plugins.choice import PluginError
 from extender.simulate.measures import Gauge, Point, State, Totals
 from extender.simulate.scheduler import Scheduler
-from extender.simulate.trace import SPACING, Trace, is_tied_to_node
+from extender.simulate.trace import SPACING, Trace, is_tied_to_node, total
 from extender.simulate.waiting import Waiting
 
 POINTS = 50  # along a replay, for its plots
@@ -54,7 +55,9 @@ class Replay:
     ) -> None:
         self._trace, self._preemption = trace, preemption
         cluster = self._cluster = Cluster(trace.nodes)
-        self._scheduler, self._waiting = Scheduler(cluster, policy, random), Waiting()
+        self._scheduler = Scheduler(cluster, policy, random)
+        self._waiting = Waiting([arrival.incoming for arrival in trace.arrivals if trace.timed])
+        self._freed: list[str] = []  # the nodes that pods have left since the last retry
         self._users = np.zeros(len(trace.nodes), np.int64)
         self._gauge = Gauge(trace, self._scheduler.free, self._users)
         self._fates: dict[str, Fate] = {}  # by UID
@@ -81,6 +84,8 @@ class Replay:
                 self._delete(number)
             else:
                 self._arrive(number, timed)
+            while timed and self._freed:
+                self._waiting.retry(partial(self._room, self._freed.pop()), self._place)
             if done % step == 0 or done == len(events):
                 points.append(self._point(self._now))
                 progress(done / len(events))
@@ -105,7 +110,7 @@ class Replay:
         if not self._place(number):
             self._cluster.put(incoming.pod)  # it stays in the mix, as a pending pod does
             if may_wait:
-                self._waiting.add(number, incoming)
+                self._waiting.add(number)
 
     def _place(self, number: int) -> bool:
         incoming = self._trace.arrivals[number].incoming
@@ -128,12 +133,11 @@ class Replay:
         incoming = self._trace.arrivals[number].incoming
         fate = self._fates[incoming.pod.uid]
         if fate.status is Status.UNPLACED:
-            self._waiting.remove(number, incoming)
+            self._waiting.remove(number)
             self._cluster.remove("Pod", incoming.pod.uid)
             fate.ended = self._now
         elif fate.status is Status.RUNNING:
             self._unbind(fate, Status.FINISHED)
-            self._waiting.retry(self._place)
 
     def _evict(self, victim: Pod, preemptor: Pod) -> None:
         cluster, fate = self._cluster, self._fates[victim.uid]
@@ -155,6 +159,14 @@ class Replay:
         fate.status, fate.ended = status, self._now
         self._cluster.remove("Pod", fate.pod.uid)
         self._count(fate, -1)
+        self._freed.append(fate.node)
+
+    def _room(self, node: str, priority: int) -> Counter[str]:
+        """The most that a pod of this priority could have there."""
+        nodes, pods = self._cluster.nodes, self._cluster.pods
+        neighbours = (pods.records[row] for row in pods.on_nodes(nodes.rows([node]))[0].tolist())
+        staying = (pod for pod in neighbours if self._preemption == "off" or pod.priority >= priority)
+        return total([nodes.records[node].allocatable]) - total(pod.requests for pod in staying)
 
     def _count(self, fate: Fate, sign: int) -> None:
         self._in_use += sign * dict(fate.pod.requests).get(self._scarcest, 0)

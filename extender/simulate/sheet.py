@@ -18,6 +18,7 @@ MAX_TITLE = 50  # lines with text above the header
 SEPARATORS = ",;\t|"
 
 _PLAIN = re.compile(r"\+?([0-9]{1,18})(?:[.,]([0-9]{0,18}))?")
+_SCIENTIFIC = re.compile(r"([0-9])(?:[.,]([0-9]{1,30}))?[eE]\+?([0-9]{1,2})")
 _GROUPED = re.compile(
     r"[1-9][0-9]{0,2}([,.' \u2019\xa0\u202f])[0-9]{3}(\1[0-9]{3}){0,4}(?!\1)(?:[.,]([0-9]+))?"
 )
@@ -49,7 +50,9 @@ class Row(NamedTuple):
             text = text.replace(mark, "")
         if form := _PLAIN.fullmatch(text):
             return float(f"{form[1]}.{form[2] or 0}")
-        if re.fullmatch(r"[0-9.,]+E\+?[0-9]+", text, re.IGNORECASE):
+        if form := _SCIENTIFIC.fullmatch(text):
+            if len(form[2] or "") >= int(form[3]):
+                return float(f"{form[1]}.{form[2] or 0}e{form[3]}")
             raise self.error(column, f"{quote(text)} may have lost digits; save it as plain digits")
         raise self.error(column, f"{quote(text)} is not a number of 0 or more" if text else "is empty")
 

@@ -54,6 +54,7 @@ SAME = {
     "thousands marked": CLEAN.replace("32000", '"32,000"').replace("1048576", "1 048 576"),
     "whole numbers as floats": CLEAN.replace("32000", "32000.0"),
     "a separator after each row": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "scientific, with every digit": CLEAN.replace("32000", "3.2000E+04"),
     "a short last cell left off": CLEAN.replace("1.5,", "1.5"),
     "two files joined": CLEAN.replace("Job", f"\ufeff{HEADER}\nJob"),
 }
@@ -88,7 +89,8 @@ def test_it_reads_as_the_clean_file_does(read, text):
         ),
         (CLEAN.replace("500", ""), "line 3: cpu_milli: is empty"),
         (CLEAN.replace("Job", "web"), "line 3: name: 'web' is also on line 2"),
-        (CLEAN.replace("Job", ""), "line 3: name: expected a name"),
+        (CLEAN.replace("Job", ""), "line 3: name: is empty"),
+        (CLEAN.replace("Job", "a\x1bb"), r"line 3: name: 'a\x1bb' is not a name"),
         (CLEAN.replace("Job", "Total"), "line 3: name: 'Total' looks like a row of totals"),
         (CLEAN.replace("web", '"web'), "line 2: unexpected end of data; check its quotes"),
         (

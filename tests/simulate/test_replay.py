@@ -192,3 +192,23 @@ def test_its_filters_pass_the_nodes_that_explain_does(seed):
         assert set(map(cluster.nodes.names.key, rows)) == expected
         outcomes[min(len(expected), 2)] += 1
     assert len(outcomes) == 3
+
+
+@pytest.mark.parametrize("options", ["", "--preempt"])
+@pytest.mark.parametrize("seed", range(3))
+def test_no_node_is_overfilled_and_no_pod_waits_beside_room_that_it_fits(simulate, seed, options):
+    rng, cores = random.Random(seed), {"a": 4, "b": 6, "c": 7}
+    times = [sorted(rng.choices(range(40), k=2)) for _ in range(60)]
+    pods = {f"p{i}": (rng.randint(1, 6), 0, rng.choice(["BE", "LS"]), *each) for i, each in enumerate(times)}
+    simulate.trace({name: (size, 0) for name, size in cores.items()}, pods)
+    rows, waits = simulate.outcomes(f"--compare bin-pack --timestamps {options}").values(), 0
+    for now in range(40):
+        free, waiting = dict(cores), []
+        for row in (row for row in rows if int(row["arrived"]) <= now < int(row["ended"])):
+            if row["started"] and int(row["started"]) <= now:
+                free[row["node"]] -= pods[row["name"]][0]
+            else:
+                waiting.append(pods[row["name"]][0])
+        assert 0 <= min(free.values()) <= max(free.values()) < min(waiting, default=99)
+        waits += len(waiting)
+    assert waits
