@@ -15,7 +15,7 @@ run: .venv/runtime ## Serve the sample cluster on 127.0.0.1:8888
 test: .venv/dev ## Run the tests that need no control plane
 	$(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/e2e
 
-e2e: .venv/dev ## Test against real etcd, kube-apiserver and kube-scheduler. Options go in ARGS
+e2e: .venv/dev ## Test against real etcd, kube-apiserver and kube-scheduler. K8S=1.30.3 picks a version; options go in ARGS
 	$(BIN)/pytest -q -n 3 --dist loadscope tests/e2e $(ARGS)
 
 lint: .venv/dev ## Run ruff, mypy and import-linter

@@ -1,5 +1,6 @@
 # All that the extender needs from the API server.
 # kube-scheduler's own role already covers this, so a sidecar that shares its credentials needs no more.
+# Under the guard and score profiles, leave out the rule that is for offload only, as the chart does.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

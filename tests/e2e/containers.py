@@ -40,10 +40,10 @@ class Pod:
         """volumes: each one's path, by name. service_account: a kubeconfig, for the mounted token."""
         self._folder, self._service_account = folder, service_account
         self._containers = {each["name"]: each for each in spec["containers"]}
-        self._ports = {port: free_port() for port in (VERBS, STATUS, SCHEDULER)}
+        self.ports = {port: free_port() for port in (VERBS, STATUS, SCHEDULER)}
         self.processes = {}
-        self.extender = reprieve.Extender(f"http://127.0.0.1:{self._ports[VERBS]}")
-        self.status = reprieve.Extender(f"http://127.0.0.1:{self._ports[STATUS]}")
+        self.extender = reprieve.Extender(f"http://127.0.0.1:{self.ports[VERBS]}")
+        self.status = reprieve.Extender(f"http://127.0.0.1:{self.ports[STATUS]}")
         for name, container in self._containers.items():
             for mount in container["volumeMounts"]:
                 link = folder / name / mount["mountPath"].lstrip("/")
@@ -77,7 +77,7 @@ class Pod:
         named = {
             each.get("name"): each["containerPort"] for each in self._containers[container].get("ports", ())
         }
-        port = self._ports[named.get(get["port"], get["port"])]
+        port = self.ports[named.get(get["port"], get["port"])]
         url = f"{get.get('scheme', 'HTTP').lower()}://127.0.0.1:{port}{get['path']}"
         with warnings.catch_warnings(action="ignore"):  # the kubelet checks no certificate either
             return loopback_session().get(url, verify=False, timeout=30).ok
@@ -98,7 +98,7 @@ class Pod:
     def _localized(self, container, text):
         text = text.replace("/etc/", f"{self._folder}/{container}/etc/")
         address = rf"(127\.0\.0\.1)?:({VERBS}|{STATUS})\b"
-        return re.sub(address, lambda found: f"127.0.0.1:{self._ports[int(found[2])]}", text)
+        return re.sub(address, lambda found: f"127.0.0.1:{self.ports[int(found[2])]}", text)
 
     def _arguments(self, name):
         container = self._containers[name]
@@ -114,5 +114,5 @@ class Pod:
                 f"--{use}-kubeconfig={self._service_account}" for use in ("authentication", "authorization")
             ]
         (self._folder / "scheduler.yaml").write_text(yaml.safe_dump(config))
-        local = ["--bind-address=127.0.0.1", f"--secure-port={self._ports[SCHEDULER]}"]
+        local = ["--bind-address=127.0.0.1", f"--secure-port={self.ports[SCHEDULER]}"]
         return [find_programs()[program], *flags, f"--config={self._folder}/scheduler.yaml", *local]

@@ -1,7 +1,10 @@
 """The chart, installed on the real API server, and its pod run from what was installed."""
 
+import json
 import secrets
 import shutil
+import socket
+import subprocess
 from contextlib import suppress
 
 import pytest
@@ -12,11 +15,12 @@ from loadtests.rig.binaries import find_programs, version
 from loadtests.rig.control_plane import STOCK_CONFIG, ControlPlane
 from loadtests.rig.kube_api import failure
 from loadtests.rig.processes import running, wait_for
-from loadtests.rig.reprieve import scheduler_config
+from loadtests.rig.reprieve import COMMAND, scheduler_config
 from tests import build
 from tests.build import HOST, namespace, node, pod
 from tests.e2e import containers
 from tests.e2e.helm import CHART, Release
+from tests.e2e.kubelet import kubelet
 from tests.e2e.support import our_events, pod_names
 
 long = pytest.mark.long
@@ -187,6 +191,24 @@ def test_shadow_becomes_enforce_with_no_restart(plane, release, policy, start, t
 
     release.install(policy(mode="enforce"), "--set=profile=score")
     assert template_of(release) != template
+
+
+@long
+def test_doctor_finds_it_and_has_no_complaint(plane, release, policy, start, tmp_path):
+    release.install(policy())
+    running_pod, forwarder = start(replica(release, tmp_path)), start(kubelet())
+    forwarder.ports = {("leader", port): local for port, local in running_pod.ports.items()}
+    leading = template_of(release) | {"kind": "Pod", "status": {"phase": "Running"}}
+    leading["metadata"] |= {"name": "leader", "namespace": release.name}
+    # The Lease has the host's name. With no controller, the quota would refuse the priority class.
+    leading["spec"] |= {"nodeName": "n1", "hostname": socket.gethostname().lower().partition(".")[0]}
+    del leading["spec"]["priorityClassName"]
+    plane.api.create(namespace("games"), forwarder.node("n1"), pod("game", "n1", namespace="games"), leading)
+    wait_for(lambda: leader(release), "a leader")
+
+    command = [*COMMAND, "doctor", f"--kubeconfig={plane.kubeconfig('admin')}", "--output=json"]
+    findings = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)["findings"]
+    assert {each["result"] for each in findings} == {"ok"}, findings
 
 
 COST = """
