@@ -33,6 +33,7 @@ class Release:
 
     def __init__(self, plane, name, folder):
         self.name, self._folder, self._admin = name, folder, plane.kubeconfig("admin")
+        self._admin.chmod(0o600)  # or Helm 3 warns
         labels = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
         plane.api.create({"kind": "Namespace", "metadata": {"name": name, "labels": labels}})
 

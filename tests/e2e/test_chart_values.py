@@ -86,7 +86,7 @@ def test_a_file_that_a_config_map_would_damage_is_refused(tmp_path, encoding):
     ("option", "cause"),
     [
         ("image.repository=", "image.repository is required"),
-        ("profile=gaurd", "'guard', 'score', 'offload'"),
+        ("profile=gaurd", "guard.*score.*offload"),
         ("profil=score", "profil"),
         ("schedulerName=default-scheduler", "would race"),
         ('schedulerName=a"b', "schedulerName"),
