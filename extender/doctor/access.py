@@ -1,7 +1,6 @@
 """Whether the API server lets the extender do all that it does."""
 
-import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -19,6 +18,9 @@ class Permission(NamedTuple):
     resource: str  # as a role names it
     without: str  # what happens
     group: str = ""
+    namespace: str = ""  # empty for all
+    name: str = ""
+    role: str = ""  # the built-in one that should give it
 
 
 _UNSYNCED = "the mirror is never in sync, so nothing is preempted"
@@ -46,36 +48,47 @@ def user_of(replica: Replica) -> str | None:
     return f"{_ACCOUNT}:{replica.namespace}:{replica.pod['spec'].get('serviceAccountName') or 'default'}"
 
 
-async def check(session: Session, user: str | None, offload: bool | None) -> list[Finding]:
-    """offload: None if the scheduler's config is not known."""
-    if user is None:
-        return [ACCESS.unchecked("The extender's user name is not known.", "Give it with --user.")]
-    wanted = [*NEEDED, *([] if offload is False else [FOR_OFFLOAD])]
-    answers = await asyncio.gather(
-        *(_allowed(session, user, each) for each in wanted), return_exceptions=True
-    )
-    for answer in answers:
-        if isinstance(answer, RemoteError):
-            return [
-                ACCESS.unchecked(sentence(answer), "Run this as a user who may create subjectaccessreviews.")
-            ]
-        if isinstance(answer, BaseException):
-            raise answer
-    denied = [each for each, allowed in zip(wanted, answers, strict=True) if not allowed]
-    return list(_denials(user, denied, offload)) or [
-        ACCESS.ok(f"{user} has all {len(wanted)} permissions that the extender needs.")
+def of_scheduler(lease: str) -> list[Permission]:
+    """What it needs to lead, and some from each of its two built-in roles, whose rules vary by version."""
+    namespace, _, name = lease.partition("/")
+    leases = Permission("create", "leases", "the scheduler cannot lead", "coordination.k8s.io", namespace)
+    return [
+        Permission("create", "pods/binding", "no pod is placed", role="system:kube-scheduler"),
+        Permission("delete", "pods", "nothing is preempted", role="system:kube-scheduler"),
+        Permission("update", "persistentvolumes", "volumes are not bound", role="system:volume-scheduler"),
+        leases,
+        *(leases._replace(verb=verb, name=name) for verb in ("get", "update")),
     ]
 
 
-def _denials(user: str, denied: list[Permission], offload: bool | None) -> Iterator[Finding]:
-    for each in denied:
-        message = f"{user} may not {each.verb} {each.resource} in every namespace"
-        rule = f'{{apiGroups: ["{each.group}"], resources: [{each.resource}], verbs: [{each.verb}]}}'
-        fix = f"Add {rule} to a ClusterRole that a ClusterRoleBinding gives it."
-        if each is FOR_OFFLOAD and offload is None:
-            yield ACCESS.warning(f"{message}, which the offload profile needs.", fix)
-        else:
-            yield ACCESS.error(f"{message}: {each.without}.", fix)
+async def check(
+    session: Session, user: str | None, offload: bool | None, more: Iterable[Permission] = ()
+) -> list[Finding]:
+    """offload: None if the scheduler's config is not known."""
+    if user is None:
+        return [ACCESS.unchecked("The extender's user name is not known.", "Give it with --user.")]
+    wanted = [*NEEDED, *([] if offload is False else [FOR_OFFLOAD]), *more]
+    try:
+        denied = [each for each in wanted if not await _allowed(session, user, each)]
+    except RemoteError as error:
+        return [ACCESS.unchecked(sentence(error), "Run this as a user who may create subjectaccessreviews.")]
+    return [_denial(user, each, offload) for each in denied] or [
+        ACCESS.ok(f"{user} has all {len(wanted)} permissions that were checked.")
+    ]
+
+
+def _denial(user: str, denied: Permission, offload: bool | None) -> Finding:
+    where, role = (
+        (f"in {denied.namespace}", "Role") if denied.namespace else ("across the cluster", "ClusterRole")
+    )
+    message = f"{user} may not {denied.verb} {denied.resource} {where}"
+    rule = f'{{apiGroups: ["{denied.group}"], resources: [{denied.resource}], verbs: [{denied.verb}]}}'
+    fix = f"Add {rule} to a {role} that a {role}Binding gives it."
+    if denied.role:
+        fix = f"Bind it to the ClusterRole {denied.role}, which has more that the scheduler needs."
+    if denied is FOR_OFFLOAD and offload is None:
+        return ACCESS.warning(f"{message}, which the offload profile needs.", fix)
+    return ACCESS.error(f"{message}: {denied.without}.", fix)
 
 
 async def _allowed(session: Session, user: str, permission: Permission) -> bool:
@@ -88,6 +101,8 @@ async def _allowed(session: Session, user: str, permission: Permission) -> bool:
         "group": permission.group,
         "resource": resource,
         "subresource": subresource,
+        "namespace": permission.namespace,
+        "name": permission.name,
     }
     with trying_to(f"ask what {user} may do"):
         review = await session.post(

@@ -69,7 +69,10 @@ class _Examination:
         ]
         user = given.user or (access.user_of(self._replicas[0]) if self._replicas else None)
         offload = ours.get("filterVerb") == OFFLOAD_FILTER if ours else None
-        findings += await access.check(self._session, user, offload)
+        # A sidecar without a kubeconfig has the pod's account, which is the scheduler's too.
+        shared = installation and not given.user and not self._replicas[0].flag(SIDECAR, "--kubeconfig")
+        more = access.of_scheduler(installation.lease) if installation and shared else ()
+        findings += await access.check(self._session, user, offload, more)
 
         wired = config if ours else None
         if wired and ours and loaded:
@@ -211,8 +214,14 @@ class _Examination:
             target = self._target(replica, standby=leading is not None and replica is not leading)
             if isinstance(target, Finding):
                 yield target
-            else:
-                targets.append(target)
+                continue
+            targets.append(target)
+            if replica.has_tls:
+                yield SERVER.unchecked(
+                    f"The verbs of {replica.full_name} take only clients with a certificate, so only its "
+                    "status port was asked.",
+                    "Look for TLS errors in the logs of both containers.",
+                )
         if not targets:
             if not self._replicas:
                 yield SERVER.unchecked("No server was found.", "Mend the leader check, or give --url.")
@@ -269,7 +278,7 @@ class _Examination:
 
 def _lacking(check: Check, wired: Config | None, loaded: Loaded | None) -> Finding:
     needs = {
-        CONFIG.name: ("a config that calls the extender", check is not RULES and not wired),
+        CONFIG.name: ("a wired config", check is not RULES and not wired),
         POLICY.name: ("the policy", check is not CANDIDATES and not loaded),
     }
     lacked = {name: what for name, (what, lacks) in needs.items() if lacks}

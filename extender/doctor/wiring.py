@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from extender.doctor.findings import CANDIDATES, CONFIG, SCORERS, Finding, some
+from extender.doctor.findings import CANDIDATES, CONFIG, SCORERS, Finding, sentence, some
 from extender.kube.schema import quote
 from extender.policy import duration
 from extender.wiring.config import (
@@ -173,7 +173,7 @@ def scorers(config: Config, ours: Config, names: list[str]) -> Iterator[Finding]
         if unused := [name for name in names if name != "affinity"]:
             yield SCORERS.warning(
                 f"The scheduler never calls prioritize, so these scorers have no effect: {some(unused)}.",
-                f"Run {MERGE} with --profile score, or take them out of the policy.",
+                "Take them out of the policy, or use the score profile.",
             )
         else:
             yield SCORERS.ok("The scheduler scores nodes by itself, and the policy adds no scorer.")
@@ -211,12 +211,16 @@ def candidates(config: Config, nodes: int, pods: int) -> Iterator[Finding]:
         yield CANDIDATES.warning(
             f"Of {size}, {some(dear)} for each preemption, and places nothing meanwhile. Offering every node "
             "took the scheduler 23 s at 5,000 nodes and 150,000 pods, and a tenth of them 1.6 s.",
-            f"If preemption is frequent, run {MERGE} with --candidate-percentage {STOCK_PERCENTAGE}.",
+            f"If preemption is frequent, {_offering(STOCK_PERCENTAGE)}.",
         )
     if few:
         yield CANDIDATES.warning(
             f"Of {size}, {some(few)}, so a preemptor may not be offered a node that protection leaves it.",
-            f"Run {MERGE} with --candidate-percentage 100.",
+            sentence(_offering(100)),
         )
     if not (dear or few):
         yield CANDIDATES.ok(f"The share of nodes that is offered suits {size}.")
+
+
+def _offering(percentage: int) -> str:
+    return f"set {PERCENTAGE} to {percentage}: the chart's candidatePercentage, or --candidate-percentage"

@@ -21,7 +21,9 @@ from extender.remote.session import RemoteError
 from extender.verbs.report import LOG_PREFIX, Report, evicted
 
 # kubectl, the kubelet and journald each put their own prefix before ours.
-_LINE = re.compile(rf"\bINFO {LOG_PREFIX}(\{{.*)")
+_MESSAGE = LOG_PREFIX.strip()
+_TEXT_LINE = re.compile(rf"\bINFO {LOG_PREFIX}(\{{.*)")
+_JSON_LINE = re.compile(rf'"message":"{_MESSAGE}","decision":(\{{.*)')
 
 
 class _Served(TypedDict):
@@ -81,29 +83,37 @@ def served(reply: Reply, server: str) -> Past:
 
 def from_logs(paths: Iterable[Path]) -> Past:
     """Logs may overlap, and come in any order."""
-    decisions: dict[str, Report] = {}
+    decisions: dict[bytes, Report] = {}
     damaged = 0
     for path in paths:
         with naming(path), path.open("rb") as file:  # opened once, because it may be a pipe
             lines = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="replace")
-            texts = [found[1].strip() for found in map(_LINE.search, map(_unwrapped, lines)) if found]
+            texts = list(filter(None, map(_decision_in, lines)))
         for text in texts:
             try:
-                decisions[text] = validate(_REPORT, orjson.loads(text))
+                entry = validate(_REPORT, orjson.loads(text))
+                decisions[orjson.dumps(entry, option=orjson.OPT_SORT_KEYS)] = entry
             except ValueError:
                 damaged += 1
     if not decisions:
-        cause = f"{damaged} are damaged" if damaged else "give the extender's log as plain text"
+        cause = f"{damaged} are damaged" if damaged else "give the log of the reprieve container, unpacked"
         raise InputError(f"no decision can be read from the log: {cause}")
     return Past(sorted(decisions.values(), key=lambda entry: entry["time"]), damaged)
 
 
-def _unwrapped(line: str) -> str:
-    """Docker and most log shippers save each line as a string inside a JSON object."""
+def _decision_in(line: str) -> str:
+    """Its JSON, or nothing. Docker and most log shippers save a line as a string in a JSON object."""
     if line.startswith("{"):
         with suppress(ValueError):
-            return next(filter(_LINE.search, map(str, orjson.loads(line).values())), "")
-    return line
+            fields = orjson.loads(line)
+            if fields.get("message") == _MESSAGE and "decision" in fields:  # a shipper may have added fields
+                return orjson.dumps(fields["decision"]).decode()
+            wrapped = (_decision_in(each) for each in fields.values() if isinstance(each, str))
+            return next(filter(None, wrapped), "")
+    if found := _TEXT_LINE.search(line):
+        return found[1].strip()
+    found = _JSON_LINE.search(line)
+    return found[1].strip().removesuffix("}") if found else ""
 
 
 def why_evicted(past: Past, pod: str) -> WhyEvicted:

@@ -65,7 +65,8 @@ class Session:
                 yield socket
         except aiohttp.WSServerHandshakeError as error:  # aiohttp does not keep the answer's body
             causes = {403: "you may not get and create pods/portforward", 404: "the pod is gone"}
-            raise ApiError(error.status, causes.get(error.status, "the kubelet was not reached")) from None
+            cause = causes.get(error.status, "it did not reach the kubelet, or a proxy refuses WebSockets")
+            raise ApiError(error.status, cause) from None
 
     async def _json(self, method: str, path: str, **options: Any) -> Any:
         url, http = f"{self._client.configuration.host}{path}", self._client.rest_client.pool_manager

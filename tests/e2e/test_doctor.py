@@ -1,7 +1,9 @@
 """`doctor` and `explain` with only a kubeconfig. The API server is real; the kubelet is a stand-in."""
 
 import json
+import re
 import socket
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -15,6 +17,7 @@ from loadtests.rig.processes import free_port, running, wait_for
 from loadtests.rig.servers import Server
 from tests import build
 from tests.build import namespace, node, offer, pod
+from tests.e2e.helm import Release
 from tests.e2e.kubelet import kubelet
 
 HOME, LEASE = "reprieve", "reprieve/second"
@@ -23,11 +26,19 @@ CONFIG_MAPS, LEASES = (
     f"api/v1/namespaces/{HOME}/configmaps",
     f"apis/coordination.k8s.io/v1/namespaces/{HOME}/leases",
 )
-ACCOUNT = {
-    "kind": "ClusterRoleBinding",
-    "metadata": {"name": "sidecar"},
-    "roleRef": {"kind": "ClusterRole", "name": "kube-reprieve"},
-    "subjects": [{"kind": "ServiceAccount", "name": "sidecar", "namespace": HOME}],
+BINDINGS = [
+    {
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": f"sidecar-{i}"},
+        "roleRef": {"kind": "ClusterRole", "name": role},
+        "subjects": [{"kind": "ServiceAccount", "name": "sidecar", "namespace": HOME}],
+    }
+    for i, role in enumerate(("system:kube-scheduler", "system:volume-scheduler", "any-lease"))
+]
+ANY_LEASE = {
+    "kind": "ClusterRole",
+    "metadata": {"name": "any-lease"},
+    "rules": [{"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["*"]}],
 }
 
 
@@ -61,7 +72,9 @@ class Site:
     def __init__(self, plane, start, policy_file):
         self.plane, self.api, self.start, self.policy_file = plane, plane.api, start, policy_file
         self.kubelet = start(kubelet())
-        self.api.create(namespace(HOME), namespace("games"), ACCOUNT, self.kubelet.node("control", cpu=0))
+        self.api.create(
+            namespace(HOME), namespace("games"), ANY_LEASE, *BINDINGS, self.kubelet.node("control", cpu=0)
+        )
         self.api.create(
             node("n1"),
             pod("game", "n1", 2, namespace="games"),
@@ -79,10 +92,11 @@ class Site:
     def store(self, name, text, **others):
         self.put(CONFIG_MAPS, name, data={f"{name}.yaml": text, **others})
 
-    def elect(self, host, ago=0):
+    def elect(self, host, ago=0, lease=LEASE):
         renewed = (datetime.now(UTC) - timedelta(seconds=ago)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = {"holderIdentity": f"{host}_0000", "renewTime": renewed, "leaseDurationSeconds": 3600}
-        self.put(LEASES, "second", spec=spec)
+        home, name = lease.split("/")
+        self.put(LEASES.replace(HOME, home), name, spec=spec)
 
     def serve(self, *names):
         port = free_port()
@@ -116,7 +130,7 @@ class Site:
 @pytest.fixture
 def site(plane, start, policy_file):
     yield Site(plane, start, policy_file)
-    plane.api.delete(ACCOUNT)
+    plane.api.delete_each([ANY_LEASE, *BINDINGS])
     for collection in (CONFIG_MAPS, LEASES):
         plane.api._send("DELETE", collection)
 
@@ -236,7 +250,7 @@ def test_the_sidecars_own_account_is_judged_and_a_mirror_out_of_sync_is_found(si
     start(running(command, tmp_path / "log", lambda: "answered 403" in (tmp_path / "log").read_text()))
     site.elect("one")
     denial = "error access: system:serviceaccount:reprieve:powerless may not"
-    site.expect(1, "error server: reprieve/one is not ready: not in sync", *[denial] * 11)
+    site.expect(1, "error server: reprieve/one is not ready: not in sync", *[denial] * 17)
 
 
 @pytest.mark.long
@@ -302,27 +316,28 @@ def test_which_pods_count_as_sidecars(site, monkeypatch):
 
 
 @pytest.mark.long
-def test_a_static_pod_has_its_files_on_the_host(site, tmp_path):
-    static = replica(
-        "kube-scheduler-control",
-        "--kubeconfig=/etc/credentials",
-        annotations={"kubernetes.io/config.mirror": "x"},
-        serviceAccountName="",
-        hostNetwork=True,
-        volumes=[
-            *({"name": each, "hostPath": {"path": f"/host/{each}"}} for each in ("scheduler", "policy")),
-            {"name": "credentials", "hostPath": {"path": "/etc/kubernetes/scheduler.conf"}},
-        ],
+def test_the_kubeadm_patch_has_its_files_on_the_host(site, tmp_path):
+    patch = yaml.safe_load((build.DEPLOY / "kubeadm" / "kube-scheduler-reprieve.yaml").read_text())
+    containers = [each | {"image": "none"} for each in patch["spec"]["containers"]]
+    volumes = [
+        *patch["spec"]["volumes"],
+        {"name": "kubeconfig", "hostPath": {"path": "/etc/kubernetes/scheduler.conf"}},
+    ]
+    site.api.create(
+        replica(
+            "kube-scheduler-control",
+            annotations={"kubernetes.io/config.mirror": "x"},
+            serviceAccountName="",
+            hostNetwork=True,
+            containers=containers,
+            volumes=volumes,
+        )
     )
-    static["spec"]["containers"][1]["volumeMounts"].append(
-        {"name": "credentials", "mountPath": "/etc/credentials"}
-    )
-    site.api.create(static)
     extender = site.serve("kube-scheduler-control")
     site.elect("Control.example.com")
     status, lines = site.doctor()
     assert status == 3
-    assert lines[1].endswith("it is the file /host/policy/policy.yaml on the node control.")
+    assert lines[1].endswith("it is the file /etc/kubernetes/reprieve/policy.yaml on the node control.")
     (tmp_path / "config").write_text(site.config)
     copies = ["--policy", site.policy_file, "--scheduler-config", tmp_path / "config"]
     site.expect(0, arguments=copies)
@@ -363,11 +378,69 @@ def test_a_sidecar_with_mutual_tls_is_checked_on_its_status_port(site, plane, st
     site.kubelet.ports |= {("one", 8888): verbs, ("one", 8889): status}
     site.elect("one")
     site.expect(
-        1, "error scheduler-config: The scheduler calls http://127.0.0.1:8888, but the sidecar has --tls-cert"
+        1,
+        "unchecked server: The verbs",
+        "error scheduler-config: The scheduler calls http://127.0.0.1:8888, but the sidecar has --tls-cert",
     )
     site.store("scheduler", run("scheduler-config", "--scheduler-name", "second", *calling).stdout)
-    site.expect(0)
+    site.expect(3, "unchecked server: The verbs")
 
     assert "give it with --log" in site.run("explain", "--shadow").stderr
     assert run("explain", "--shadow", f"--url=https://127.0.0.1:{verbs}").exit_code == 1
     assert run("explain", "--shadow", f"--url=https://127.0.0.1:{verbs}", *calling).exit_code == 0
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("profile", ["guard", "score", "offload"])
+def test_the_chart_has_no_fault_and_each_permission_taken_from_it_is_missed(
+    site, plane, tmp_path, start, profile
+):
+    release = Release(plane, f"reprieve-{profile}", tmp_path)
+    release.install(
+        f"--set=profile={profile}", "--set=schedulerName=second", f"--set-file=policy={site.policy_file}"
+    )
+    start(ExitStack()).callback(release.helm, "uninstall", release.name)
+    release.kubectl("delete", "resourcequota", release.name)  # no controller fills in its status
+    template = release.get("deployment", release.name)["spec"]["template"]
+    for name in ("one", "two"):
+        metadata = template["metadata"] | {"name": name, "namespace": release.name}
+        spec = template["spec"] | {"nodeName": "control"}
+        site.api.create({"kind": "Pod", "metadata": metadata, "spec": spec, "status": {"phase": "Running"}})
+    site.serve("one", "two")
+    site.elect("two", lease=template["metadata"]["annotations"]["kube-reprieve/lease"])
+    site.expect(0)
+
+    def lacks(*wanted):
+        """The API server takes a moment to act on a change to a role."""
+
+        def missed():
+            return {re.search(r"^error access: .* may not (\S+ \S+)", line)[1] for line in site.doctor()[1]}
+
+        wait_for(lambda: missed() == set(wanted), f"doctor to miss {wanted}")
+
+    def take_each(kind, name, already):
+        rules = release.get(kind, name)["rules"]
+        grants = [
+            rule | {"resources": [r], "verbs": [v]}
+            for rule in rules
+            for r in rule["resources"]
+            for v in rule["verbs"]
+        ]
+        group = f"apis/rbac.authorization.k8s.io/v1/{f'namespaces/{release.name}/' * (kind == 'role')}{kind}s"
+        for taken in [*grants, None]:
+            kept = {"rules": [each for each in grants if each != taken]}
+            site.api._send(
+                "PATCH",
+                f"{group}/{name}",
+                json=kept,
+                headers={"Content-Type": "application/merge-patch+json"},
+            )
+            lacks(*already, *([f"{taken['verbs'][0]} {taken['resources'][0]}"] if taken else []))
+
+    release.kubectl("delete", "clusterrolebinding", f"{release.name}-volumes")
+    lacks("update persistentvolumes")
+    # The scheduler's role covers the sidecar's, and would hide what is taken from that.
+    release.kubectl("delete", "clusterrolebinding", f"{release.name}-scheduler")
+    already = "update persistentvolumes", "create pods/binding", "delete pods"
+    take_each("clusterrole", f"{release.name}-sidecar", already)
+    take_each("role", f"{release.name}-lease", already)

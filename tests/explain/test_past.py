@@ -1,12 +1,14 @@
 """`reprieve explain --evicted` and `--shadow`, from a real server and from its log."""
 
 import json
+import logging
 import subprocess
 
 import pytest
 from typer.testing import CliRunner
 
 from extender.cli import app
+from extender.server.logs import Json
 from loadtests.rig import reprieve
 from loadtests.rig.processes import free_port, wait_for
 from tests import build
@@ -86,6 +88,10 @@ SAVED = {
 }
 
 
+def reparsed(lines):
+    return "\n".join(json.dumps(json.loads(line) | {"pod": "s"}, sort_keys=True) for line in lines)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
 def test_a_log_as_it_is_really_saved_reads_the_same(server, tmp_path, save, encoding):
@@ -93,6 +99,18 @@ def test_a_log_as_it_is_really_saved_reads_the_same(server, tmp_path, save, enco
     (tmp_path / "saved").write_bytes(save(log.read_text().splitlines()).encode(encoding))
     for question in (["--shadow"], ["--evicted", "batch"]):
         assert explain(*question, "--log", tmp_path / "saved") == explain(*question, "--log", log)
+
+
+@pytest.mark.parametrize("save", [*SAVED.values(), reparsed], ids=[*SAVED, "parsed by a shipper"])
+def test_a_json_log_reads_the_same(server, tmp_path, save):
+    url, log = server
+    records = (
+        logging.makeLogRecord({"levelname": "INFO", "msg": "", "decision": each})
+        for each in reprieve.Extender(url).decisions()
+    )
+    (tmp_path / "saved").write_text(save([Json().format(each) for each in records]))
+    for logs in ([], ["--log", log]):
+        assert explain("--shadow", "--log", tmp_path / "saved", *logs) == explain("--shadow", "--log", log)
 
 
 def test_a_log_can_be_piped_in(server):
