@@ -1,6 +1,8 @@
 """What would become of a pod: the scheduler's filters, our scorers and the preempt verb, with no effects."""
 
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -63,7 +65,8 @@ def explain(cluster: Cluster, loaded: Loaded, incoming: Incoming, now: float) ->
 
     def noting_failure(kind: Kind, name: str, call: Callable[[], Floats]) -> Floats | None:
         try:
-            return call()
+            with redirect_stdout(sys.stderr):  # a plugin may print
+                return call()
         except PluginError as error:
             notes.append(f"Left out of this answer: {error}.")
             return None

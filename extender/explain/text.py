@@ -86,7 +86,8 @@ def _decision(entry: Report, verb: str) -> Iterator[str]:
         yield f"{we} {verb}, on {entry['node']}, which is short of {lacks or 'what the scheduler saw'}:"
         yield from _victims(entry["victims"], "overrides")
         best = "least harmful set" if entry["exact"] else "best set found within the step limit"
-        yield f"That is the {best}. Nodes offered: {entry['offeredNodes']}."
+        cost = "" if entry["cost"] in (None, "default") else f", by the cost {entry['cost']}"
+        yield f"That is the {best}{cost}. Nodes offered: {entry['offeredNodes']}."
     else:
         rules = ", ".join(entry["heldBy"])
         cause = f"held back by {rules}" if rules else _REFUSALS.get(entry["outcome"], entry["outcome"])

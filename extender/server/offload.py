@@ -124,7 +124,7 @@ class Offload:
 
     def holds(self, pod: Pod) -> bool:
         """Whether this attempt failed only for our own doubt, so that the pod must not preempt."""
-        return abs(self._clock() - self._held.get(pod.uid, math.inf)) < ONE_ATTEMPT
+        return self._is_recent(self._held.get(pod.uid, math.inf))
 
     def hold(self, incoming: Incoming) -> None:
         """The filter is rejecting this pod without having judged it."""
@@ -144,11 +144,12 @@ class Offload:
         if self._inheritance:
             await self._inheritance.settle(self.in_use)
         self._flights.tidy(self._clock())
-        self._held = {
-            uid: when for uid, when in self._held.items() if abs(self._clock() - when) < ONE_ATTEMPT
-        }
+        self._held = {uid: when for uid, when in self._held.items() if self._is_recent(when)}
         if self._hints:
             await self._hints.look_again()
+
+    def _is_recent(self, when: float) -> bool:
+        return abs(self._clock() - when) < ONE_ATTEMPT
 
     def _is_nearly_in(self, incoming: Incoming, offer: Offer) -> bool:
         """Whether the scheduler has seen its victims go, and the mirror has yet to."""

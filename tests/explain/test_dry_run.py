@@ -237,3 +237,19 @@ def test_a_bad_manifest(explain, manifest, says):
 )
 def test_options_that_do_not_go_together(arguments):
     assert CliRunner().invoke(app, ["explain", *arguments.split()]).exit_code == 2
+
+
+def test_it_shows_each_scorers_part_and_names_one_that_fails(explain, tmp_path):
+    broken = build.plugin(tmp_path / "mine.py", "print('about to fail'); return 1 / 0")
+    scoring = [{"name": "bin-pack", "weight": 3}, {"name": "least-allocated"}, {"name": broken}]
+    found = explain([node("a"), node("b", 8), URGENT], "urgent", "-o", "json", scoring=scoring)
+    assert found["feasible"] == [
+        {"node": "a", "score": 10, "scores": {"bin-pack": 10, "least-allocated": 0, "mine.py": 0}},
+        {"node": "b", "score": 3, "scores": {"bin-pack": 0, "least-allocated": 10, "mine.py": 0}},
+    ]
+    assert found["notes"][0].startswith("Left out of this answer: scorer mine.py raised ZeroDivisionError")
+
+
+def test_it_names_a_cost_other_than_the_default(explain):
+    text = explain([*FULL, URGENT], "urgent", cost={"name": "work-lost"})
+    assert "That is the least harmful set, by the cost work-lost." in text
