@@ -107,8 +107,16 @@ def parse(data: bytes) -> Config:
     if config.get("apiVersion") != API_VERSION:
         raise InputError(f"apiVersion must be {API_VERSION}, the only one since Kubernetes 1.29")
     validate(_CONFIG, config)
-    unshared: Config = json.loads(json.dumps(config, default=str))  # an edit must not reach an alias
-    return unshared
+    try:
+        return as_json(config)
+    except TypeError:
+        raise InputError("a key is a date or binary; put it in quotes") from None
+
+
+def as_json(document: object) -> Config:
+    """As the scheduler sees YAML: dates and keys are text, and an edit does not reach an alias."""
+    config: Config = json.loads(json.dumps(document, default=str))
+    return config
 
 
 class Address(NamedTuple):

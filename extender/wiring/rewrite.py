@@ -15,6 +15,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from extender.kube.schema import InputError, quote
+from extender.wiring.config import as_json
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def _yaml(text: str, old: Any, new: Any) -> str:
         raise InputError(f"line {line}: {error.problem[:200]}") from None
     try:
         written = before + _edited(editor, body, old, new) + "".join(after)
-        if [each for each in yaml.safe_load_all(written) if each is not None] == [new]:
+        if [as_json(each) for each in yaml.safe_load_all(written) if each is not None] == [new]:
             return written
     except (YAMLError, yaml.YAMLError, LookupError):
         pass

@@ -316,6 +316,33 @@ def test_which_pods_count_as_sidecars(site, monkeypatch):
 
 
 @pytest.mark.long
+def test_a_pod_written_by_hand(site):
+    site.store("scheduler", site.config + "leaderElection: {leaderElect: false}\n")
+    site.serve("one", "two")
+    one = replica("one")
+    renamed = {"name": "policy", "items": [{"key": "policy.yaml", "path": "in/rules"}]}
+    one["spec"]["volumes"][1] = {"name": "policy", "projected": {"sources": [{"configMap": renamed}]}}
+    one["spec"]["containers"][1]["volumeMounts"][0] |= {
+        "mountPath": "/etc/policy/policy.yaml",
+        "subPath": "in/rules",
+    }
+    site.api.create(one)
+    subpath = "warning policy: The policy is mounted with subPath"
+    site.expect(3, subpath)
+
+    two = replica("two", phase="Pending")
+    two["spec"]["containers"][0]["args"] = []
+    site.api.create(two)
+    site.expect(
+        1,
+        "error leader: 2 replicas run without leader election",
+        "error server: reprieve/two is not running",
+        "error scheduler-config: kube-scheduler has no --config in reprieve/two",
+        subpath,
+    )
+
+
+@pytest.mark.long
 def test_the_kubeadm_patch_has_its_files_on_the_host(site, tmp_path):
     patch = yaml.safe_load((build.DEPLOY / "kubeadm" / "kube-scheduler-reprieve.yaml").read_text())
     containers = [each | {"image": "none"} for each in patch["spec"]["containers"]]

@@ -62,6 +62,11 @@ def test_a_comment_above_any_line_survives(merge, first, second):
     assert re.findall(r"(?m)^# (\d+)$", merged) == [str(i) for i in range(len(lines))]
 
 
+def test_values_that_only_yaml_has_stay_as_typed(merge):
+    lines = "since: 2025-01-31\nmode: 010\nshare: 0.50\n"
+    assert lines in merge(HEAD + lines)
+
+
 def test_a_hash_inside_a_value_is_no_comment(merge):
     block = "note: |\n  a\n  # b\n\n  c\n# d\nprofiles:\n"
     assert block in merge(HEAD + block + "- schedulerName: a\n")
@@ -210,6 +215,7 @@ def test_what_is_kept_and_unsafe_is_pointed_out(run):
         (HEAD + "extenders: [{filterVerb: a}]\n", "extenders[0].urlPrefix"),
         (HEAD + "extenders: []\nextenders: []\n", "line 4: found duplicate key"),
         (json.dumps(yaml.safe_load(HEAD))[:-1] + ', "a": 1, "a": 2}', "'a' is given twice"),
+        (HEAD + "2025-01-31: a\n", "put it in quotes"),
         (HEAD + "a: &a [*a]\n", "config: "),
         (HEAD + "#" * 2**20, "larger than 1 MiB"),
         (
