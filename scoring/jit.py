@@ -49,6 +49,12 @@ def compile_kernels() -> None:
             dispatcher.disable_compile()
 
 
+def require_thread_safety() -> None:
+    """numba's fallback for `parallel=True` aborts the process if two threads use it. This makes it raise."""
+    os.environ.setdefault("NUMBA_THREADING_LAYER", "threadsafe")
+    numba.core.config.reload_config()
+
+
 def _numba_type(hint: Any) -> Any:
     if hint is int:
         return numba.int64

@@ -109,7 +109,7 @@ def _check_outputs(outputs: dict[str, Path | None], inputs: list[Path]) -> None:
             continue
         if path.is_dir() or not path.parent.is_dir():
             raise typer.BadParameter("expected a file in a folder that exists", param_hint=flag)
-        if path.resolve() in taken:
+        if path.resolve() in taken or path.suffix.lower() == ".py":
             raise typer.BadParameter("it would overwrite another file of this run", param_hint=flag)
         taken.append(path.resolve())
 

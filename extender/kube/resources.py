@@ -88,7 +88,7 @@ def in_units(thousandths: ResourceList) -> Resources:
     return tuple(
         (name, min(amount if name == "cpu" else -(-amount // 1000), MAX_AMOUNT))
         for name, amount in sorted(thousandths.items())
-        if amount and _is_counted(name)
+        if amount and is_counted(name)
     )
 
 
@@ -138,7 +138,7 @@ def host_ports(spec: ResourceSpec) -> tuple[HostPort, ...]:
     )
 
 
-def _is_counted(name: str) -> bool:
+def is_counted(name: str) -> bool:
     return (
         name in ("cpu", "memory", "ephemeral-storage", PODS)
         or "/" in name

@@ -1,27 +1,37 @@
 """The policy in force, and following its file and its plugins' files."""
 
 import asyncio
-import functools
 import logging
+import math
 import sys
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import TypeVar
 
 from extender.cluster.mirror import Cluster
 from extender.kube.documents import naming
 from extender.kube.schema import InputError, printable
 from extender.policy import file
 from extender.policy.file import Loaded
+from extender.policy.plugins.choice import Choice
 from extender.policy.plugins.finding import file_of, read_source
 from extender.policy.standings import Standings
 from extender.server.plugin_guard import PluginGuard
-from extender.verbs.rehearsal import rehearse
+from extender.verbs.rehearsal import Sample, rehearse, sample_of
+from scoring.jit import require_thread_safety
 
 log = logging.getLogger(__name__)
 
 PODS_PER_TURN = 200  # judged between two chances for a request
-SWITCH_INTERVAL = 0.0001  # seconds
+# Seconds.
+SWITCH_INTERVAL = 0.0001
+LOAD_TIMEOUT, LOOK_EVERY = 120, 0.5
+
+T = TypeVar("T")
 
 # The policy file, then each plugin file that it names: its bytes, or why it could not be read.
 Contents = tuple[bytes | str, ...]
@@ -43,8 +53,9 @@ class PolicyFile:
         return self.loaded.policy.preemption.mode == "shadow"
 
     async def warm_up(self) -> None:
-        """For the first policy, once our own kernels are compiled. Raises InputError."""
-        await asyncio.to_thread(_warm, self._path, self._first)
+        """For the first policy, before it is used. Our own kernels must be compiled. Raises InputError."""
+        require_thread_safety()
+        await _in_background(partial(_warm, self._path, self._first, sample_of(self._cluster), ()))
 
     async def poll(self) -> None:
         """Reading by path sees an edit, a rename and a ConfigMap's symlink swap alike."""
@@ -54,11 +65,10 @@ class PolicyFile:
         # Half of a file can be a valid policy that protects less, so wait until two reads agree.
         if self._last_read != before or self._last_read == self._last_tried:
             return
-        self._last_tried = contents = self._last_read
+        self._last_tried = self._last_read
         try:
             with _giving_way():
-                loaded = await asyncio.to_thread(_parse, self._path, contents)
-                await asyncio.to_thread(_warm, self._path, loaded)
+                loaded = await self._load(self._path, self._last_read)
         except InputError as error:
             self.is_current, self.failures = False, self.failures + 1
             log.error("keeping policy %s: %s", self.loaded.digest, printable(str(error)))
@@ -66,6 +76,21 @@ class PolicyFile:
         standings = Standings(self._cluster, loaded.policy)
         await _catch_up(standings)  # or the next request would have to judge every pod
         self._enforce(loaded, standings)
+
+    async def _load(self, path: Path, contents: Contents) -> Loaded:
+        """A plugin that hangs must not hold up the next edit, which may protect something."""
+        sample, in_force = sample_of(self._cluster), self.loaded.policy.plugins()
+        loading = _in_background(lambda: _warm(path, _parse(path, contents), sample, in_force))
+        try:
+            for _ in range(math.ceil(LOAD_TIMEOUT / LOOK_EVERY)):
+                if (await asyncio.wait([loading], timeout=LOOK_EVERY))[0]:
+                    return loading.result()
+                if await asyncio.to_thread(_contents, path) != contents:
+                    self._last_tried = ()
+                    raise InputError(f"{path}: edited again while its plugins were loading")
+        finally:
+            loading.cancel()
+        raise InputError(f"{path}: its plugins did not load in {LOAD_TIMEOUT} s; only a restart stops them")
 
     async def judge_ahead(self) -> None:
         """Keep the standings current, so that a request finds little to do."""
@@ -110,10 +135,26 @@ def _parse(path: Path | None, contents: Contents) -> Loaded:
         return file.parse(contents[0], path and path.parent)
 
 
-def _warm(path: Path | None, loaded: Loaded) -> None:
+def _warm(path: Path | None, loaded: Loaded, sample: Sample, in_force: Collection[Choice]) -> Loaded:
     with naming(path or Path()):
-        for warning in rehearse(loaded.policy):
+        for warning in rehearse(loaded.policy, sample, in_force):
             log.warning("%s", printable(warning))
+    return loaded
+
+
+def _in_background(work: Callable[[], T]) -> asyncio.Future[T]:
+    """Unlike `asyncio.to_thread`, it holds no worker, and not the exit, if the work never ends."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(future)
 
 
 def _contents(path: Path) -> Contents:
@@ -129,7 +170,7 @@ def _content(read: Callable[[Path], bytes], path: Path) -> bytes | str:
         return str(error.strerror)
 
 
-@functools.lru_cache(maxsize=1)
+@lru_cache(maxsize=1)
 def _plugin_names(policy: bytes | str) -> tuple[str, ...]:
     try:
         return tuple(plugin.name for plugin in _parse(None, (policy,)).policy.plugins())

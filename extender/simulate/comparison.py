@@ -1,6 +1,5 @@
 """What is compared, and replaying each over the seeds."""
 
-import random
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -16,10 +15,11 @@ from extender.policy import file
 from extender.policy.fields import cause_of
 from extender.policy.model import DEFAULT, Policy
 from extender.policy.plugins.choice import PluginError
-from extender.policy.plugins.finding import built_in_name, find
+from extender.policy.plugins.finding import built_in_name, file_of, find
 from extender.simulate.replay import Preemption, Replay, Replayed
 from extender.simulate.trace import Trace, resampled
 from scoring.jit import compile_kernels
+from scoring.seeding import seed_all
 
 DEFAULT_ENTRIES = ("least-allocated", "bin-pack", "gpu-fragmentation")
 MAX_ENTRIES = 50
@@ -27,7 +27,7 @@ MAX_ENTRIES = 50
 
 class Contender(NamedTuple):
     name: str
-    policy: Policy
+    entry: str  # of --compare
     preemption: Preemption
 
 
@@ -43,18 +43,15 @@ def contenders(entries: Sequence[str], preempting: bool) -> list[Contender]:
     """With preemption, each distinct scoring is first run with stock's victims. Raises InputError."""
     if len(entries) > MAX_ENTRIES:
         raise InputError(f"--compare has more than {MAX_ENTRIES} entries")
-    policies = {
-        built_in_name(entry) or entry: _policy(entry, preempting) for entry in entries or DEFAULT_ENTRIES
-    }
+    names = list(dict.fromkeys(built_in_name(entry) or entry for entry in entries or DEFAULT_ENTRIES))
+    scorings = [_scoring(name, _policy(name, preempting)) for name in names]
     if not preempting:
-        return [Contender(name, policy, "off") for name, policy in policies.items()]
-    scorings = [policy.scoring for policy in policies.values()]
-    one_scoring = all(scoring == scorings[0] for scoring in scorings)
-    found = []
-    for i, (name, policy) in enumerate(policies.items()):
-        if policy.scoring not in scorings[:i]:
-            found.append(Contender("stock" if one_scoring else f"stock, placed as {name}", policy, "stock"))
-        found.append(Contender(name, policy, "extender"))
+        return [Contender(name, name, "off") for name in names]
+    one_scoring, found = all(scoring == scorings[0] for scoring in scorings), []
+    for i, name in enumerate(names):
+        if scorings[i] not in scorings[:i]:
+            found.append(Contender("stock" if one_scoring else f"stock, placed as {name}", name, "stock"))
+        found.append(Contender(name, name, "extender"))
     return found
 
 
@@ -72,9 +69,10 @@ def run(
             pods = resampled(trace, load, np.random.default_rng([seed, 1])) if load else trace
             for done, each in enumerate(compared, i * len(compared)):
                 progress.update(bar, description=escape(printable(f"{each.name}, seed {seed}")))
-                random.seed(seed)  # for plugins that draw from the global generators
-                np.random.seed(seed)
-                replay = Replay(pods, each.policy, each.preemption, np.random.default_rng(seed))
+                seed_all(seed)
+                # Loaded anew, so that a plugin file carries no state from one replay to the next.
+                policy = _policy(each.entry, each.preemption != "off")
+                replay = Replay(pods, policy, each.preemption, np.random.default_rng(seed))
                 try:
                     result = replay.run(lambda share: progress.update(bar, completed=done + share))  # noqa: B023
                 except PluginError as error:
@@ -84,8 +82,18 @@ def run(
     return Results(trace, load, seeds, replays, any(each.preemption != "off" for each in compared))
 
 
+def _scoring(entry: str, policy: Policy) -> object:
+    """Equal for entries that place pods alike. One file name can mean two files."""
+    folder = Path(entry).parent if _is_policy(entry) else Path()
+    return [(each.model_dump(), file_of(each.name, folder)) for each in policy.scoring]
+
+
+def _is_policy(entry: str) -> bool:
+    return Path(entry).suffix.lower() in (".yaml", ".yml", ".json")
+
+
 def _policy(entry: str, preempting: bool) -> Policy:
-    if Path(entry).suffix.lower() in (".yaml", ".yml", ".json"):
+    if _is_policy(entry):
         return file.load(Path(entry)).policy
     policy: dict[str, object] = {"apiVersion": DEFAULT.api_version, "kind": DEFAULT.kind}
     if find(entry, Path()).kind == "scorer":

@@ -16,6 +16,7 @@ GPU = "nvidia.com/gpu"
 HOSTNAME = "kubernetes.io/hostname"
 PODS_PER_NODE = 110  # the kubelet's default
 MAX_GPUS = 1_000_000
+MAX_GPUS_OF_POD = 512  # one that asks for 1000 has its gpu_milli in the wrong column
 
 _NODE_COLUMNS = ("sn", "cpu_milli", "memory_mib", "gpu")
 _POD_COLUMNS = ("name", "cpu_milli", "memory_mib", "num_gpu")
@@ -38,7 +39,7 @@ def read_pods(path: Path, timed: bool, priorities: Mapping[str, int] | None) -> 
     required = (*_POD_COLUMNS, *(_TIMES if timed else ()), *(() if priorities is None else ("qos",)))
     arrivals, fractional, known = [], 0, {*_POD_COLUMNS, *_OTHER_POD_COLUMNS}
     for name, row in _named_rows(path, required):
-        gpus = row.whole("num_gpu", MAX_GPUS)
+        gpus = row.whole("num_gpu", MAX_GPUS_OF_POD)
         share = row.whole("gpu_milli", 1000) if row.text("gpu_milli") else 0
         if share and not gpus:
             raise row.error("gpu_milli", "asks for a share of a GPU, and num_gpu for none")
@@ -59,7 +60,7 @@ def read_pods(path: Path, timed: bool, priorities: Mapping[str, int] | None) -> 
 def _named_rows(path: Path, required: Sequence[str]) -> Iterator[tuple[str, Row]]:
     """The first column is the name."""
     column, lines = required[0], dict[str, int]()
-    for row in rows(path, required):
+    for row in rows(path, required, ("model", "deletion_time", "scheduled_time")):
         name = row.text(column)
         if not (name and name.isprintable() and len(name) <= MAX_ANNOTATION):
             cause = f"{quote(name)} is not a name of up to {MAX_ANNOTATION} printable characters"

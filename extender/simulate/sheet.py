@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from extender.kube.schema import InputError, quote
 MAX_SIZE = 2**28  # bytes
 MAX_ROWS = 1_000_000
 MAX_TITLE = 50  # lines with text above the header
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SEPARATORS = ",;\t|"
 
 _PLAIN = re.compile(r"\+?([0-9]{1,18})(?:[.,]([0-9]{0,18}))?")
@@ -63,15 +64,18 @@ class Row(NamedTuple):
         return int(value)
 
 
-def rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
-    """The rows below the header that hold something. Raises InputError, with the line."""
+def rows(path: Path, required: Sequence[str], often_empty: Collection[str]) -> Iterator[Row]:
+    """The rows below the header that hold something. Raises InputError, with the line.
+
+    often_empty: the columns that a row may leave off its end.
+    """
     with path.open("rb") as file:
         data = file.read(MAX_SIZE + 1)
     if len(data) > MAX_SIZE:
         raise InputError(f"larger than {MAX_SIZE // 2**20} MiB")
-    decoded = from_bytes(data).best()
+    decoded = from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best()
     if decoded is None:
-        raise InputError("is not text; save it as CSV")
+        raise InputError("is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV in UTF-8")
     # Files that were joined have a BOM and a header each.
     lines = io.StringIO(str(decoded).replace("\ufeff", ""), newline="")
     above, separator, header = _header(lines, required)
@@ -85,6 +89,10 @@ def rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
             at = line if len(cells) > len(header) else first_lines[True]
             cause = f"has more cells than the header's {len(header)}; quote a cell that holds {separator!r}"
             raise InputError(f"line {at}: {cause}")
+        if absent := [name for name in header[len(cells) :] if name and name not in often_empty]:
+            raise InputError(
+                f"line {line}: has too few cells to reach {absent[0]}; is one missing before it?"
+            )
         if (count := count + 1) > MAX_ROWS:
             raise InputError(f"has more than {MAX_ROWS:,} rows")
         yield Row(line, {name: cell for name, cell in zip(header, cells, strict=False) if name}, separator)

@@ -65,9 +65,12 @@ def total(lists: Iterable[Resources]) -> Counter[str]:
 
 
 def resampled(trace: Trace, load: float, random: np.random.Generator) -> Trace:
-    """Draw pods, each once before any twice, until they ask for this share of the scarcest resource."""
+    """Draw pods, each once before any twice, until all pods ask for this share of the scarcest resource."""
     resource = trace.scarcest()
-    wanted, per_round = math.ceil(load * trace.capacity()[resource]), trace.demand()[resource]
+    in_use = total(record.requests for record in trace.fixed if isinstance(record, Pod))[resource]
+    wanted, per_round = math.ceil(load * trace.capacity()[resource]) - in_use, trace.demand()[resource]
+    if wanted <= 0:
+        raise InputError(f"the pods that stay on their nodes already make a load of {load:.0%}")
     if wanted / per_round * len(trace.arrivals) > MAX_PODS:
         raise InputError(f"a load of {load:.0%} would take more than {MAX_PODS:,} pods")
     arrivals, copy = [], 0

@@ -1,7 +1,10 @@
-"""Calling a policy's plugins on a small made-up cluster, so that their kernels compile before a request."""
+"""Calling plugins on a small cluster of their own, so that their kernels compile before a request."""
 
-from itertools import product
+from collections.abc import Collection
+from itertools import islice, product
+from typing import NamedTuple
 
+import numpy as np
 from numba.core.errors import NumbaError
 
 from extender.cluster.mirror import Cluster
@@ -10,11 +13,24 @@ from extender.kube.pod import Pod
 from extender.kube.resources import PODS, Resources
 from extender.kube.schema import InputError
 from extender.policy.model import Policy
-from extender.policy.plugins.choice import PluginError
+from extender.policy.plugins.choice import Choice, PluginError
 from extender.policy.standings import Standings
 from extender.verbs.views import CandidatesView, VictimsView
 
-_NOW = 3600.0
+SAMPLE_SIZE = 8  # nodes, and pods
+
+
+class Sample(NamedTuple):
+    """Records, which another thread may read."""
+
+    nodes: list[Node]
+    pods: list[Pod]  # on those nodes
+
+
+def sample_of(cluster: Cluster) -> Sample:
+    nodes = list(islice(cluster.nodes.records.values(), SAMPLE_SIZE))
+    rows, _ = cluster.pods.on_nodes(cluster.nodes.rows([node.name for node in nodes]))
+    return Sample(nodes, [cluster.pods.records[row] for row in rows[:SAMPLE_SIZE].tolist()])
 
 
 def _amounts(cores: int, gpus: int, pods: int = 1) -> Resources:
@@ -22,31 +38,55 @@ def _amounts(cores: int, gpus: int, pods: int = 1) -> Resources:
     return tuple((name, amount) for name, amount in amounts.items() if amount)
 
 
-def rehearse(policy: Policy) -> list[str]:
-    """Return a warning for each plugin that fails, as it may for want of a label that real nodes have.
+# Pods with a GPU, without one and with no request at all: a plugin may take another path for each.
+_MADE_UP = Sample(
+    [Node(f"node-{gpus}", (), _amounts(32, gpus, 110), (), False, ()) for gpus in (4, 8)],
+    [
+        Pod(f"pod-{i}", "default", f"pod-{i}", "node-4", requests=requests, started=0)
+        for i, requests in enumerate([_amounts(2, 1), _amounts(1, 0), _amounts(0, 0)])
+    ],
+)
 
-    policy: unguarded. Raises InputError if a kernel does not compile: numba would try again in every request.
+
+def rehearse(policy: Policy, real: Sample | None = None, in_force: Collection[Choice] = ()) -> list[str]:
+    """Return a warning for each plugin that fails on the real sample or, without one, on the made-up cluster.
+
+    policy: unguarded. in_force: these are warm, and another thread is calling them.
+    Raises InputError for a kernel that cannot take its arguments, which would fail in every request.
     """
-    nodes = [Node(f"node-{gpus}", (), _amounts(32, gpus, 110), (), False, ()) for gpus in (0, 4, 8)]
-    # With a GPU and without, and with no request at all: a plugin may take another path for each.
-    requests = [_amounts(2, 1), _amounts(1, 0), _amounts(0, 0)]
-    running = [
-        Pod(f"pod-{i}", "default", f"pod-{i}", node.name, requests=request, started=float(i))
-        for i, (node, request) in enumerate(product(nodes[1:], requests))
-    ]
-    cluster = Cluster([*nodes, *running])
-    rows, standings = cluster.nodes.all_rows(), Standings(cluster, policy)
-    warnings: dict[tuple[str, str], str] = {}
-    for request, plugin in product(requests, policy.plugins()):
-        pod = Pod("new", "default", "new", priority=1, requests=request)
+    plugins = [each for each in policy.plugins() if not any(map(each.runs_as, in_force))]
+    failures = _failures(policy, plugins, _MADE_UP)
+    if real and real.nodes:
+        return [f"on a few of the cluster's nodes, {each}" for each in _failures(policy, plugins, real)]
+    return [f"on a made-up cluster, {each}" for each in failures]
+
+
+def _failures(policy: Policy, plugins: list[Choice], sample: Sample) -> list[str]:
+    cluster = Cluster([*sample.nodes, *sample.pods])
+    nodes, standings = cluster.nodes.all_rows(), Standings(cluster, policy)
+    victims, now = (
+        np.flatnonzero(cluster.pods.serials),
+        max(pod.started or 0 for pod in sample.pods or _MADE_UP.pods) + 60,
+    )
+    failures: dict[tuple[str, str], str] = {}
+    for pod, plugin in product(sample.pods or _MADE_UP.pods, plugins):
         try:
             if plugin.kind == "scorer":
-                plugin.run(CandidatesView(cluster, pod, rows[1:] if request is requests[0] else rows))
-            else:
-                plugin.run(VictimsView(cluster, standings, pod, cluster.pods.on_nodes(rows)[0], _NOW))
+                plugin.run(CandidatesView(cluster, pod, nodes))
+            elif len(victims):
+                plugin.run(VictimsView(cluster, standings, pod, victims, now))
         except PluginError as error:
-            if isinstance(error.__cause__, NumbaError):
-                cause = " ".join(str(error.__cause__).split())[:1000]
-                raise InputError(f"{plugin.kind} {plugin.name} does not compile: {cause}") from None
-            warnings.setdefault((plugin.kind, plugin.name), f"on a made-up cluster, {error}")
-    return list(warnings.values())
+            _refuse_if_from_numba(plugin, error.__cause__)
+            failures.setdefault((plugin.kind, plugin.name), str(error))
+    return list(failures.values())
+
+
+def _refuse_if_from_numba(plugin: Choice, error: BaseException | None) -> None:
+    cause = " ".join(str(error).split())[:1000]
+    if isinstance(error, NumbaError):
+        raise InputError(f"{plugin.kind} {plugin.name} does not compile: {cause}") from None
+    if isinstance(error, TypeError) and cause.startswith("No matching definition"):
+        hint = "; pass .copy() of a read-only array" if "readonly" in cause else ""
+        raise InputError(
+            f"{plugin.kind} {plugin.name} does not fit a kernel's signature: {cause}{hint}"
+        ) from None

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from extender.cluster.mirror import Cluster
 from extender.cluster.node_texts import Field
 from extender.kube.pod import Pod
+from extender.kube.resources import is_counted
+from extender.kube.schema import quote
 from extender.kube.selectors import having
 from extender.policy.standings import Standings
 from extender.verbs import affinity
@@ -30,6 +32,15 @@ def _floats(array: NDArray[Any]) -> Floats:
     return _read_only(array.astype(np.float64, order="C"))
 
 
+def _checked(resource: str) -> str:
+    """A slip such as "gpu" would otherwise read as zeros, and the plugin would seem to work."""
+    if not is_counted(resource):
+        raise ValueError(
+            f"{quote(resource)} is no resource's name; use one such as cpu, memory or nvidia.com/gpu"
+        )
+    return resource
+
+
 class PodView:
     def __init__(self, pod: Pod) -> None:
         self.name, self.namespace, self.priority = pod.name, pod.namespace, pod.priority
@@ -44,7 +55,7 @@ class PodView:
         return dict(self._pod.annotations)
 
     def request(self, resource: str) -> float:
-        return float(dict(self._pod.requests).get(resource, 0))
+        return float(dict(self._pod.requests).get(_checked(resource), 0))
 
 
 class CandidatesView:
@@ -63,10 +74,10 @@ class CandidatesView:
         return self._texts(Field("name"))
 
     def allocatable(self, resource: str) -> Floats:
-        return _floats(self._cluster.nodes.allocatable_of(resource)[self._nodes])
+        return _floats(self._cluster.nodes.allocatable_of(_checked(resource))[self._nodes])
 
     def requested(self, resource: str) -> Floats:
-        return _floats(self._cluster.pods.requested(resource)[self._nodes])
+        return _floats(self._cluster.pods.requested(_checked(resource))[self._nodes])
 
     def free(self, resource: str) -> Floats:
         return _read_only(self.allocatable(resource) - self.requested(resource))
@@ -96,7 +107,7 @@ class CandidatesView:
         return _read_only(total)
 
     def mix(self, *resources: str) -> tuple[Floats, Floats]:
-        distinct = list(dict.fromkeys(resources))
+        distinct = list(dict.fromkeys(map(_checked, resources)))
         requests, pods = self._cluster.mix.table(distinct)
         return _floats(requests[:, [distinct.index(name) for name in resources]]), _floats(pods)
 
@@ -139,11 +150,11 @@ class VictimsView:
         return _floats(self._standings.gang_sizes(self._rows))
 
     def request(self, resource: str) -> Floats:
-        return _floats(self._cluster.pods.requests.amounts(self._rows, [resource])[:, 0])
+        return _floats(self._cluster.pods.requests.amounts(self._rows, [_checked(resource)])[:, 0])
 
     def size(self, *resources: str) -> Floats:
         units = self._cluster.nodes.unit_sizes()
-        counted = {name: units.get(name, 0) for name in resources} or units
+        counted = {name: units.get(name, 0) for name in map(_checked, resources)} or units
         return _read_only(self._cluster.pods.requests.sizes(self._rows, counted))
 
     def label(self, key: str, default: str = "") -> Texts:

@@ -1,11 +1,12 @@
 """What a plugin sees, and how it is declared.
 
 Amounts are in the scheduler's units: millicores for "cpu", bytes for "memory", and a count for "pods" and for
-devices. Every array is read-only, and a view is valid only during the call.
+devices. A name that no resource can have, such as "gpu", raises ValueError.
+Every array is read-only, and a view is valid only during the call.
 """
 
+import functools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Concatenate, Generic, Literal, ParamSpec, Protocol, TypeVar
 
 import numpy as np
@@ -124,12 +125,12 @@ Args = ParamSpec("Args")
 Result = TypeVar("Result", bound=ArrayLike)
 
 
-@dataclass(frozen=True)
 class Plugin(Generic[View, Args, Result]):
     """A declared function. It can still be called, so one plugin can build on another."""
 
-    kind: Kind
-    function: Callable[Concatenate[View, Args], Result]
+    def __init__(self, kind: Kind, function: Callable[Concatenate[View, Args], Result]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.kind, self.function = kind, function
 
     def __call__(self, view: View, /, *args: Args.args, **kwargs: Args.kwargs) -> Result:
         return self.function(view, *args, **kwargs)

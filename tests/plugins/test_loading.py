@@ -56,13 +56,45 @@ def test_a_file_as_windows_saves_it(tmp_path):
     assert scorer(tmp_path, "name: Mine.PY").run(VIEW).tolist() == [1]
 
 
-def test_a_file_runs_again_only_when_it_has_changed(tmp_path):
-    runs = f"open({str(tmp_path / 'runs')!r}, 'a').write('x')"
-    build.plugin(tmp_path / "mine.py", "return [1]", above=runs)
-    first, _ = scorer(tmp_path, "name: mine.py"), scorer(tmp_path, "name: mine.py")
-    build.plugin(tmp_path / "mine.py", "return [2]", above=runs)  # the same size, in the same second
-    assert [each.run(VIEW).tolist() for each in (first, scorer(tmp_path, "name: mine.py"))] == [[1], [2]]
-    assert (tmp_path / "runs").read_text() == "xx"
+def test_each_load_has_the_file_as_it_is_and_state_of_its_own(tmp_path):
+    def load(step):  # the same size, in the same second
+        build.plugin(tmp_path / "mine.py", f"seen.append({step}); return [sum(seen)]", above="seen = []")
+        return scorer(tmp_path, "name: mine.py")
+
+    first, second, third = load(1), load(1), load(5)
+    assert [each.run(VIEW)[0] for each in (first, first, second, third)] == [1, 2, 1, 5]
+
+
+def test_a_partial_and_types_that_only_a_checker_imports(tmp_path):
+    above = "import functools\ndef general(view: 'Absent', size: 'int') -> 'Absent':\n    return [size]"
+    (tmp_path / "mine.py").write_text(
+        f"from scoring.plugins import scorer\n{above}\nit = scorer(functools.partial(general, size=2))"
+    )
+    assert [
+        scorer(tmp_path, f"{{name: mine.py, args: {args}}}").run(VIEW)[0] for args in ("{}", "{size: 3}")
+    ] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("parameter", "given", "passed"),
+    [
+        ("x=(1.0, 2.0)", "[3, 4.5]", "(3, 4.5)"),
+        ("x={'cpu': 1.0}", "{cpu: 2}", "{'cpu': 2}"),
+        ("x=None", "2", "2"),
+        ("x='a'", "1.10", "'1.10'"),
+        ("x: float | str = 1", "2", "2.0"),
+        ("x: Literal[1, 2] = 1", "2", "2"),
+        ("x: float | None = 3", "null", "None"),
+        ("x: Limits = Limits(1)", "{most: 4}", "Limits(most=4)"),
+        ("x=1, table=np.ones(2)", "2", "2"),
+    ],
+)
+def test_other_kinds_of_parameter(tmp_path, parameter, given, passed):
+    above = "import dataclasses\nfrom typing import Literal\n@dataclasses.dataclass\nclass Limits: most: int"
+    build.plugin(tmp_path / "mine.py", "raise ValueError(repr(x))", parameters=parameter, above=above)
+    with pytest.raises(PluginError) as error:
+        scorer(tmp_path, f"{{name: mine.py, args: {{x: {given}}}}}").run(VIEW)
+    assert str(error.value.__cause__) == passed
 
 
 def test_without_a_folder_no_code_runs(tmp_path):

@@ -111,6 +111,12 @@ def test_narrower_questions(candidates, victims):
     assert not np.any(candidates.free("example.com/none"))
 
 
+def test_a_name_that_no_resource_can_have_is_an_error(candidates, victims):
+    for read in (candidates.free, candidates.mix, candidates.pod.request, victims.request, victims.size):
+        with pytest.raises(ValueError, match="'gpu' is no resource's name"):
+            read("gpu")
+
+
 def test_what_was_read_once_follows_the_cluster(cluster, candidates):
     def read():
         view = CandidatesView(cluster, build.record(NEW), cluster.nodes.all_rows())

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from extender.kube.schema import InputError
+from extender.server import policy_file as policy_file_module
 from extender.server.lifecycle import serving
 from tests import build
 from tests.build import node, offer, pod
@@ -42,14 +43,21 @@ async def test_editing_the_policy_or_the_plugins_file_swaps_it(serve, policy_fil
     assert "bin-pack" not in await (await client.get("/metrics")).text()
 
 
-async def test_a_plugin_is_compiled_off_the_loop_before_it_takes_traffic(
-    serve, policy_file, tmp_path, monkeypatch
-):
+@pytest.fixture
+def shared(monkeypatch):
+    """A module through which a test and a plugin signal each other."""
     shared = type(sys)("shared_with_plugin")
     shared.entered, shared.go_on, shared.compiled_before = threading.Event(), threading.Event(), []
     monkeypatch.setitem(sys.modules, shared.__name__, shared)
+    yield shared
+    shared.go_on.set()
+
+
+async def test_a_plugin_is_compiled_off_the_loop_before_it_takes_traffic(
+    serve, policy_file, tmp_path, shared
+):
     body = """shared.entered.set(); shared.go_on.wait(60)
-    if view.names[0] == 'a': shared.compiled_before.append(list(double.signatures))
+    if view.pod.name == 'new': shared.compiled_before.append(list(double.signatures))
     shared.kernel = double
     return double(view.free('cpu'))"""
     build.plugin(tmp_path / "mine.py", body, above=f"import shared_with_plugin as shared\n{KERNEL}")
@@ -89,18 +97,64 @@ async def test_a_cost_chooses_the_victims_and_the_default_stands_in_if_it_fails(
     assert await metric(client, "reprieve_plugin_errors_total", kind="cost") == (used == "default")
 
 
-async def test_a_plugin_that_fails_only_on_the_made_up_cluster_is_taken(serve, policy_file, tmp_path, caplog):
+async def test_a_kernel_that_needs_real_nodes_is_compiled_on_some_of_them(
+    serve, policy_file, tmp_path, caplog
+):
     client = await serve(build.cluster(*OBJECTS))
-    build.plugin(tmp_path / "mine.py", "return [{'a': 0, 'b': 1, 'c': 2}[name] for name in view.names]")
-    policy_file.write_text(build.policy([{"name": "mine.py"}]))
+    body = """values = np.array([{'a': 0, 'b': 1, 'c': 2}[name] for name in view.names])
+    assert double.signatures or view.pod.name != 'new'
+    return double(values)"""
+    policy_file.write_text(build.policy([{"name": build.plugin(tmp_path / "mine.py", body, above=KERNEL)}]))
     await until_scores(client, [0, 5, 10])
-    assert "on a made-up cluster, scorer mine.py raised KeyError" in caplog.text
+    assert "mine.py raised" not in caplog.text
+
+
+async def test_a_plugin_that_fails_in_rehearsal_is_taken_with_a_warning(serve, policy_file, tmp_path, caplog):
+    client = await serve(build.cluster(*OBJECTS))
+    body = "return {'new': [0, 1, 2]}[view.pod.name]"
+    policy_file.write_text(build.policy([{"name": build.plugin(tmp_path / "mine.py", body)}]))
+    await until_scores(client, [0, 5, 10])
+    assert "on a few of the cluster's nodes, scorer mine.py raised KeyError" in caplog.text
     assert await metric(client, "reprieve_plugin_errors_total") == 0
 
 
-async def test_a_kernel_that_does_not_compile_is_a_bad_policy(policy_file, tmp_path):
-    build.plugin(tmp_path / "mine.py", "return double(view)", above=KERNEL)
+async def test_a_module_in_force_is_not_called_from_another_thread(serve, policy_file, tmp_path, monkeypatch):
+    build.plugin(tmp_path / "counting.py", "calls.append(1); return view.free('cpu')", above="calls = []")
+    monkeypatch.syspath_prepend(tmp_path)
+    client = await serve(build.cluster(*OBJECTS), scoring=[{"name": "counting:it"}])
+    policy_file.write_text(build.policy([{"name": "counting:it", "weight": 2}], mode="shadow"))
+    await until_metric(client, "reprieve_policy_info", 1, mode="shadow")
+    assert sys.modules.pop("counting").calls == []
+
+
+@pytest.mark.parametrize("times_out", [False, True])
+async def test_a_plugin_that_hangs_does_not_hold_up_a_protection(
+    serve, policy_file, tmp_path, monkeypatch, shared, times_out
+):
+    monkeypatch.setattr(policy_file_module, "LOOK_EVERY", 0.01)
+    monkeypatch.setattr(policy_file_module, "LOAD_TIMEOUT", 0.5 if times_out else 600)
+    client = await serve(build.cluster(*OBJECTS))
+    hang = "import shared_with_plugin as shared\nshared.entered.set(); shared.go_on.wait()"
+    policy_file.write_text(build.policy([{"name": build.plugin(tmp_path / "mine.py", "pass", above=hang)}]))
+    assert await asyncio.to_thread(shared.entered.wait, 60)
+    if times_out:
+        await until_metric(client, "reprieve_policy_last_reload_successful", 0)
+        monkeypatch.setattr(policy_file_module, "LOAD_TIMEOUT", 600)
+    policy_file.write_text(protecting := build.policy(protect=[{"namespaces": ["default"]}]))
+    await until_metric(client, "reprieve_policy_info", 1, hash=build.parse(protecting.encode()).digest)
+    assert await preempt(client, offer(a=["big"])) == {}
+
+
+@pytest.mark.parametrize(
+    ("kernel", "argument", "cause"),
+    [
+        (KERNEL, "view", "does not compile"),
+        (KERNEL.replace("njit", "njit('f8[:](f8[:])')"), "view.free('cpu')", "does not fit .*pass .copy()"),
+    ],
+)
+async def test_a_kernel_that_cannot_run_is_a_bad_policy(policy_file, tmp_path, kernel, argument, cause):
+    build.plugin(tmp_path / "mine.py", f"return double({argument})", above=kernel)
     policy_file.write_text(build.policy([{"name": "mine.py"}]))
-    with pytest.raises(InputError, match=r"policy\.yaml: scorer mine\.py does not compile"):
+    with pytest.raises(InputError, match=rf"policy\.yaml: scorer mine\.py {cause}"):
         async with serving([], "127.0.0.1", 0, policy_file):
             pass

@@ -21,7 +21,7 @@ class Simulator:
         lines = (f"{name},{cores * 1000},1024,{gpus},T4\n" for name, (cores, gpus) in nodes.items())
         (self.folder / "nodes.csv").write_text(NODES + "".join(lines))
         lines = (
-            f"{name},{cores * 1000},1,{gpus},,,{','.join(map(str, rest))}\n"
+            f"{name},{cores * 1000},1,{gpus},,,{','.join(map(str, [*rest, '', '', ''][:3]))}\n"
             for name, (cores, gpus, *rest) in pods.items()
         )
         (self.folder / "pods.csv").write_text(PODS + "".join(lines))

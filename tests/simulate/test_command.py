@@ -98,6 +98,7 @@ def test_a_failing_plugin_stops_the_run_with_its_traceback(simulate, tmp_path, b
         ("--preempt --priorities LS=1,ls=2", "expected each qos once"),
         ("--keep-bound", "a CSV file has no bound pods"),
         ("--outcomes ./pods.csv", "it would overwrite another file"),
+        ("--compare needy.py:it --html needy.py", "it would overwrite another file"),
         ("--html out --outcomes out", "it would overwrite another file"),
         ("--html absent/page.html", "expected a file in a folder that exists"),
         ("--nodes pods.csv", "pods.csv: line 1: the header lacks sn, gpu"),

@@ -32,6 +32,12 @@ def test_rows_become_pods(read):
     assert (job.incoming.pod.name, job.incoming.pod.labels, fractional) == ("Job", (("qos", "BE"),), 1)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["müller-0", "café", "ñ"])
+def test_a_name_keeps_its_accents(read, name, encoding):
+    assert read(CLEAN.replace("web", name).encode(encoding))[0][0].incoming.pod.name == name
+
+
 def each_line(change):
     return "".join(change(line) + "\n" for line in CLEAN.splitlines())
 
@@ -70,6 +76,8 @@ def test_it_reads_as_the_clean_file_does(read, text):
     [
         ("", "no line names the columns name, cpu_milli"),
         (bytes(range(256)) * 9, "is not text"),
+        (f"{HEADER}\nweb,1,1,1000,LS,0\n", "line 2: has too few cells to reach creation_time"),
+        (CLEAN.replace("64,1,", "64,1000,"), "line 3: num_gpu: '1000' is not a whole number up to 512"),
         (HEADER, "has no rows below the header on line 1"),
         ("Title\n" + CLEAN.replace("num_gpu", "gpus"), "line 2: the header lacks num_gpu"),
         (CLEAN.replace("gpu_milli", "QOS"), "line 1: two columns are named 'qos'"),

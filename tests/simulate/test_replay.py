@@ -48,8 +48,10 @@ def test_a_pod_goes_only_to_the_models_in_its_gpu_spec_and_part_of_a_gpu_is_a_wh
 
 def test_a_seed_repeats_and_seeds_differ_even_for_a_plugin_that_draws_at_random(simulate, tmp_path):
     simulate.trace({f"n{i}": (4, 0) for i in range(30)}, {f"p{i}": (1, 0) for i in range(30)})
-    build.plugin(tmp_path / "dice.py", "print('thinking'); return np.random.rand(len(view))")
-    runs = simulate.runs("--compare affinity,dice.py --seeds 4")
+    above = "calls = []\nroll = numba.njit(lambda: np.random.randint(99))"
+    body = "print('hm'); calls.append(1); return np.roll(np.random.rand(len(view)), roll() + len(calls))"
+    build.plugin(tmp_path / "dice.py", body, above=above)
+    runs = simulate.runs("--compare affinity,dice.py --seeds 3")
     for name, run in runs.items():
         used = [each["nodesUsed"] for each in run["seeds"]]
         assert (run["nodesUsed"], run["stdev"]["nodesUsed"]) == pytest.approx(
@@ -65,6 +67,13 @@ def test_resampling_reaches_the_load_on_the_scarcest_resource(simulate, load, gp
     drawn = Counter(name.partition("~")[0] for name in simulate.outcomes(f"--compare bin-pack --load {load}"))
     assert drawn["p"] + drawn["q"] + drawn["r"] == gpus
     assert max(drawn.values()) - min(drawn[name] for name in ("p", "q", "r", "plain")) <= 1
+
+
+def test_the_load_counts_the_pods_that_stay(simulate):
+    simulate.snapshot(node("a", 10), pod("bound", "a", 8), pod("pending", None, 1))
+    run = simulate.runs("--compare bin-pack --keep-bound --load 1")["bin-pack"]
+    assert (run["placed"], run["unplaced"]) == (2, 0)
+    assert "already make a load of 50%" in simulate.refusal("--keep-bound --load 0.5")
 
 
 def test_following_timestamps_a_pod_waits_for_room_until_it_is_deleted(simulate):

@@ -3,8 +3,11 @@
 import inspect
 import typing
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from types import GenericAlias, SimpleNamespace
 from typing import Any, NamedTuple
 
+import orjson
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
 
@@ -13,13 +16,14 @@ from extender.policy.fields import bad_key, cause_of, split_words
 
 REQUIRED = inspect.Parameter.empty
 _LISTS = {"list_type", "tuple_type", "set_type", "frozen_set_type", "sequence_str"}  # pydantic's errors
+_CONFIG = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
 
 
 class Argument(NamedTuple):
     name: str  # the parameter's
     annotation: Any
     default: object  # or REQUIRED
-    adapter: TypeAdapter[Any]
+    adapter: TypeAdapter[list[Any]]  # for a list of one, since pydantic takes no config for a bare dataclass
 
     @property
     def key(self) -> str:
@@ -27,11 +31,15 @@ class Argument(NamedTuple):
         return to_camel(self.name)
 
     def read(self, value: object) -> object:
-        """Every scalar arrives as text, and a list may be one line of words."""
+        """A scalar arrives as text, and is a number where one will do. A list may be a line of words."""
+        with suppress(ValidationError):
+            return self.adapter.validate_python([_typed(value)])[0]
         try:
-            return self.adapter.validate_python(value)
+            return self.adapter.validate_python([value])[0]
         except ValidationError as error:
             first = error.errors()[0]
+            if value is None and self.default is not REQUIRED:
+                return self.default
             if isinstance(value, str) and first["type"] in _LISTS and split_words(value) != value:
                 return self.read(split_words(value))
             raise bad_key(self.key, cause_of(first), "args") from None
@@ -42,11 +50,10 @@ def arguments_of(function: Callable[..., object]) -> list[Argument]:
     try:
         signature = inspect.signature(function)
         signature.bind_partial(None)
-        hints = typing.get_type_hints(function, include_extras=True) if inspect.isfunction(function) else {}
-        named = list(signature.parameters.values())[1:]
+        scope = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
         return [
-            _argument(each, hints.get(each.name))
-            for each in named
+            _argument(each, scope)
+            for each in list(signature.parameters.values())[1:]
             if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
         ]
     except Exception as error:  # annotations are code too
@@ -63,19 +70,37 @@ def checked(arguments: list[Argument], given: Mapping[str, object]) -> dict[str,
             raise bad_key(key, f"unknown argument; {f'use {keys}' if keys else 'it takes none'}", "args")
         if argument.name in values:
             raise bad_key(key, "given twice", "args")
-        if value is not None:
-            values[argument.name] = argument.read(value)
+        values[argument.name] = argument.read(value)
     for argument in arguments:
         if argument.default is REQUIRED and argument.name not in values:
             raise bad_key(argument.key, "is required", "args")
     return values
 
 
-def _argument(parameter: inspect.Parameter, hint: Any) -> Argument:
-    default = parameter.default
-    annotation = hint or (str if default is REQUIRED or default is None else type(default))
-    adapter = TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False))
-    return Argument(parameter.name, annotation, default, adapter)
+def _argument(parameter: inspect.Parameter, scope: dict[str, Any]) -> Argument:
+    annotation = _type_like(parameter.default)
+    if parameter.annotation is not parameter.empty:
+        # One at a time: the view's type and the return type may be imported only for a type checker.
+        holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
+        annotation = typing.get_type_hints(holder, scope, include_extras=True)["it"]
+    as_list: Any = GenericAlias(list, annotation)
+    return Argument(parameter.name, annotation, parameter.default, TypeAdapter(as_list, config=_CONFIG))
+
+
+def _type_like(default: object) -> Any:
+    """What a container holds is left open: `_typed` makes numbers of what looks like them."""
+    return Any if default is REQUIRED or default is None else type(default)
+
+
+def _typed(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(value, str) and isinstance(number := orjson.loads(value), int | float):  # or bool
+            return number
+    return value
 
 
 def _plain(key: str) -> str:

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 from extender.kube.schema import InputError, quote
 from extender.policy.fields import Section, bad_key
 from extender.policy.plugins.arguments import arguments_of, checked
-from extender.policy.plugins.finding import AnyPlugin, built_in_name, find
+from extender.policy.plugins.finding import built_in_name, find
 from scoring.arrays import Floats
 from scoring.plugins.api import Kind
 
@@ -28,7 +28,7 @@ def _unguarded(kind: Kind, name: str, call: Callable[[], Floats]) -> Floats:
 
 
 class _Ready(NamedTuple):
-    plugin: AnyPlugin | None = None
+    function: Callable[..., Any] | None = None
     args: dict[str, object] = {}  # noqa: RUF012
     guard: Guard = _unguarded
 
@@ -60,7 +60,7 @@ class Choice(Section):
                 arguments = arguments_of(plugin.function)
             except InputError as error:
                 raise bad_key("name", str(error)) from None
-            self._ready = _Ready(plugin, checked(arguments, self.args))
+            self._ready = _Ready(plugin.function, checked(arguments, self.args))
         return self
 
     def guarded(self, guard: Guard) -> Self:
@@ -68,16 +68,20 @@ class Choice(Section):
         copy._ready = self._ready._replace(guard=guard)
         return copy
 
+    def runs_as(self, other: "Choice") -> bool:
+        """Whether both call the same function with the same arguments."""
+        return self._ready.function is other._ready.function and self.args == other.args
+
     def run(self, view: Sized) -> Floats | None:
         """A finite number for each item of the view; None if the guard left the plugin out."""
         ready = self._ready
         return ready.guard(self.kind, self.name, partial(self._call, ready, view))
 
     def _call(self, ready: _Ready, view: Sized) -> Floats:
-        if ready.plugin is None:
+        if ready.function is None:
             raise self._failure("is not loaded here")
         try:
-            result = np.asarray(ready.plugin.function(view, **ready.args))
+            result = np.asarray(ready.function(view, **ready.args))
         except (Exception, SystemExit) as error:
             raise self._failure(f"raised {type(error).__name__}: {str(error)[:200]}") from error
         if result.shape != (len(view),):

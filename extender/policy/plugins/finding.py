@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.metadata import EntryPoint, entry_points
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -67,10 +66,15 @@ def installed() -> list[EntryPoint]:
 def in_file(path: Path) -> dict[str, AnyPlugin]:
     """The plugins that a file defines, by name, without those that it imports."""
     module = _module(path)
+
+    def is_imported(plugin: AnyPlugin) -> bool:
+        home = sys.modules.get(getattr(plugin.function, "__module__", ""), module)
+        return home is not module and any(each is plugin for each in vars(home).values())
+
     return {
-        name: value
-        for name, value in vars(module).items()
-        if isinstance(value, Plugin) and getattr(value.function, "__module__", None) == module.__name__
+        name: each
+        for name, each in vars(module).items()
+        if isinstance(each, Plugin) and not is_imported(each)
     }
 
 
@@ -102,24 +106,21 @@ def _from_file(path: Path, attribute: str | None, kind: Kind | None) -> object:
 
 
 def _module(path: Path) -> ModuleType:
-    """Run the file, unless it has not changed, in which case its kernels stay compiled."""
+    """A new one each time, which shares no state with a plugin that is in use."""
     try:
         source = read_source(path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     if len(source) > MAX_FILE_SIZE:
         raise InputError(f"{path}: larger than 1 MiB; make it a package")
-    path = path.absolute()
-    name = f"_reprieve_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
-    if getattr(sys.modules.get(name), "__reprieve_source__", None) != source:
-        spec = spec_from_file_location(name, path.with_suffix(".py"))
-        assert spec
-        module = sys.modules[name] = module_from_spec(spec)  # dataclasses and numba look for it there
-        # Not the import system: its bytecode cache misses an edit that keeps the size within one second.
-        with _importing(str(path)):
-            exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
-        vars(module)["__reprieve_source__"] = source
-    return sys.modules[name]
+    # By content, because numba's cache of a file holds its module's name, and the folder may move.
+    name = f"_reprieve_plugin_{hashlib.sha256(source).hexdigest()[:16]}"
+    module = sys.modules[name] = ModuleType(name)  # dataclasses and numba look for it there
+    filename = module.__file__ = str(path.absolute())
+    # Not the import system: its bytecode cache misses an edit that keeps the size within one second.
+    with _importing(filename):
+        exec(compile(source, filename, "exec", dont_inherit=True), vars(module))
+    return module
 
 
 @contextmanager
