@@ -83,7 +83,8 @@ def test_it_serves_without_root_writing_or_compiling_on_another_cpu(root, tmp_pa
     user, group = map(int, image["USER"].split(":"))
     assert user
     identity = {"user": user, "group": group, "extra_groups": []} if os.getuid() == 0 else {}
-    environment |= {"HOME": str(root), "PYTHONPATH": str(root), "NUMBA_DEBUG_CACHE": "1"}
+    environment |= {"HOME": str(root), "PYTHONPATH": str(root)}
+    environment |= {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}  # numba prints what it loads
 
     address, log = f"127.0.0.1:{free_port()}", tmp_path / "log"
     command = [*json.loads(image["ENTRYPOINT"]), *json.loads(image["CMD"]), "--sample", f"--listen={address}"]
