@@ -117,7 +117,7 @@ def _address(listen: str, flag: str) -> tuple[str, int]:
     try:
         parts = urlsplit(f"//{listen}")
         if parts.port is not None and parts.netloc == listen:
-            return parts.hostname or "0.0.0.0", parts.port
+            return parts.hostname or "", parts.port  # empty: every address, IPv4 and IPv6
     except ValueError:
         pass
     raise typer.BadParameter(f"expected HOST:PORT, such as {DEFAULT_LISTEN}", param_hint=flag)

@@ -15,6 +15,7 @@ from extender.cluster.mirror import Cluster
 from extender.kube.schema import InputError
 from extender.server import wire
 from extender.server.chores import repeat
+from extender.server.last_binding import LastBinding
 from extender.server.metrics import Metrics
 from extender.server.node_names import Directory
 from extender.server.offload import Offload
@@ -63,11 +64,15 @@ class Service:
         self._offload = Offload(*shared, self._metrics, clock, api, writes)
         self._preemptions = Preemptions(*shared, self._recorder, self._offload, clock, api, writes)
         self._shadow = Shadow(*shared, self._recorder, self._offload, clock)
+        self._last_binding = LastBinding(cluster, self._metrics.waited)
         self._directory = Directory(cluster.nodes)
 
     async def warm_up(self) -> None:
         """Call the plugins once. Raises InputError if one does not compile."""
         await self._policy.warm_up()
+
+    async def warm_on_cluster(self) -> None:
+        await self._policy.warm_on_cluster()
 
     def status_app(self) -> web.Application:
         """Anyone may be able to reach it, so nothing here may name a pod."""
@@ -128,16 +133,19 @@ class Service:
             self._offload.hold(incoming)
             return wire.rejection(names, str(error))  # an error would clear its nomination
         request = wire.read_nodes_request(body)
+        await self._last_binding.wait(request.incoming.pod)  # a short answer goes by the scores
         rows = partial(self._directory.rows, request.names)
         return wire.filter_reply(request, *await self._offload.filter(request.incoming, rows))
 
     async def _prioritize(self, body: bytes) -> bytes:
         await self._until_ready()
-        request, scorers = wire.read_nodes_request(body), self._policy.loaded.policy.scoring
+        request = wire.read_nodes_request(body)
+        await self._last_binding.wait(pod := request.incoming.pod)
+        scorers = self._policy.loaded.policy.scoring
         with self._as_sent(request):
-            scores = prioritize(
-                self._cluster, request.incoming.pod, self._directory.rows(request.names), scorers
-            )
+            scores = prioritize(self._cluster, pod, self._directory.rows(request.names), scorers)
+        if self._watcher:
+            self._last_binding.expect(pod, scorers)
         return wire.prioritize_reply(request, scores)
 
     async def _preempt(self, body: bytes) -> bytes:
@@ -206,7 +214,7 @@ class Service:
             return "compiling kernels"
         if self._watcher and (behind := self._watcher.behind()):
             return f"not in sync with the API server ({', '.join(behind)})"
-        return ""
+        return "" if self._policy.is_warm else "compiling plugins"
 
     async def _healthz(self, _: web.Request) -> web.Response:
         return web.Response(text="ok\n")

@@ -72,12 +72,13 @@ async def serving(
         await asyncio.to_thread(compile_kernels)
         await service.warm_up()
         if watcher:
-            for work in (watcher.run(), _announce_sync(watcher, cluster)):
+            for work in (watcher.run(), _announce_sync(service, watcher, cluster)):
                 stack.callback(asyncio.create_task(work).cancel)
         elif not isinstance(source, Api):
             for record in source:
                 cluster.put(record)
             del source  # the mirror keeps smaller copies
+            await service.warm_on_cluster()
             _announce(cluster)
         service.started = True
         yield url
@@ -97,13 +98,13 @@ async def _listening(
     )
     await runner.setup()
     try:
-        site = web.TCPSite(runner, host, port, ssl_context=tls.context if tls else None)
+        site = web.TCPSite(runner, host or None, port, ssl_context=tls.context if tls else None)
         try:
             await site.start()
         except OSError as error:
             raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
         try:
-            yield URL.build(scheme="https" if tls else "http", host=host, port=site.port)
+            yield URL.build(scheme="https" if tls else "http", host=host or "0.0.0.0", port=site.port)
         finally:
             await site.stop()
             await _drain(service)
@@ -119,8 +120,9 @@ async def _drain(service: Service) -> None:
                 await asyncio.sleep(0.005)
 
 
-async def _announce_sync(watcher: Watcher, cluster: Cluster) -> None:
+async def _announce_sync(service: Service, watcher: Watcher, cluster: Cluster) -> None:
     await watcher.in_sync.wait()
+    await service.warm_on_cluster()
     _announce(cluster)
 
 

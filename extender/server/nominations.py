@@ -57,6 +57,7 @@ class Nominations:
         self._suspects.discard(pod.uid)
         if await self._writes.clear_nomination(pod):
             log.info("cleared the nomination of %r to %r", pod.full_name, pod.nominated_node)
+            await self._writes.wake(pod, self._clock())  # before 1.33, clearing brings no retry
         else:
             self._failed[pod.uid] = self._clock()
 

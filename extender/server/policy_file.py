@@ -55,7 +55,18 @@ class PolicyFile:
     async def warm_up(self) -> None:
         """For the first policy, before it is used. Our own kernels must be compiled. Raises InputError."""
         require_thread_safety()
-        await _in_background(partial(_warm, self._path, self._first, sample_of(self._cluster), ()))
+        sample = sample_of(self._cluster)
+        passed = await _in_background(partial(_warm, self._path, self._first, sample, ()))
+        self.is_warm = passed or bool(sample.nodes)
+
+    async def warm_on_cluster(self) -> None:
+        """Once the mirror is filled, for plugins that fail without real nodes."""
+        try:
+            if not self.is_warm:
+                await self.warm_up()
+        except InputError as error:
+            log.error("%s", printable(str(error)))
+        self.is_warm = True
 
     async def poll(self) -> None:
         """Reading by path sees an edit, a rename and a ConfigMap's symlink swap alike."""
@@ -80,7 +91,12 @@ class PolicyFile:
     async def _load(self, path: Path, contents: Contents) -> Loaded:
         """A plugin that hangs must not hold up the next edit, which may protect something."""
         sample, in_force = sample_of(self._cluster), self.loaded.policy.plugins()
-        loading = _in_background(lambda: _warm(path, _parse(path, contents), sample, in_force))
+
+        def load() -> Loaded:
+            _warm(path, loaded := _parse(path, contents), sample, in_force)
+            return loaded
+
+        loading = _in_background(load)
         try:
             for _ in range(math.ceil(LOAD_TIMEOUT / LOOK_EVERY)):
                 if (await asyncio.wait([loading], timeout=LOOK_EVERY))[0]:
@@ -97,6 +113,7 @@ class PolicyFile:
         await _catch_up(self.standings)
 
     def _enforce(self, loaded: Loaded, standings: Standings) -> None:
+        self.is_warm = True  # false while the plugins wait to be rehearsed on real nodes
         policy = standings.policy = self.guard.watching(loaded.policy)
         self.loaded, self.standings, self.is_current = loaded._replace(policy=policy), standings, True
         log.info(
@@ -135,11 +152,13 @@ def _parse(path: Path | None, contents: Contents) -> Loaded:
         return file.parse(contents[0], path and path.parent)
 
 
-def _warm(path: Path | None, loaded: Loaded, sample: Sample, in_force: Collection[Choice]) -> Loaded:
+def _warm(path: Path | None, loaded: Loaded, sample: Sample, in_force: Collection[Choice]) -> bool:
+    """Return whether every plugin answered."""
     with naming(path or Path()):
-        for warning in rehearse(loaded.policy, sample, in_force):
-            log.warning("%s", printable(warning))
-    return loaded
+        warnings = rehearse(loaded.policy, sample, in_force)
+    for warning in warnings:
+        log.warning("%s", printable(warning))
+    return not warnings
 
 
 def _in_background(work: Callable[[], T]) -> asyncio.Future[T]:

@@ -15,7 +15,7 @@ from loadtests.openb_trace import read_objects
 from loadtests.rig.binaries import find_programs
 from loadtests.rig.control_plane import ControlPlane
 from loadtests.rig.processes import free_port, wait_for
-from loadtests.rig.reprieve import Extender
+from loadtests.rig.reprieve import Extender, scheduler_config
 from tests import build, tutorial
 from tests.build import GPU, node, pod
 from tests.e2e.support import place
@@ -69,6 +69,16 @@ def test_the_tutorials_file_serves_the_real_scheduler_and_is_swapped(plane, star
     assert extender.metric("reprieve_plugin_errors_total", plugin="keep_cores.py") == errors + 1
 
 
+@pytest.mark.parametrize("profile", ["score", "offload"])
+def test_bin_pack_packs_a_burst(plane, start, policy_file, profile):
+    plane.api.create(*(node(f"n{i}") for i in range(40)), *(pod(f"p{i}", cpu=1) for i in range(40)))
+    policy_file.write_text(build.policy([{"name": "bin-pack"}]))
+    extender = start(plane.extender("--policy", str(policy_file)))
+    start(plane.scheduler(scheduler_config(extender.url, "--profile", profile, "--scorers-only")))
+    used = {plane.api.wait_until_bound(pod(f"p{i}")) for i in range(40)}
+    assert len(used) <= 14  # ten would do, and a slow binding costs some. At random it would be about 25
+
+
 def test_work_lost_takes_two_notebooks_before_a_training_job(plane, wire_up):
     def gpus(count):
         return {"requests": {GPU: str(count)}}
@@ -91,5 +101,5 @@ def test_the_simulator_agrees_with_the_real_scheduler(tmp_path, scorer, pods, gp
     with ControlPlane(tmp_path).started(fidelity.stored(*read_objects(*files, prioritised=False))) as plane:
         real = fidelity.scheduled(plane, scorer)
     assert fidelity.simulated(*files, scorer)[:2] == (pods, gpus)
-    assert abs(real.pods - pods) <= 2  # the mirror trails a burst, which can start a node too many
-    assert abs(real.gpus - gpus) <= 8
+    # One binding that is slow to show can start a node too many.
+    assert (real.pods, real.gpus) in [(pods, gpus), (pods - 1, gpus - 4)]

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from extender.kube.schema import InputError
+from extender.server import last_binding
 from extender.server import policy_file as policy_file_module
 from extender.server.lifecycle import serving
 from tests import build
@@ -158,3 +159,37 @@ async def test_a_kernel_that_cannot_run_is_a_bad_policy(policy_file, tmp_path, k
     with pytest.raises(InputError, match=rf"policy\.yaml: scorer mine\.py {cause}"):
         async with serving([], "127.0.0.1", 0, policy_file):
             pass
+
+
+async def test_at_the_start_a_kernel_that_needs_real_nodes_is_compiled_before_it_is_ready(
+    policy_file, tmp_path, shared
+):
+    body = "values = view.label('price').astype(float); shared.kernel = double; return double(values)"
+    build.plugin(tmp_path / "mine.py", body, above=f"import shared_with_plugin as shared\n{KERNEL}")
+    policy_file.write_text(build.policy([{"name": "mine.py"}]))
+    async with serving([build.record(node("a", labels={"price": "2"}))], "127.0.0.1", 0, policy_file):
+        assert shared.kernel.signatures
+
+
+async def test_scoring_waits_for_the_last_binding_and_rests_after_a_wait_in_vain(live, serve, monkeypatch):
+    async def best(name, **fields):
+        args = {"Pod": pod(name, cpu=1, **fields), "NodeNames": list("ab")}
+        reply = await (await client.post("/prioritize", json=args)).json()
+        return [each["Host"] for each in reply if each["Score"] == 10]
+
+    monkeypatch.setattr(last_binding, "PATIENCE", 600)
+    monkeypatch.setattr(last_binding, "REST", 600)
+    await live.synced(node("a"), node("b"))
+    client = await serve(live.cluster, live.watcher, scoring=[{"name": "bin-pack"}])
+    async with asyncio.timeout(30):
+        assert [await best("claimant", volumes=build.claim()), await best("first"), await best("first")] == [
+            []
+        ] * 3
+        second = asyncio.create_task(best("second"))
+        assert not (await asyncio.wait([second], timeout=0.1))[0]
+        monkeypatch.setattr(last_binding, "PATIENCE", 1)
+        live.fake.put(pod("first", "b", 1))
+        assert await second == ["b"]
+
+        monkeypatch.setattr(last_binding, "PATIENCE", 600)
+        assert [await best("waits-in-vain"), await best("does-not-wait")] == [["b"]] * 2
