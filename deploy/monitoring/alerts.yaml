@@ -3,7 +3,10 @@ groups:
   - name: kube-reprieve
     rules:
       - alert: ReprieveDown
-        expr: up == 0 and on (job, instance) last_over_time(reprieve_ready[1d])
+        # By its job's name, a target is known even if it has never been up.
+        expr: |
+          up{job=~".*reprieve.*"} == 0
+          or (up == 0 and on (job, instance) last_over_time(reprieve_ready[1d]))
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -53,7 +56,10 @@ groups:
         annotations:
           summary: The extender cannot write Events or nominations.
       - alert: ReprieveUnreadableObjects
-        expr: increase(reprieve_unreadable_objects_total[15m]) > 0
+        # The second part is for the first list, which is counted before the first scrape.
+        expr: |
+          increase(reprieve_unreadable_objects_total[15m]) > 0
+          or (reprieve_unreadable_objects_total > 0 unless reprieve_unreadable_objects_total offset 15m)
         labels: {severity: warning}
         annotations:
           summary: The extender cannot read some objects.

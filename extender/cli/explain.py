@@ -1,13 +1,11 @@
 """`reprieve explain`"""
 
 import re
-import socket
 import ssl
 import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import typer
 import uvloop
@@ -71,7 +69,7 @@ def explain(
         if not about_the_past and (subject := name or filename):
             found, lines = _look_ahead(subject, namespace, kubeconfig, lease, snapshot, sample, policy)
         else:
-            if not (url or log or kubeconfig or lease) and _listens(options.DEFAULT_URL):
+            if not (url or log or kubeconfig or lease) and _is_ours(options.DEFAULT_URL):
                 url = options.DEFAULT_URL
                 _note(f"Decisions are from {url}. For a cluster's, give --kubeconfig.")
             tls = _client_tls(tls_ca, tls_cert, tls_key) if tls_ca and tls_cert and tls_key else None
@@ -83,11 +81,14 @@ def _note(text: str) -> None:
     typer.echo(printable(text), err=True)
 
 
-def _listens(url: str) -> bool:
-    parts = urlsplit(url)
-    with socket.socket() as probe:
-        probe.settimeout(5)
-        return probe.connect_ex((parts.hostname, parts.port)) == 0
+def _is_ours(url: str) -> bool:
+    """Other programs like that port too, such as Jupyter."""
+    from extender.remote.fetching import from_url
+
+    try:
+        return b"reprieve_policy_info" in uvloop.run(from_url(f"{url}/metrics")).body
+    except InputError:
+        return False
 
 
 def _client_tls(ca: Path, certificate: Path, key: Path) -> ssl.SSLContext:

@@ -76,7 +76,8 @@ def scheduler_config(
         {"caFile": tls_ca, "certFile": tls_cert, "keyFile": tls_key} if has_tls else None,
     )
     if file is None:
-        new, _ = merge({"apiVersion": config.API_VERSION, "kind": config.KIND}, wanted)
+        profiles = [{"schedulerName": scheduler_name or config.DEFAULT_SCHEDULER}]
+        new, _ = merge({"apiVersion": config.API_VERSION, "kind": config.KIND, "profiles": profiles}, wanted)
         typer.echo(yaml.safe_dump(new, sort_keys=False), nl=False)
         return
     with options.exiting_on_bad_input(), naming(file):

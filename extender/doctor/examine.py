@@ -77,6 +77,13 @@ class _Examination:
         wired = config if ours else None
         if wired and ours and loaded:
             findings += wiring.scorers(wired, ours, [scorer.name for scorer in loaded.policy.scoring])
+        if offload and loaded and loaded.policy.preemption.mode == "shadow":
+            findings.append(
+                POLICY.warning(
+                    "Under offload, shadow mode passes on victims that the scheduler chose without affinity.",
+                    "Try the policy under the guard profile, or set mode: enforce.",
+                )
+            )
         if wired or loaded:
             await self._pods(wired, loaded)
         for check in (CANDIDATES, SCORERS, RULES, OTHERS):
@@ -157,7 +164,10 @@ class _Examination:
         url = local if self._replicas else self._given.url or local
         entries = entries_for(config, url)
         if not entries and not self._replicas:  # --url may be the near end of a tunnel, or the status port
-            entries = entries_for(config, local) or (extenders if len(extenders) == 1 else [])
+            entries = entries_for(config, local)
+            if not entries and len(extenders) == 1:
+                guess = f"The config's only extender, {extenders[0]['urlPrefix']}, is taken to be {url}."
+                return extenders[0], [CONFIG.unchecked(guess, "See that both addresses reach one server.")]
         fix = f"Run {wiring.MERGE} with --url {url}."
         if not entries:
             others = f" It has {some(each['urlPrefix'] for each in extenders)}." if extenders else ""
@@ -173,6 +183,12 @@ class _Examination:
                 f"The scheduler calls {ours['urlPrefix']}, but the sidecar has "
                 f"{'' if self._replicas[0].has_tls else 'no '}--tls-cert, so every call fails.",
                 "Use TLS on both sides, or on neither.",
+            )
+        listen = self._replicas and (self._replicas[0].flag(SIDECAR, "--listen") or LOOPBACK)
+        if listen and "[::1]" in ours["urlPrefix"] and not listen.startswith(("[", ":", "localhost")):
+            yield CONFIG.error(
+                f"The scheduler calls {ours['urlPrefix']}, but the sidecar listens on IPv4 only.",
+                f"Use {LOOPBACK} in urlPrefix.",
             )
         if stale := [each.full_name for each in self._replicas if _started_before(each, found.written)]:
             yield CONFIG.warning(

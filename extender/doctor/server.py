@@ -25,6 +25,7 @@ class Running(NamedTuple):
     digest: str
     mode: str
     reloaded: bool  # the server's file, as it stands, is that policy
+    on_snapshot: bool
 
 
 async def probe(target: Target) -> tuple[Finding, Running | None]:
@@ -44,16 +45,24 @@ async def probe(target: Target) -> tuple[Finding, Running | None]:
         return fault(
             f"{target.name} is not ready: {reason}.", f"If it has not just started, see {target.log}."
         ), running
+    if running.on_snapshot:
+        return fault(
+            f"{target.name} serves a snapshot, and not the cluster.", "Give it --kubeconfig."
+        ), running
     return SERVER.ok(f"{target.name} is ready, and in sync with the API server."), running
 
 
 def _running(metrics: Reply) -> Running | None:
     try:
         families = text_string_to_metric_families(metrics.body.decode())
-        samples = {sample.name: sample for family in families for sample in family.samples}
+        every = [sample for family in families for sample in family.samples]
+        samples = {sample.name: sample for sample in every}
         labels = samples["reprieve_policy_info"].labels
         return Running(
-            labels["hash"], labels["mode"], bool(samples["reprieve_policy_last_reload_successful"].value)
+            labels["hash"],
+            labels["mode"],
+            bool(samples["reprieve_policy_last_reload_successful"].value),
+            not any(sample.value for sample in every if sample.name == "reprieve_mirror_age_seconds"),
         )
     except (ValueError, LookupError):
         return None

@@ -1,6 +1,7 @@
 """Whether the scheduler's config calls the extender, and fails safe when it cannot."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from extender.doctor.findings import CANDIDATES, CONFIG, SCORERS, Finding, sentence, some
 from extender.kube.schema import quote
@@ -12,7 +13,7 @@ from extender.wiring.config import (
     PERCENTAGE,
     PREEMPT,
     PREEMPTION,
-    PRIORITIZE,
+    SERVED,
     TIMEOUT,
     Address,
     Config,
@@ -29,13 +30,6 @@ LONG_TIMEOUT = 30  # seconds
 DEAR_OFFER = 100_000_000
 STOCK_PERCENTAGE, STOCK_NODES = 10, 100
 
-_VERBS = {
-    "preemptVerb": (PREEMPT,),
-    "prioritizeVerb": (PRIORITIZE,),
-    "filterVerb": (OFFLOAD_FILTER, "filter"),
-    "bindVerb": (),
-}
-
 
 def faults(config: Config, ours: Config) -> Iterator[Finding]:
     """ours: the extender's entry."""
@@ -49,7 +43,7 @@ def faults(config: Config, ours: Config) -> Iterator[Finding]:
 def _entry(ours: Config) -> Iterator[Finding]:
     if not ours.get("preemptVerb"):
         yield CONFIG.error("There is no preemptVerb, so no pod is protected.", f"Set preemptVerb: {PREEMPT}.")
-    for key, verbs in _VERBS.items():
+    for key, verbs in SERVED.items():
         if ours.get(key) and ours[key] not in verbs:
             fix = f"Set {key}: {verbs[0]}." if verbs else f"Remove {key}."
             yield CONFIG.error(f"{key} is {quote(ours[key])}, which the extender does not serve.", fix)
@@ -126,6 +120,12 @@ def _plugins(config: Config, ours: Config) -> Iterator[Finding]:
             "may not call extenders.",
             f"Turn {PREEMPTION} on, unless those pods must never preempt.",
         )
+    for first, then in (("preFilter", "filter"), ("preScore", "score")):
+        if names := where(partial(_lacks_state, first=first, then=then)):
+            yield CONFIG.error(
+                f"{AFFINITY} runs at {then} but not at {first} for {names}, so no pod is placed.",
+                f"Turn it on at both {first} and {then}, or off at both.",
+            )
     verb = ours.get("filterVerb")
     if verb != OFFLOAD_FILTER and (names := where(lambda each: not runs(each, AFFINITY, "filter"))):
         cause = (
@@ -144,6 +144,10 @@ def _plugins(config: Config, ours: Config) -> Iterator[Finding]:
             "is ignored.",
             fix,
         )
+
+
+def _lacks_state(profile: Config, first: str, then: str) -> bool:
+    return runs(profile, AFFINITY, then) and not runs(profile, AFFINITY, first)
 
 
 def _order(config: Config, ours: Config) -> Iterator[Finding]:

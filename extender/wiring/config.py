@@ -17,6 +17,12 @@ DEFAULT_SCHEDULER = "default-scheduler"
 AFFINITY, PREEMPTION = "InterPodAffinity", "DefaultPreemption"
 PERCENTAGE = "minCandidateNodesPercentage"
 PREEMPT, PRIORITIZE, OFFLOAD_FILTER = "preempt", "prioritize", "offload/filter"
+SERVED = {
+    "preemptVerb": (PREEMPT,),
+    "prioritizeVerb": (PRIORITIZE,),
+    "filterVerb": (OFFLOAD_FILTER, "filter"),
+    "bindVerb": (),
+}
 TIMEOUT = 5  # seconds: the scheduler's default, which the server's own deadlines stay inside
 LOOPBACK = "127.0.0.1"
 

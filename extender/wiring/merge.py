@@ -9,11 +9,13 @@ from extender.kube.schema import InputError
 from extender.policy import duration
 from extender.wiring.config import (
     AFFINITY,
+    DEFAULT_SCHEDULER,
     OFFLOAD_FILTER,
     PERCENTAGE,
     PREEMPT,
     PREEMPTION,
     PRIORITIZE,
+    SERVED,
     TIMEOUT,
     Config,
     entries_for,
@@ -63,6 +65,11 @@ def merge(original: Config, wanted: Wanted) -> tuple[Config, list[str]]:
         _section(config, "clientConnection")["kubeconfig"] = wanted.kubeconfig
     _name_profiles(config, wanted.scheduler_name, notes)
     entries = entries_for(config, wanted.url)
+    if foreign := next(filter(_is_foreign, entries), None):
+        raise InputError(
+            f"the extender at {foreign['urlPrefix']} has other verbs than kube-reprieve's. If it is another "
+            f"program, give ours another address, with --url. If not, leave it only preemptVerb: {PREEMPT}"
+        )
     ours = entries[-1] if entries else {}
     before = _mode_of(config, ours)
     keeps_scorers_only = wanted.profile is None and before.scorers_only
@@ -90,10 +97,16 @@ def merge(original: Config, wanted: Wanted) -> tuple[Config, list[str]]:
     return config, notes
 
 
+def _is_foreign(entry: Config) -> bool:
+    """Port 8888 is a favourite of other extenders too."""
+    verbs = {key: entry[key] for key in SERVED if entry.get(key)}
+    return bool(verbs) and ("preemptVerb" not in verbs or any(verbs[key] not in SERVED[key] for key in verbs))
+
+
 def _name_profiles(config: Config, name: str | None, notes: list[str]) -> None:
-    if not config.get("profiles"):
-        config["profiles"] = [{"schedulerName": scheduler_name({"schedulerName": name})}]
-    elif name and name not in map(scheduler_name, config["profiles"]):
+    if not config.get("profiles"):  # which means the default one
+        config["profiles"] = [{"schedulerName": DEFAULT_SCHEDULER}]
+    if name and name not in map(scheduler_name, config["profiles"]):
         for profile in config["profiles"]:  # only a lone profile may go without a name
             profile["schedulerName"] = scheduler_name(profile)
         config["profiles"].append({"schedulerName": name})

@@ -3,9 +3,11 @@
 import pytest
 import yaml
 
-from extender.doctor import access, protection, wiring
+from extender.doctor import access, protection, server, wiring
 from extender.doctor.census import Census
 from extender.doctor.findings import RULES, exit_status
+from extender.remote.fetching import from_url
+from extender.server.app import Service
 from extender.wiring.merge import Profile, Wanted, merge
 from tests import build
 from tests.build import namespace, pdb, pod
@@ -69,6 +71,8 @@ FAULTS = [
         "still on",
     ),
     (config(plugins=off("InterPodAffinity", "score")), "warning", "preferred affinity is ignored"),
+    (config(plugins=off("InterPodAffinity", "preFilter")), "error", "at filter but not at preFilter"),
+    (config(plugins=off("InterPodAffinity", "preScore")), "error", "at score but not at preScore"),
     (config(after=[LATER | {"preemptVerb": "p"}]), "warning", "preempts after ours"),
     (config("offload", after=[LATER | {"filterVerb": "f"}]), "warning", "filters after ours"),
 ]
@@ -106,6 +110,14 @@ def test_scorers_against_the_profile(wired, names, result, text):
 def test_the_share_of_nodes_offered_against_the_clusters_size(percentage, nodes, pods, result, text):
     made, _ = merge({}, Wanted(URL, candidate_percentage=percentage))
     only(wiring.candidates(made, nodes, pods), result, text)
+
+
+async def test_a_server_on_a_snapshot_is_not_in_sync_with_anything(aiohttp_server):
+    service = Service(build.cluster())
+    service.started = True
+    url = (await aiohttp_server(service.app())).make_url
+    finding, _ = await server.probe(server.Target("it", lambda route: from_url(str(url(route))), "its log"))
+    only([finding], "error", "serves a snapshot")
 
 
 def census(*objects, **policy):

@@ -39,7 +39,9 @@ class Pod:
     def __init__(self, folder, spec, volumes, service_account=None):
         """volumes: each one's path, by name. service_account: a kubeconfig, for the mounted token."""
         self._folder, self._service_account = folder, service_account
-        self._containers = {each["name"]: each for each in spec["containers"]}
+        self._containers = {
+            each["name"]: each for each in (*spec.get("initContainers", ()), *spec["containers"])
+        }
         self.ports = {port: free_port() for port in (VERBS, STATUS, SCHEDULER)}
         self.processes = {}
         self.extender = reprieve.Extender(f"http://127.0.0.1:{self.ports[VERBS]}")

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.long
 
 def containers(objects):
     spec = objects["Deployment", "reprieve"]["spec"]["template"]["spec"]
-    return {each["name"]: each for each in spec["containers"]}
+    return {each["name"]: each for each in (*spec["initContainers"], *spec["containers"])}
 
 
 def test_it_passes_lint():

@@ -19,6 +19,7 @@ from tests import build
 from tests.build import namespace, node, offer, pod
 from tests.e2e.helm import Release
 from tests.e2e.kubelet import kubelet
+from tests.e2e.support import stand_in
 
 HOME, LEASE = "reprieve", "reprieve/second"
 GAMES = {"protect": [{"name": "games", "namespaces": ["games"]}]}
@@ -304,6 +305,9 @@ def test_which_pods_count_as_sidecars(site, monkeypatch):
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     monkeypatch.setattr(options, "DEFAULT_URL", f"http://127.0.0.1:{free_port()}")
     assert "was named as a victim" in run("explain", "--evicted", "batch").stdout
+    with stand_in(lambda *_: {}) as another_program:
+        monkeypatch.setattr(options, "DEFAULT_URL", another_program)
+        assert "was named as a victim" in run("explain", "--evicted", "batch").stdout
     monkeypatch.setattr(options, "DEFAULT_URL", second.url)  # a server on this machine comes first
     assert "No recorded decision" in run("explain", "--evicted", "batch").stdout
 

@@ -17,7 +17,7 @@ BUCKET = 'reprieve_request_seconds_bucket{verb="preempt",le="%s"}'
 ZERO, RISING, LATELY = "0x60", "0+1x60", "0x54 1x5"
 HEALTHY = {
     "up{}": "1x60",
-    'up{instance="not-an-extender",job="reprieve"}': ZERO,
+    'up{instance="not-an-extender",job="pods"}': ZERO,
     "reprieve_ready{}": "1x57 0 1 1",  # a watch broke, and came back
     'reprieve_mirror_age_seconds{kind="Pod"}': "30x60",
     'reprieve_request_errors_total{verb="preempt"}': "0x57 3x2",
@@ -93,10 +93,28 @@ def test_the_rules_are_accepted():
     assert f"SUCCESS: {len(ALERTS)} rules" in promtool("check", "rules", ALERTS_FILE)
 
 
-@pytest.mark.parametrize("alert", [None, *ALERTS])
-def test_each_trouble_fires_its_own_alert_and_no_other(alert, tmp_path):
-    changes, labels = TROUBLES[alert] if alert else ({}, {})
-
+@pytest.mark.parametrize(
+    ("alert", "changes", "labels"),
+    [
+        (None, {}, {}),
+        *((alert, *TROUBLES[alert]) for alert in ALERTS),
+        ("ReprieveDown", {'up{instance="never-up",job="reprieve"}': ZERO}, ONE | {"instance": "never-up"}),
+        (
+            "ReprieveDown",
+            {
+                'up{instance="c",job="pods"}': "1x54 0x5",
+                'reprieve_ready{instance="c",job="pods"}': "1x54 stale",
+            },
+            {"instance": "c", "job": "pods"},
+        ),
+        (
+            "ReprieveUnreadableObjects",
+            {'reprieve_unreadable_objects_total{kind="Node"}': "_x55 3x4"},
+            ONE | {"kind": "Node"},
+        ),
+    ],
+)
+def test_each_trouble_fires_its_own_alert_and_no_other(alert, changes, labels, tmp_path):
     def expected(name):
         rule = ALERTS[name]
         firing = {"exp_labels": labels | rule["labels"], "exp_annotations": rule["annotations"]}

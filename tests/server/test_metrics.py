@@ -12,7 +12,10 @@ from tests.server.support import metric, preempt, until_metric
 
 DOCS = build.DEPLOY.parent / "docs"
 # All else in a query is taken for the name of a metric.
-NOT_NAMES = r'"[^"]*"|\{[^}]*\}|\[[^]]*\]|\b(by|on|without) \([^)]*\)|\w+(?=\()|\b(and|sum|max|count|up)\b'
+NOT_NAMES = (
+    r'"[^"]*"|\{[^}]*\}|\[[^]]*\]|\b(by|on|without) \([^)]*\)|\w+(?=\()'
+    r"|\b(and|or|unless|offset \w+|sum|max|count|up)\b"
+)
 GAMES = {"name": "games", "namespaces": ["games"]}
 
 

@@ -82,10 +82,13 @@ def test_switching_profile_gives_what_a_first_merge_would(merge):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_bare_file_gets_what_is_printed_without_one(merge, mode):
-    printed = CliRunner().invoke(app, f"scheduler-config --profile {mode} --scheduler-name no {TLS}".split())
-    assert yaml.safe_load(merge(HEAD, f"--profile {mode} --scheduler-name no {TLS}")) == yaml.safe_load(
-        printed.stdout
-    )
+    printed = CliRunner().invoke(app, f"scheduler-config --profile {mode} {TLS}".split())
+    assert yaml.safe_load(merge(HEAD, f"--profile {mode} {TLS}")) == yaml.safe_load(printed.stdout)
+
+
+def test_a_file_without_profiles_goes_on_serving_the_default_scheduler(merge):
+    profiles = yaml.safe_load(merge(HEAD, "--scheduler-name no"))["profiles"]
+    assert [each["schedulerName"] for each in profiles] == ["default-scheduler", "no"]
 
 
 def test_each_profile_gives_up_affinity_since_the_extender_serves_them_all(merge):
@@ -112,7 +115,8 @@ def test_guard_leaves_a_plugin_that_the_admin_turned_off(merge):
 def test_an_earlier_entry_is_mended_and_moved_last(merge):
     config = HEAD + (
         "extenders:\n"
-        "- {urlPrefix: 'http://localhost:8888/', ignorable: true, httpTimeout: 1s, filterVerb: filter}\n"
+        "- {urlPrefix: 'http://localhost:8888/', ignorable: true, httpTimeout: 1s,\n"
+        "   preemptVerb: preempt, filterVerb: filter}\n"
         "# Theirs.\n"
         "- urlPrefix: http://127.0.0.1:1\n"
         "  preemptVerb: evict # by licence\n"
@@ -213,6 +217,8 @@ def test_what_is_kept_and_unsafe_is_pointed_out(run):
         (HEAD + "profiles: {}\n", "profiles: Input should be a valid list"),
         (HEAD + "Extenders: []\n", "write extenders"),
         (HEAD + "extenders: [{filterVerb: a}]\n", "extenders[0].urlPrefix"),
+        (HEAD + "extenders: [{urlPrefix: 'http://localhost:8888', filterVerb: filter}]\n", "another program"),
+        (HEAD + "extenders: [{urlPrefix: 'http://localhost:8888', preemptVerb: evict}]\n", "another program"),
         (HEAD + "extenders: []\nextenders: []\n", "line 4: found duplicate key"),
         (json.dumps(yaml.safe_load(HEAD))[:-1] + ', "a": 1, "a": 2}', "'a' is given twice"),
         (HEAD + "2025-01-31: a\n", "put it in quotes"),

@@ -13,11 +13,8 @@ metadata:
   labels: {{- include "reprieve.labels" . | nindent 4 }}
 spec:
   replicas: {{ int .Values.replicas }}
-  # A scheduler takes a free Lease whether or not its sidecar is in sync.
-  # So all new pods start at once, and have time to sync before an old one goes.
   strategy:
-    rollingUpdate: {maxSurge: 100%, maxUnavailable: 0}
-  minReadySeconds: 15
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels: {{- include "reprieve.selector" . | nindent 6 }}
   template:
@@ -46,6 +43,38 @@ spec:
         runAsUser: 65532
         runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
+      # A scheduler takes a free Lease whatever state its sidecar is in.
+      # This way it starts only once the sidecar is in sync, and stops before the sidecar does.
+      initContainers:
+        - name: reprieve
+          restartPolicy: Always
+          image: {{ include "reprieve.image" . | quote }}
+          args:
+            - serve
+            - --policy=/etc/reprieve/policy.yaml
+            - --listen=127.0.0.1:8888
+            - --status-listen=:8889
+            - --log-format={{ .Values.logFormat }}
+          ports:
+            - {name: status, containerPort: 8889}
+          startupProbe:
+            httpGet: {path: /readyz, port: 8889}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          readinessProbe:
+            httpGet: {path: /readyz, port: 8889}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # Not /readyz: a restart does not mend the API server, and loses the record of decisions.
+          livenessProbe:
+            httpGet: {path: /healthz, port: 8889}
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext: {{- include "reprieve.containerSecurity" . | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: policy, mountPath: /etc/reprieve, readOnly: true}
       containers:
         - name: kube-scheduler
           image: {{ include "reprieve.schedulerImage" . | quote }}
@@ -76,35 +105,6 @@ spec:
           securityContext: {{- include "reprieve.containerSecurity" . | nindent 12 }}
           volumeMounts:
             - {name: scheduler, mountPath: /etc/kube-scheduler, readOnly: true}
-        - name: reprieve
-          image: {{ include "reprieve.image" . | quote }}
-          args:
-            - serve
-            - --policy=/etc/reprieve/policy.yaml
-            - --listen=127.0.0.1:8888
-            - --status-listen=:8889
-            - --log-format={{ .Values.logFormat }}
-          ports:
-            - {name: status, containerPort: 8889}
-          # Plugins load, and may compile, before it listens.
-          startupProbe:
-            httpGet: {path: /healthz, port: 8889}
-            periodSeconds: 2
-            timeoutSeconds: 5
-            failureThreshold: 150
-          readinessProbe:
-            httpGet: {path: /readyz, port: 8889}
-            periodSeconds: 5
-            timeoutSeconds: 5
-          # Not /readyz: a restart does not mend the API server, and loses the record of decisions.
-          livenessProbe:
-            httpGet: {path: /healthz, port: 8889}
-            timeoutSeconds: 5
-          resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext: {{- include "reprieve.containerSecurity" . | nindent 12 }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          volumeMounts:
-            - {name: policy, mountPath: /etc/reprieve, readOnly: true}
       volumes:
         - name: scheduler
           configMap: {name: {{ $name }}-scheduler}
