@@ -12,12 +12,12 @@ FORGED = '\n2025-01-01 00:00:00,000 INFO forged\r\x1b[2J\u2028"}\udc80%s'
 
 
 @pytest.fixture
-def failure(caplog):
-    try:
+def failure():
+    """Made and not logged: pytest-xdist cannot send captured text that holds a lone surrogate."""
+    with pytest.raises(ValueError, match="forged") as raised:
         raise ValueError(FORGED)
-    except ValueError:
-        logging.getLogger(__name__).exception("about %s", FORGED)
-    return caplog.records[-1]
+    trace = (raised.type, raised.value, raised.tb)
+    return logging.LogRecord(__name__, logging.ERROR, __file__, 0, "about %s", (FORGED,), trace)
 
 
 def test_in_text_nothing_can_begin_a_line(failure):
