@@ -16,6 +16,7 @@ candidatePercentage: 100
 
 # The text of the policy file: --set-file policy=policy.yaml. A change restarts nothing.
 policy: |
+  # The chart's default.
   apiVersion: kube-reprieve/v1
   kind: Policy
   preemption:

@@ -172,4 +172,13 @@ def _look_ahead(
         notes.append(f"Ages are as at {time.ctime(where.now)}, when the snapshot file was last changed.")
     found = dry_run.explain(where.cluster, loaded, incoming, where.now)
     found["notes"] += notes
-    return found, text.explanation(found)
+    served = None if path else uvloop.run(sidecars.scheduler_names(kubeconfig, lease))
+    if not served or incoming.pod.scheduler in served:
+        return found, text.explanation(found)
+    warning = (
+        f"Its schedulerName is {incoming.pod.scheduler}, and the extender serves {', '.join(served)}. Unless "
+        "admission changes that, no rule holds against this pod, and stock's choice is what counts."
+    )
+    lines = [warning, "", *text.explanation(found)]
+    found["notes"].insert(0, warning)
+    return found, lines

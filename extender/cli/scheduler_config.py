@@ -78,6 +78,10 @@ def scheduler_config(
     if file is None:
         profiles = [{"schedulerName": scheduler_name or config.DEFAULT_SCHEDULER}]
         new, _ = merge({"apiVersion": config.API_VERSION, "kind": config.KIND, "profiles": profiles}, wanted)
+        if scheduler_name not in (None, config.DEFAULT_SCHEDULER):
+            typer.echo(
+                "note: beside another scheduler, give it its own leaderElection.resourceName.", err=True
+            )
         typer.echo(yaml.safe_dump(new, sort_keys=False), nl=False)
         return
     with options.exiting_on_bad_input(), naming(file):

@@ -43,6 +43,12 @@ def _leader(found: Installation, config: Config | None, explained: bool) -> Find
         return LEADER.unchecked(
             sentence(found.unread), f"Run this as a user who may get leases in {first.namespace}."
         )
+    if not found.holder and not any(each.is_running for each in found.replicas):
+        return LEADER.error(
+            "No replica is running, so its pods are not being scheduled.",
+            "If they are still starting, wait. If not, see "
+            f"`kubectl describe pod -n {first.namespace} {first.name}`.",
+        )
     if not found.holder:
         return LEADER.error(
             f"No scheduler holds the Lease {found.lease}, so its pods are not being scheduled.",
@@ -56,7 +62,8 @@ def _leader(found: Installation, config: Config | None, explained: bool) -> Find
             "If your nodes are not named after their hosts, see that this host's scheduler has the sidecar.",
         )
     return LEADER.error(
-        f"{message}, whose scheduler has no sidecar.",
-        "Add the sidecar to it. If it is a different scheduler, give ours its own "
+        f"{message}, which is gone, or whose scheduler has no sidecar.",
+        "If the leader has just gone, run this again in 20 s. Else add the sidecar to that scheduler or, "
+        "if it is a different one, give ours its own "
         "leaderElection.resourceName.",
     )

@@ -18,8 +18,8 @@ def rules(census: Census) -> Iterator[Finding]:
         elif not census.matched[name]:
             yield RULES.warning(
                 f"Rule {name} matches no pod in its namespaces, so it protects nothing.",
-                "Compare it with the pods' labels, annotations, owners and priority classes, in which "
-                "case counts.",
+                "Compare it with the pods' labels, annotations, owners and priority classes, which are "
+                "case-sensitive.",
             )
     if counts := [f"{name} ({census.matched[name]:,})" for name in names if census.matched[name]]:
         yield RULES.ok(f"Rules that match pods: {some(counts)}.")

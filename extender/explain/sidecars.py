@@ -8,8 +8,9 @@ from extender.kube.schema import InputError
 from extender.policy import file
 from extender.policy.file import Loaded
 from extender.remote import fetching, files, replicas
-from extender.remote.replicas import SIDECAR, Replica, SeveralError
+from extender.remote.replicas import SCHEDULER, SIDECAR, Replica, SeveralError
 from extender.remote.session import RemoteError, Session, opened
+from extender.wiring import config
 
 
 async def decisions(kubeconfig: Path | None, lease: str | None) -> tuple[Past, list[str]]:
@@ -70,3 +71,14 @@ async def policy(kubeconfig: Path | None, lease: str | None) -> tuple[Loaded, st
         return file.parse(found.data), f"The policy is {found.source}."
     except (ValueError, RecursionError) as error:
         raise InputError(f"{found.source}: {error}") from None
+
+
+async def scheduler_names(kubeconfig: Path | None, lease: str | None) -> list[str] | None:
+    """Those that the sidecar's scheduler serves; None if its config cannot be read."""
+    async with opened(kubeconfig) as session:
+        try:
+            replica = (await replicas.find(session, lease)).replicas[0]
+            found = await files.read(session, replica, SCHEDULER, replica.flag(SCHEDULER, "--config") or "")
+            return list(map(config.scheduler_name, config.profiles(config.parse(found.data))))
+        except (ValueError, RecursionError):
+            return None

@@ -60,6 +60,8 @@ def why_evicted(found: WhyEvicted) -> Iterator[str]:
     if not found["evictedBy"]:
         yield f"No recorded decision evicted {found['pod']}."
         yield "A drain, the kubelet or another scheduler may have, or the record may not go back far enough."
+    else:
+        yield "If it went at another time, see its Preempted Event: another scheduler may have evicted it."
     if found["sparedBy"]:
         last = found["sparedBy"][-1]
         yield f"It was spared in {len(found['sparedBy'])} of them, last for {last['pod']} at {last['time']}."
@@ -70,6 +72,8 @@ def shadow_totals(found: ShadowTotals) -> Iterator[str]:
     yield _span("Decisions in shadow mode", found["searched"])
     yield f"Decisions that enforcing would have changed: {found['different']}."
     yield f"Pods that it would have evicted instead: {found['evictedInstead']}."
+    if not found["searched"]["decisions"]:
+        yield "A sidecar's record starts when it does. For earlier decisions, give saved logs with --log."
     if found["rules"]:
         rows = ([each["rule"], each["pods"], each["heldBack"]] for each in found["rules"])
         yield ""

@@ -51,6 +51,8 @@ class Credentials:
             with suppress(config.ConfigException):
                 config.load_incluster_config(settings)  # it also re-reads the token every minute
                 return
+        if not any(Path(each).expanduser().exists() for each in files.split(os.pathsep)):  # noqa: ASYNC240
+            raise FileNotFoundError("there is no such file; give one with --kubeconfig")
         await config.load_kube_config(files, client_configuration=settings, persist_config=False)
         if _TOKEN in settings.api_key:  # a tokenFile often ends in a newline, which no header can hold
             settings.api_key[_TOKEN] = settings.api_key[_TOKEN].strip()

@@ -16,7 +16,7 @@ from tests import build
 def config(*options):
     result = CliRunner().invoke(app, ["scheduler-config", *options])
     assert result.exit_code == 0, result.output
-    return yaml.safe_load(result.output)
+    return yaml.safe_load(result.stdout)
 
 
 def test_guard_only_preempts_and_fails_closed():

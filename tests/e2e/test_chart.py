@@ -194,6 +194,17 @@ def test_shadow_becomes_enforce_with_no_restart(plane, release, policy, start, t
 
 
 @long
+def test_an_upgrade_that_forgets_the_policy_is_refused(release, policy):
+    release.install()
+    release.install("--set=logFormat=text")
+    release.install(policy())
+    with pytest.raises(RuntimeError, match="add --reuse-values"):
+        release.install("--set=candidatePercentage=10")
+    release.install("--reuse-values", "--set=candidatePercentage=10")
+    assert "games" in release.get("configmap", f"{release.name}-policy")["data"]["policy.yaml"]
+
+
+@long
 def test_doctor_finds_it_and_has_no_complaint(plane, release, policy, start, tmp_path):
     release.install(policy())
     running_pod, forwarder = start(replica(release, tmp_path)), start(kubelet())

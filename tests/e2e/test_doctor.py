@@ -162,6 +162,10 @@ def test_a_laptop_finds_the_real_leader_checks_it_and_explains_its_eviction(site
     site.api.create(urgent)
     foretold = json.loads(site.run("explain", "urgent", "-o", "json").stdout)
     assert foretold["spared"] == [{"pod": "games/game", "node": "n1", "rule": "games"}]
+    (tmp_path / "unrouted").write_text(json.dumps(pod("unrouted", cpu=2, priority=1000)))
+    assert "schedulerName" not in str(foretold["notes"])
+    said = site.run("explain", "-f", tmp_path / "unrouted").stdout
+    assert said.startswith("Its schedulerName is default-scheduler, and the extender serves second.")
     start(plane.scheduler(config, *election))
     site.api.wait_until_bound(urgent)
 
@@ -398,7 +402,7 @@ def test_a_sidecar_with_mutual_tls_is_checked_on_its_status_port(site, plane, st
     command = [
         *reprieve.COMMAND,
         "serve",
-        "--sample",
+        f"--kubeconfig={plane.kubeconfig('kube-reprieve')}",
         f"--policy={site.policy_file}",
         *serving,
         f"--listen=127.0.0.1:{verbs}",

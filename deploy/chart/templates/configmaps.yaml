@@ -7,6 +7,14 @@
 {{- fail (printf "%s is not UTF-8, which a ConfigMap needs: save it as that" $name) }}
 {{- end }}
 {{- end }}
+{{- /* An upgrade that forgets the earlier values would end all protection, and look healthy. */}}
+{{- $default := "# The chart's default." }}
+{{- if and .Release.IsUpgrade (hasPrefix $default .Values.policy) }}
+{{- $installed := lookup "v1" "ConfigMap" .Release.Namespace (printf "%s-policy" (include "reprieve.name" .)) }}
+{{- if not (hasPrefix $default (dig "data" "policy.yaml" $default $installed)) }}
+{{- fail "this would replace your policy with the chart's default: add --reuse-values, or --set-file policy=FILE" }}
+{{- end }}
+{{- end }}
 # The policy and its plugins are in one ConfigMap, so that the kubelet swaps them together.
 apiVersion: v1
 kind: ConfigMap
