@@ -101,9 +101,10 @@ class BoundPods:
         """By node row: the sum over its pods."""
         totals = self._requested.get(resource)
         if totals is None:
-            totals, rows = np.zeros(self._nodes.names.limit, np.int64), np.flatnonzero(self.serials)
-            if not self.requests.has(resource):
+            totals = np.zeros(self._nodes.names.limit, np.int64)
+            if not self.requests.has(resource):  # as with GPUs in most clusters, at every call
                 return totals
+            rows = np.flatnonzero(self.serials)
             np.add.at(totals, self.nodes_of(rows), self.requests.amounts(rows, [resource])[:, 0])
         totals = self._requested[resource] = with_row(totals, self._nodes.names.limit - 1)
         return totals
