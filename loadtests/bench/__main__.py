@@ -22,6 +22,7 @@ PARTS: dict[str, Callable[[float], Iterator[Figure]]] = {
     "preempt-110": partial(scheduling.preempt, pods_on_each=110),
     "spread": scheduling.spreading,
     "round-trips": serving.round_trips,
+    "plugin-swap": serving.plugin_swap,
     "churn": serving.churn,
 }
 

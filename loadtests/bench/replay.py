@@ -47,7 +47,10 @@ class Replayed(NamedTuple):
 
 
 @contextmanager
-def replayed(folder: Path, nodes: int, pods: int, *, unique_labels: bool = False) -> Iterator[Replayed]:
+def replayed(
+    folder: Path, nodes: int, pods: int, *options: str, unique_labels: bool = False
+) -> Iterator[Replayed]:
+    """options: for `reprieve serve`."""
     port = free_port()
     url, kubeconfig = f"http://127.0.0.1:{port}", folder / f"{port}.kubeconfig"
     context = {"name": "c", "context": {"cluster": "c"}}
@@ -56,7 +59,7 @@ def replayed(folder: Path, nodes: int, pods: int, *, unique_labels: bool = False
     command = [sys.executable, "-m", __name__, *map(str, (port, nodes, pods, int(unique_labels)))]
     with (
         running(command, folder / f"{port}-api.log", lambda: loopback_session().post(f"{url}/rate/0").ok),
-        reprieve.serve(folder / f"{port}.log", "--kubeconfig", str(kubeconfig)) as extender,
+        reprieve.serve(folder / f"{port}.log", "--kubeconfig", str(kubeconfig), *options) as extender,
     ):
         yield Replayed(Workload(nodes, pods, unique_labels=unique_labels), extender, url)
 

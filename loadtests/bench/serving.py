@@ -1,4 +1,4 @@
-"""What is measured on the extender alone: round trips, and memory under churn."""
+"""What is measured on the extender alone: round trips, swapping a plugin, and memory under churn."""
 
 import http.client
 import random
@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import orjson
 
+from extender.server.policy_file import LOAD_TIMEOUT
 from loadtests.bench.echo import echoing
 from loadtests.bench.figure import MAX_MEMORY, Figure
 from loadtests.bench.replay import Replayed, replayed
@@ -72,6 +73,39 @@ def round_trips(scale: float) -> Iterator[Figure]:
         )
 
 
+def plugin_swap(scale: float) -> Iterator[Figure]:
+    """No node has a GPU, so the new scorer changes no answer, and each can still be checked."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        _write_policy(policy := folder / "policy.yaml", "affinity")
+        server = stack.enter_context(
+            replayed(folder, int(5000 * scale), int(150_000 * scale), f"--policy={policy}")
+        )
+        maker, rng, app = Calls(server.workload), random.Random(0), server.workload.apps[0]
+        pod = maker.replica(app)  # always the same, or each call would wait for the last one's binding
+        samples = (maker.sample(rng, int(500 * scale)) for _ in range(PODS_PER_BLOCK))
+        calls = [maker.prioritize(app, pod, server.workload.feasible(app, names)) for names in samples]
+
+        def block() -> list[float]:
+            return [seconds * 1e3 for _, seconds in _time(server.extender.url, calls, check=True)]
+
+        server.send_events(EVENTS_PER_SECOND)
+        block()  # warms the caches
+        before = [each for _ in range(BLOCKS * 2) for each in block()]
+        _write_policy(policy, "affinity", "gpu-fragmentation")
+        during, deadline = block(), time.monotonic() + LOAD_TIMEOUT
+        while not server.extender.metric("reprieve_plugin_seconds_count", plugin="gpu-fragmentation"):
+            if time.monotonic() > deadline:
+                raise TimeoutError("the new policy did not come into force")
+            during += block()
+        after = [each for _ in range(BLOCKS) for each in block()]
+    for name, percentile in (("median", 50), ("p99", 99), ("slowest", 100)):
+        ours, baseline = (float(np.percentile(each, percentile)) for each in (during, before))
+        yield Figure("Swap", f"prioritize while a scorer compiles, {name}", "ms", ours, baseline, "before")
+    ours, baseline = float(np.median(after)), float(np.median(before))
+    yield Figure("Swap", "prioritize with gpu-fragmentation added, median", "ms", ours, baseline, "before")
+
+
 def churn(scale: float) -> Iterator[Figure]:
     pods, passing = int(150_000 * scale), int(1_000_000 * scale)
     with tempfile.TemporaryDirectory() as folder, replayed(Path(folder), int(5000 * scale), pods) as server:
@@ -86,6 +120,11 @@ def churn(scale: float) -> Iterator[Figure]:
         before = after(passing // 10)
         name = f"after {passing:,} more pods came and went"
         yield Figure("Memory", name, "MB", after(passing), before, f"after {passing // 10:,}", most=1.02)
+
+
+def _write_policy(path: Path, *scorers: str) -> None:
+    scoring = [{"name": name} for name in scorers]
+    path.write_bytes(orjson.dumps({"apiVersion": "kube-reprieve/v1", "kind": "Policy", "scoring": scoring}))
 
 
 def _block(server: Replayed, rng: random.Random, size: int, pods: int) -> list[Call]:
