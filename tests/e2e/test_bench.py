@@ -4,7 +4,10 @@ import json
 import subprocess
 import sys
 
+import pytest
 
+
+@pytest.mark.long
 def test_a_small_run_writes_its_figures(tmp_path):
     command = [
         sys.executable,
@@ -12,11 +15,11 @@ def test_a_small_run_writes_its_figures(tmp_path):
         "loadtests.bench",
         "preempt-30",
         "churn",
+        "plugin-swap",
         "--scale=0.02",
         f"--output={tmp_path}",
     ]
     subprocess.run(command, check=True, timeout=600)
     figures = json.loads((tmp_path / "bench.json").read_text())["figures"]
-    assert [(each["group"], each["baseline"] > 0) for each in figures] == [("Preempt", True)] * 2 + [
-        ("Memory", True)
-    ]
+    assert [each["group"] for each in figures] == ["Preempt"] * 2 + ["Memory"] + ["Swap"] * 4
+    assert all(each["baseline"] > 0 for each in figures)
