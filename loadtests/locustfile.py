@@ -10,6 +10,7 @@ from functools import cache
 from itertools import count
 from typing import Any
 
+import gevent  # type: ignore[import-untyped]
 import locust.stats
 import orjson
 from locust import FastHttpUser, events, task
@@ -128,6 +129,11 @@ def _add_options(parser: ArgumentParser, **_: object) -> None:
     )
 
 
+def _set_the_clock(**_: object) -> None:
+    """gevent's timers count from its loop's last turn, so imports would use up --run-time."""
+    gevent.get_hub().loop.update_now()
+
+
 def _judge(environment: Environment, **_: object) -> None:
     if isinstance(environment.runner, WorkerRunner):  # the master has the totals
         return
@@ -141,4 +147,5 @@ def _judge(environment: Environment, **_: object) -> None:
 # Three significant digits. By default, anything under half a millisecond counts as 0.
 locust.stats.bucket_response_time = lambda response_time: float(f"{response_time:.3g}")  # type: ignore[assignment,return-value]
 events.init_command_line_parser.add_listener(_add_options)  # type: ignore[no-untyped-call]
+events.init.add_listener(_set_the_clock)  # type: ignore[no-untyped-call]
 events.quitting.add_listener(_judge)  # type: ignore[no-untyped-call]

@@ -79,6 +79,14 @@ def test_what_fails_a_run(host, options, cause):
     assert (result.returncode, cause in result.stdout) == (1, True), result.stdout + result.stderr
 
 
+def test_a_slow_start_does_not_use_up_the_run_time(host, tmp_path):
+    (slow := tmp_path / "slow.py").write_text(
+        "import gevent.monkey\ngevent.monkey.get_original('time', 'sleep')(2.5)"
+    )
+    result = locust(host, "-f", f"{slow},{LOCUST[-1]}", "Steady")
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
 def test_the_web_ui(host, tmp_path):
     port, http = free_port(), loopback_session()
     url, command = f"http://127.0.0.1:{port}", [*LOCUST, host, "--web-host=127.0.0.1", f"--web-port={port}"]
