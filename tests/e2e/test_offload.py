@@ -132,6 +132,7 @@ def mix(rng):
     return rng.sample(pods, len(pods))
 
 
+@pytest.mark.long
 def test_a_mix_with_deletions_and_failing_binds_breaks_no_term(plane, wire_up, start):
     api, rng = plane.api, random.Random(4)
     pods = mix(rng)
