@@ -156,11 +156,14 @@ def _look_ahead(
     from extender.sources.snapshot import SAMPLE
     from scoring.jit import compile_kernels
 
-    loaded, origin = file.load(policy) if policy else file.Loaded(), ""
-    if not (policy or snapshot or sample):
-        loaded, origin = uvloop.run(sidecars.policy(kubeconfig, lease))
-    compile_kernels()
     path, name = SAMPLE if sample else snapshot, None if isinstance(subject, Path) else subject
+    given = file.load(policy) if policy else None
+    served, loaded, origin = (
+        sidecars.Serving([], given or file.Loaded(), "")
+        if path
+        else uvloop.run(sidecars.serving(kubeconfig, lease, given))
+    )
+    compile_kernels()
     where = scene.from_snapshot(path, name) if path else uvloop.run(scene.from_cluster(kubeconfig, name))
     if isinstance(subject, Path):
         incoming, notes = read_manifest(subject, namespace, where)
@@ -172,7 +175,6 @@ def _look_ahead(
         notes.append(f"Ages are as at {time.ctime(where.now)}, when the snapshot file was last changed.")
     found = dry_run.explain(where.cluster, loaded, incoming, where.now)
     found["notes"] += notes
-    served = None if path else uvloop.run(sidecars.scheduler_names(kubeconfig, lease))
     if not served or incoming.pod.scheduler in served:
         return found, text.explanation(found)
     warning = (

@@ -1,7 +1,8 @@
-"""What a cluster's sidecars know: their decisions, and their policy."""
+"""What a cluster's sidecars know: their decisions, their policy, and which schedulers they serve."""
 
 import asyncio
 from pathlib import Path
+from typing import NamedTuple
 
 from extender.explain.past import Past, served
 from extender.kube.schema import InputError
@@ -55,30 +56,42 @@ async def _record(session: Session, replica: Replica) -> Past | InputError:
         return error
 
 
-async def policy(kubeconfig: Path | None, lease: str | None) -> tuple[Loaded, str]:
-    """The leader's, with a note on where it came from. Its plugins' code is neither fetched nor run."""
+class Serving(NamedTuple):
+    scheduler_names: list[str]  # empty if the scheduler's config cannot be read
+    policy: Loaded
+    origin: str  # a note on where the policy came from
+
+
+async def serving(kubeconfig: Path | None, lease: str | None, given: Loaded | None) -> Serving:
+    """What the leader serves. given: a policy to use in place of its own."""
+    names: list[str] = []
     async with opened(kubeconfig) as session:
         try:
             replica = (await replicas.find(session, lease)).replicas[0]
-            if not (path := replica.flag(SIDECAR, "--policy")):
-                return Loaded(), f"{replica.full_name} has no --policy either."
-            found = await files.read(session, replica, SIDECAR, path)
+            names = await _scheduler_names(session, replica)
+            return Serving(names, given, "") if given else Serving(names, *await _policy(session, replica))
         except RemoteError as error:
+            if given:
+                return Serving(names, given, "")
             if lease or isinstance(error, SeveralError):
                 raise
-            return Loaded(), f"The server's policy was not read: {error}."
+            return Serving(names, Loaded(), f"The server's policy was not read: {error}.")
+
+
+async def _policy(session: Session, replica: Replica) -> tuple[Loaded, str]:
+    """Its plugins' code is neither fetched nor run."""
+    if not (path := replica.flag(SIDECAR, "--policy")):
+        return Loaded(), f"{replica.full_name} has no --policy either."
+    found = await files.read(session, replica, SIDECAR, path)
     try:
         return file.parse(found.data), f"The policy is {found.source}."
     except (ValueError, RecursionError) as error:
         raise InputError(f"{found.source}: {error}") from None
 
 
-async def scheduler_names(kubeconfig: Path | None, lease: str | None) -> list[str] | None:
-    """Those that the sidecar's scheduler serves; None if its config cannot be read."""
-    async with opened(kubeconfig) as session:
-        try:
-            replica = (await replicas.find(session, lease)).replicas[0]
-            found = await files.read(session, replica, SCHEDULER, replica.flag(SCHEDULER, "--config") or "")
-            return list(map(config.scheduler_name, config.profiles(config.parse(found.data))))
-        except (ValueError, RecursionError):
-            return None
+async def _scheduler_names(session: Session, replica: Replica) -> list[str]:
+    try:
+        found = await files.read(session, replica, SCHEDULER, replica.flag(SCHEDULER, "--config") or "")
+        return list(map(config.scheduler_name, config.profiles(config.parse(found.data))))
+    except (ValueError, RecursionError):
+        return []

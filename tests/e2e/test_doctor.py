@@ -166,6 +166,9 @@ def test_a_laptop_finds_the_real_leader_checks_it_and_explains_its_eviction(site
     assert "schedulerName" not in str(foretold["notes"])
     said = site.run("explain", "-f", tmp_path / "unrouted").stdout
     assert said.startswith("Its schedulerName is default-scheduler, and the extender serves second.")
+    said = site.run("explain", "-f", tmp_path / "unrouted", f"--policy={site.policy_file}").stdout
+    assert said.startswith("Its schedulerName is default-scheduler")
+    assert "ConfigMap" not in said
     start(plane.scheduler(config, *election))
     site.api.wait_until_bound(urgent)
 
