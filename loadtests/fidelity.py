@@ -22,7 +22,7 @@ from loadtests.openb_trace import read_objects
 from loadtests.rig.control_plane import STOCK_CONFIG, ControlPlane
 from loadtests.rig.kube_api import Object, failure
 from loadtests.rig.processes import wait_for, wait_for_quiet
-from loadtests.rig.reprieve import COMMAND, scheduler_config
+from loadtests.rig.reprieve import COMMAND, scheduler_config, write_scoring_policy
 
 
 class Placed(NamedTuple):
@@ -56,8 +56,7 @@ def scheduled(plane: ControlPlane, scorer: str | None) -> Placed:
     with ExitStack() as stack:
         config: Object = STOCK_CONFIG
         if scorer:
-            policy = {"apiVersion": "kube-reprieve/v1", "kind": "Policy", "scoring": [{"name": scorer}]}
-            (path := plane.folder / "policy.yaml").write_text(json.dumps(policy))
+            write_scoring_policy(path := plane.folder / "policy.yaml", scorer)
             extender = stack.enter_context(plane.extender(f"--policy={path}"))
             config = scheduler_config(extender.url, "--profile=score", "--scorers-only")
         stack.enter_context(plane.scheduler(config))

@@ -20,6 +20,7 @@ from loadtests.bench.figure import MAX_MEMORY, Figure
 from loadtests.bench.replay import Replayed, replayed
 from loadtests.calls import Call, Calls
 from loadtests.rig.processes import wait_for
+from loadtests.rig.reprieve import write_scoring_policy
 
 EVENTS_PER_SECOND = 500
 BLOCKS, PODS_PER_BLOCK = 12, 200  # the servers take turns, so that a slow spell of the machine hits them all
@@ -77,7 +78,7 @@ def plugin_swap(scale: float) -> Iterator[Figure]:
     """No node has a GPU, so the new scorer changes no answer, and each can still be checked."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        _write_policy(policy := folder / "policy.yaml", "affinity")
+        write_scoring_policy(policy := folder / "policy.yaml", "affinity")
         server = stack.enter_context(
             replayed(folder, int(5000 * scale), int(150_000 * scale), f"--policy={policy}")
         )
@@ -92,7 +93,7 @@ def plugin_swap(scale: float) -> Iterator[Figure]:
         server.send_events(EVENTS_PER_SECOND)
         block()  # warms the caches
         before = [each for _ in range(BLOCKS * 2) for each in block()]
-        _write_policy(policy, "affinity", "gpu-fragmentation")
+        write_scoring_policy(policy, "affinity", "gpu-fragmentation")
         during, deadline = block(), time.monotonic() + LOAD_TIMEOUT
         while not server.extender.metric("reprieve_plugin_seconds_count", plugin="gpu-fragmentation"):
             if time.monotonic() > deadline:
@@ -120,11 +121,6 @@ def churn(scale: float) -> Iterator[Figure]:
         before = after(passing // 10)
         name = f"after {passing:,} more pods came and went"
         yield Figure("Memory", name, "MB", after(passing), before, f"after {passing // 10:,}", most=1.02)
-
-
-def _write_policy(path: Path, *scorers: str) -> None:
-    scoring = [{"name": name} for name in scorers]
-    path.write_bytes(orjson.dumps({"apiVersion": "kube-reprieve/v1", "kind": "Policy", "scoring": scoring}))
 
 
 def _block(server: Replayed, rng: random.Random, size: int, pods: int) -> list[Call]:

@@ -35,6 +35,11 @@ def serve(log: Path, *source: str, port: int = 0) -> Iterator[Extender]:
         yield extender
 
 
+def write_scoring_policy(path: Path, *scorers: str) -> None:
+    scoring = [{"name": name} for name in scorers]
+    path.write_text(yaml.safe_dump({"apiVersion": "kube-reprieve/v1", "kind": "Policy", "scoring": scoring}))
+
+
 def scheduler_config(url: str, *options: str) -> dict[str, Any]:
     command = [*COMMAND, "scheduler-config", "--url", url, *options]
     config: dict[str, Any] = yaml.safe_load(subprocess.check_output(command))
