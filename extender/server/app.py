@@ -196,7 +196,8 @@ class Service:
     async def _until_ready(self) -> None:
         if self.started and self._watcher and not self._watcher.in_sync.is_set():
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._watcher.in_sync.wait(), READY_WAIT)
+                async with asyncio.timeout(READY_WAIT):
+                    await self._watcher.in_sync.wait()
         if reason := self._not_ready():
             raise _NotReadyError(f"kube-reprieve is not ready: {reason}")
 

@@ -33,7 +33,8 @@ class Writes:
 
     async def _attempt(self, name: str, call: Awaitable[None]) -> bool:
         try:
-            await asyncio.wait_for(call, TIMEOUT)
+            async with asyncio.timeout(TIMEOUT):  # Python 3.11's wait_for can lose a cancellation
+                await call
         except Exception as error:
             log.warning("cannot write to the API server (%s): %r", name, error)
             self._metrics.writes.labels(name, "failed").inc()

@@ -1,10 +1,12 @@
 """Events, and clearing nominations."""
 
 import asyncio
+from unittest.mock import Mock
 
 import pytest
 
 from extender.server import events
+from extender.server.writes import Writes
 from tests.build import NOW, claim, node, offer, pod, record
 from tests.fake_api import until
 from tests.server.support import metric, preempt, until_metric
@@ -131,3 +133,19 @@ async def test_shadow_mode_neither_writes_nor_reads(start, live):
     assert await preempt(client, offer(a=["game"])) == offer(a=["game"])
     assert (await written(live), live.fake.queries("get")) == ([], [])
     assert await metric(client, "reprieve_shadow_differences_total", rule="games") == 1
+
+
+async def test_a_write_that_ends_as_the_server_stops_does_not_keep_its_chore_alive():
+    class Api:
+        async def nominate(self, _):
+            asyncio.get_running_loop().call_soon(chore.cancel)
+
+    writes = Writes(Api(), Mock())
+
+    async def write_and_go_on():
+        await writes.nominate(record(GAME))
+        await asyncio.sleep(0)
+
+    chore = asyncio.create_task(write_and_go_on())
+    await asyncio.wait([chore])
+    assert chore.cancelled()
