@@ -15,8 +15,8 @@ from rich.console import Console
 from rich.table import Table
 
 from extender.kube.schema import InputError
-from extender.simulate.comparison import DEFAULT_ENTRIES
-from extender.simulate.openb import GPU
+from extender.tools.simulate.comparison import DEFAULT_ENTRIES
+from extender.tools.simulate.openb import GPU
 from loadtests.openb import requested
 from loadtests.openb_trace import read_objects
 from loadtests.rig.control_plane import STOCK_CONFIG, ControlPlane

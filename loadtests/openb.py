@@ -14,7 +14,7 @@ from rich.progress import track
 from rich.table import Table
 
 from extender.kube.quantity import thousandths
-from extender.simulate.openb import GPU
+from extender.tools.simulate.openb import GPU
 from loadtests.openb_trace import read_objects
 from loadtests.rig.control_plane import STOCK_CONFIG, ControlPlane
 from loadtests.rig.kube_api import KubeApi, Object

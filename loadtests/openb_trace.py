@@ -5,8 +5,8 @@ from pathlib import Path
 from extender.kube.incoming import Incoming
 from extender.kube.node import Node
 from extender.kube.resources import PODS, Resources
-from extender.simulate.inputs import Reading, read_trace
-from extender.simulate.openb import GPU
+from extender.tools.simulate.inputs import Reading, read_trace
+from extender.tools.simulate.openb import GPU
 from loadtests.rig.kube_api import Object
 
 # An assumption: the trace has no priorities.

@@ -4,8 +4,8 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
-from extender.cluster.mirror import Cluster
-from extender.kube.records import read
+from extender.cache.cluster import Cluster
+from extender.kube.kinds import read
 from extender.policy.file import parse
 
 HOST = "kubernetes.io/hostname"

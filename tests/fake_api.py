@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from aiohttp import web
 
-from extender.cluster.mirror import Cluster
+from extender.cache.cluster import Cluster
 from extender.sources.api import connect
 from extender.sources.watch import Timing, Watcher
 
@@ -131,7 +131,7 @@ class FakeApi:
 
 
 class Live:
-    """A mirror that follows a fake API server."""
+    """A cache that follows a fake API server."""
 
     def __init__(self, fake, url, kubeconfig):
         self.fake, self.cluster, self.watcher = fake, Cluster(), None

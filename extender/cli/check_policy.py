@@ -13,12 +13,12 @@ def check_policy(file: Annotated[Path, typer.Argument(help="The policy file.")])
     """Validate a policy file as the server does, and show its warnings. It runs the plugins named."""
     from extender.kube.documents import naming
     from extender.policy.file import load, warnings
-    from extender.verbs.rehearsal import rehearse
+    from extender.verbs.warm_up import warm_up
 
     with exiting_on_bad_input():
         policy, digest = load(file)
         with naming(file):
-            failures = rehearse(policy)
+            failures = warm_up(policy)
     for warning in (*warnings(policy), *failures):
         typer.echo(f"warning: {printable(warning)}", err=True)
     rules = ", ".join(rule.name for rule in policy.preemption.protect) or "none"

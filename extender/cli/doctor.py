@@ -7,7 +7,7 @@ import typer
 import uvloop
 
 from extender.cli import options
-from extender.doctor import findings
+from extender.tools.doctor import findings
 
 
 def doctor(
@@ -30,11 +30,11 @@ def doctor(
 
     Exit status: 0 if all is well, 1 for an error, 3 for warnings or checks that could not be made.
     """
-    from extender.doctor.examine import Given, examine
     from extender.kube.documents import naming
-    from extender.remote.files import Mounted
-    from extender.remote.session import opened
-    from extender.wiring.config import read
+    from extender.tools.doctor.examine import Given, examine
+    from extender.tools.scheduler_config.config import read
+    from extender.tools.sidecar.files import Mounted
+    from extender.tools.sidecar.session import opened
 
     def local(path: Path | None) -> Mounted | None:
         if path is None:

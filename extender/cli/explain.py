@@ -83,7 +83,7 @@ def _note(text: str) -> None:
 
 def _is_ours(url: str) -> bool:
     """Other programs like that port too, such as Jupyter."""
-    from extender.remote.fetching import from_url
+    from extender.tools.sidecar.fetching import from_url
 
     try:
         return b"reprieve_policy_info" in uvloop.run(from_url(f"{url}/metrics")).body
@@ -119,7 +119,7 @@ def _look_back(
     kubeconfig: Path | None,
     lease: str | None,
 ) -> Answer:
-    from extender.explain import past, sidecars, text
+    from extender.tools.explain import past, sidecars, text
 
     if logs:
         recorded = past.from_logs(logs)
@@ -150,10 +150,10 @@ def _look_ahead(
     sample: bool,
     policy: Path | None,
 ) -> Answer:
-    from extender.explain import dry_run, scene, sidecars, text
-    from extender.explain.manifest import read_manifest
     from extender.policy import file
     from extender.sources.snapshot import SAMPLE
+    from extender.tools.explain import dry_run, scene, sidecars, text
+    from extender.tools.explain.manifest import read_manifest
     from scoring.jit import compile_kernels
 
     path, name = SAMPLE if sample else snapshot, None if isinstance(subject, Path) else subject

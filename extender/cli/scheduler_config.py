@@ -10,8 +10,8 @@ from extender.cli import options
 from extender.cli.options import DEFAULT_LISTEN, DEFAULT_URL
 from extender.kube.documents import naming
 from extender.kube.schema import InputError, printable
-from extender.wiring import config
-from extender.wiring.merge import Profile, Wanted, merge
+from extender.tools.scheduler_config import config
+from extender.tools.scheduler_config.merge import Profile, Wanted, merge
 
 
 def scheduler_config(
@@ -89,8 +89,8 @@ def scheduler_config(
 
 
 def _print_merged(data: bytes, wanted: Wanted) -> None:
-    from extender.doctor.wiring import faults
-    from extender.wiring.rewrite import rewrite
+    from extender.tools.doctor.wiring import faults
+    from extender.tools.scheduler_config.rewrite import rewrite
 
     if not data:
         raise InputError(

@@ -70,8 +70,8 @@ def serve(
         )
         raise typer.BadParameter(cause, param_hint="--listen")
 
+    from extender.runtime.logs import log_to_stderr
     from extender.server.lifecycle import serving
-    from extender.server.logs import log_to_stderr
     from extender.server.tls import Tls, TlsFiles
     from extender.sources.api import connect
     from extender.sources.snapshot import SAMPLE, load

@@ -72,8 +72,8 @@ def simulate(
 
     from extender.kube.documents import naming
     from extender.policy.plugins.choice import PluginError
-    from extender.simulate import comparison, inputs, report
-    from extender.simulate.outcomes import write_outcomes
+    from extender.tools.simulate import comparison, inputs, report
+    from extender.tools.simulate.outcomes import write_outcomes
 
     reading = inputs.Reading(timestamps, by_qos if preempt else None, bool(priorities), keep_bound)
     with options.exiting_on_bad_input():
@@ -95,7 +95,7 @@ def simulate(
             with naming(outcomes):
                 write_outcomes(results, outcomes)
         if html:
-            from extender.simulate.page import page
+            from extender.tools.simulate.page import page
 
             with naming(html):
                 html.write_text(page(results), encoding="utf-8")

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, NamedTuple, Required, cast
 from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
+from extender.kube.kinds import read
 from extender.kube.placement import Placement, PlacementSpec, read_placement
 from extender.kube.pod import Pod
-from extender.kube.records import read
 from extender.kube.schema import InputError, Int32, List, Name, validate
 from extender.kube.selectors import NOTHING, Requirement, Selector, SelectorField, matches
 

@@ -1,4 +1,4 @@
-"""The pod record: all that the mirror keeps of a pod."""
+"""The pod record: all that the cache keeps of a pod."""
 
 from typing import Annotated, NamedTuple, Required
 

@@ -11,23 +11,22 @@ from pathlib import Path
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Histogram
 
-from extender.cluster.mirror import Cluster
+from extender.cache.cluster import Cluster
 from extender.kube.schema import InputError
+from extender.offload.filter import Offload
+from extender.preemption.enforce import Enforcer
+from extender.preemption.recorder import Recorder
+from extender.preemption.shadow import Shadow
+from extender.runtime.last_binding import LastBinding
+from extender.runtime.metrics import Metrics
+from extender.runtime.periodic import repeat
+from extender.runtime.pod_writer import PodWriter
+from extender.runtime.policy_file import PolicyFile
 from extender.server import wire
-from extender.server.chores import repeat
-from extender.server.last_binding import LastBinding
-from extender.server.metrics import Metrics
-from extender.server.node_names import Directory
-from extender.server.offload import Offload
-from extender.server.policy_file import PolicyFile
-from extender.server.preemption import Preemptions
-from extender.server.recorder import Recorder
-from extender.server.shadow import Shadow
 from extender.server.tls import Tls
-from extender.server.writes import Writes
 from extender.sources.watch import Watcher
 from extender.verbs.filter import filter_nodes
-from extender.verbs.ledger import Ledger
+from extender.verbs.preempt.pending import PendingPreemptions
 from extender.verbs.prioritize import prioritize
 
 log = logging.getLogger(__name__)
@@ -53,19 +52,18 @@ class Service:
         self.started = False  # the kernels are compiled, and a snapshot is loaded
         self.answering = 0  # verbs that have begun to arrive, and have no reply yet
         self._cluster, self._watcher, self._tls = cluster, watcher, tls
-        self._policy, ledger = PolicyFile(cluster, policy), Ledger()
+        self._policy, preemptions = PolicyFile(cluster, policy), PendingPreemptions()
         self._metrics = Metrics(cluster, watcher, self._policy)
         self._metrics.ready.set_function(lambda: not self._not_ready())
         self._metrics.tls_is_current.set_function(lambda: tls is None or tls.is_current)
-        self._recorder = Recorder(cluster, self._policy, ledger, self._metrics, clock)
-        shared = cluster, self._policy, ledger
+        self._recorder = Recorder(cluster, self._policy, preemptions, self._metrics, clock)
+        shared = cluster, self._policy, preemptions
         api = watcher.api if watcher else None
-        writes = Writes(api, self._metrics) if api else None
+        writes = PodWriter(api, self._metrics) if api else None
         self._offload = Offload(*shared, self._metrics, clock, api, writes)
-        self._preemptions = Preemptions(*shared, self._recorder, self._offload, clock, api, writes)
+        self._enforcer = Enforcer(*shared, self._recorder, self._offload, clock, api, writes)
         self._shadow = Shadow(*shared, self._recorder, self._offload, clock)
         self._last_binding = LastBinding(cluster, self._metrics.waited)
-        self._directory = Directory(cluster.nodes)
 
     async def warm_up(self) -> None:
         """Call the plugins once. Raises InputError if one does not compile."""
@@ -107,8 +105,8 @@ class Service:
             repeat(self._policy.poll, when=lambda: self.started),
             repeat(self._policy.judge_ahead, when=lambda: self.started),
             repeat(self._offload.tidy, when=lambda: not self._not_ready()),
-            repeat(self._preemptions.send_events, when=enforcing),
-            repeat(self._preemptions.clear_stale_nominations, when=enforcing),
+            repeat(self._enforcer.send_events, when=enforcing),
+            repeat(self._enforcer.clear_stale_nominations, when=enforcing),
             *([repeat(self._tls.poll)] if self._tls else []),
         )
         tasks = list(map(asyncio.create_task, chores))
@@ -120,21 +118,23 @@ class Service:
         await self._until_ready()
         request = wire.read_nodes_request(body)
         with self._as_sent(request):
-            verdicts = filter_nodes(self._cluster, request.incoming.pod, self._directory.rows(request.names))
+            verdicts = filter_nodes(
+                self._cluster, request.incoming.pod, self._cluster.nodes.rows(request.names)
+            )
         return wire.filter_reply(request, verdicts)
 
     async def _offload_filter(self, body: bytes) -> bytes:
         try:
             await self._until_ready()
         except _NotReadyError as error:
-            incoming, names = wire.read_without_kernels(body)
+            incoming, names, *_ = wire.read_nodes_request(body)
             if not incoming.pod.nominated_node:
                 raise
             self._offload.hold(incoming)
             return wire.rejection(names, str(error))  # an error would clear its nomination
         request = wire.read_nodes_request(body)
         await self._last_binding.wait(request.incoming.pod)  # a short answer goes by the scores
-        rows = partial(self._directory.rows, request.names)
+        rows = partial(self._cluster.nodes.rows, request.names)
         return wire.filter_reply(request, *await self._offload.filter(request.incoming, rows))
 
     async def _prioritize(self, body: bytes) -> bytes:
@@ -143,7 +143,7 @@ class Service:
         await self._last_binding.wait(pod := request.incoming.pod)
         scorers = self._policy.loaded.policy.scoring
         with self._as_sent(request):
-            scores = prioritize(self._cluster, pod, self._directory.rows(request.names), scorers)
+            scores = prioritize(self._cluster, pod, self._cluster.nodes.rows(request.names), scorers)
         if self._watcher:
             self._last_binding.expect(pod, scorers)
         return wire.prioritize_reply(request, scores)
@@ -153,11 +153,11 @@ class Service:
         if self._policy.is_shadow:
             return self._shadow.reply(request, self._not_ready())
         await self._until_ready()
-        return wire.preempt_reply(request, await self._preemptions.decide(request))
+        return wire.preempt_reply(request, await self._enforcer.decide(request))
 
     def _as_sent(self, request: wire.NodesRequest) -> AbstractContextManager[None]:
-        """Whole Nodes are the scheduler's own view of them, so they win over the mirror's."""
-        return self._cluster.supposing("Node", request.nodes) if request.nodes else nullcontext()
+        """Whole Nodes are the scheduler's own view of them, so they win over the cache's."""
+        return self._cluster.overlay("Node", request.nodes) if request.nodes else nullcontext()
 
     async def _serve(
         self, verb: str, seconds: Histogram, answer: Callable[[bytes], Awaitable[bytes]], request: web.Request

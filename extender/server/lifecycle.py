@@ -11,8 +11,8 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
-from extender.cluster.mirror import Cluster
-from extender.kube.records import Record
+from extender.cache.cluster import Cluster
+from extender.kube.kinds import Record
 from extender.kube.schema import InputError
 from extender.server.app import Service
 from extender.server.tls import Tls
@@ -66,9 +66,9 @@ async def serving(
         url = await listeners.enter_async_context(_listening(service, service.app(), host, port, tls))
         log.info("listening on %s; compiling kernels, unless they are cached", url)
 
-        # By default, collections would come 30 times as often while the mirror fills.
+        # By default, collections would come 30 times as often while the cache fills.
         gc.set_threshold(YOUNG_OBJECTS)
-        # Before the mirror fills, because its indexes call kernels too.
+        # Before the cache fills, because its indexes call kernels too.
         await asyncio.to_thread(compile_kernels)
         await service.warm_up()
         if watcher:
@@ -77,7 +77,7 @@ async def serving(
         elif not isinstance(source, Api):
             for record in source:
                 cluster.put(record)
-            del source  # the mirror keeps smaller copies
+            del source  # the cache keeps smaller copies
             await service.warm_on_cluster()
             _announce(cluster)
         service.started = True

@@ -3,8 +3,7 @@
 No reply holds a null: in a preempt reply, one would crash the scheduler.
 """
 
-from collections.abc import Container, Mapping
-from functools import lru_cache
+from collections.abc import Mapping
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -13,26 +12,22 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from extender.kube.incoming import Incoming, read_incoming
-from extender.kube.records import Record, read
+from extender.kube.kinds import Record, read
 from extender.kube.schema import InputError, Int32, List, Map, Name, quote, validate
-from extender.server.node_names import PLACEHOLDER, Frames, Names, cut_out
-from extender.server.replicas import read_replica
-from extender.verbs.decision import Decision
 from extender.verbs.filter import MESSAGES, UNRESOLVABLE, Verdict
-from extender.verbs.offer import Offer
+from extender.verbs.preempt.decision import Decision
+from extender.verbs.preempt.offer import Offer
 from scoring.arrays import Ints
-from scoring.scaling import MAX_SCORE
 
 # A real Node is 5 to 25 KB, so this is twice the largest request from 5,000 nodes.
 MAX_BODY = 256 * 2**20
-MAX_REMEMBERED = 2**18  # bytes of a request without its names
 
 
 class NodesRequest(NamedTuple):
     """filter or prioritize."""
 
     incoming: Incoming
-    names: Names
+    names: list[str]
     # If whole Nodes were sent: their records by name, and their JSON in order.
     nodes: dict[str, Record]
     items: list[object] | None
@@ -97,28 +92,16 @@ def _read_args(body: bytes) -> _Args:
 
 
 def read_nodes_request(body: bytes) -> NodesRequest:
-    cut = cut_out(body)
-    if cut and len(cut[0]) <= MAX_REMEMBERED and (incoming := _read_without_names(cut[0])):
-        return NodesRequest(incoming, cut[1], {}, None)
     args = _read_args(body)
     incoming = read_incoming(args["Pod"])
     names, node_list = args.get("NodeNames") or [], args.get("Nodes")
     if names or node_list is None:
-        return NodesRequest(incoming, Names.of(names), {}, None)
+        return NodesRequest(incoming, names, {}, None)
     nodes, items = {}, {}
     for i, item in enumerate(node_list.get("items") or ()):
         node = read("Node", item, f"Nodes.items[{i}]")
         nodes[node.key], items[node.key] = node, item
-    return NodesRequest(incoming, Names.of(nodes), nodes, list(items.values()))
-
-
-@lru_cache(maxsize=1)  # prioritize follows filter, with the same pod
-def _read_without_names(body: bytes) -> Incoming | None:
-    try:
-        args = _read_args(body)
-    except InputError:  # its message would have the wrong place in the body
-        return None
-    return read_replica(args["Pod"]) if args.get("NodeNames") == [PLACEHOLDER] else None
+    return NodesRequest(incoming, list(nodes), nodes, list(items.values()))
 
 
 def read_preempt_request(body: bytes) -> PreemptRequest:
@@ -137,41 +120,28 @@ def read_preempt_request(body: bytes) -> PreemptRequest:
     )
 
 
-def _failures(wanted: Container[Verdict]) -> Frames:
-    return Frames((b"", b":" + orjson.dumps(MESSAGES[each])) if each in wanted else None for each in Verdict)
-
-
-_PASSING = Frames(None if each else (b"", b"") for each in Verdict)
-_FAILED, _UNRESOLVABLE = _failures(MESSAGES.keys() - UNRESOLVABLE), _failures(UNRESOLVABLE)
-_SCORES = Frames((b'{"Host":', b',"Score":%d}' % score) for score in range(MAX_SCORE + 1))
-
-
 def filter_reply(request: NodesRequest, verdicts: Ints, error: str | None = None) -> bytes:
-    """error: by default, one is given if only an unknown node might have passed."""
-    names, worst = request.names, verdicts.item(verdicts.argmax()) if len(verdicts) else Verdict.PASSES
-    if error is None and worst == Verdict.UNKNOWN_NODE and verdicts.all():
+    """Encode the verdicts. Unless `error` is given, the reply has one if only an unknown node might pass."""
+    names, codes = request.names, verdicts.tolist()
+    if error is None and Verdict.UNKNOWN_NODE in codes and all(codes):
         # An error is retried in seconds. A rejected pod would wait for an event that has already passed.
-        unknown = names.at(int(verdicts.argmax()))
-        error = f"NodeNames: node {quote(unknown)} is unknown to kube-reprieve"
-    parts = (
-        b'{"NodeNames":[',
-        _PASSING.join(names, verdicts),
-        b'],"FailedNodes":{',
-        _FAILED.join(names, verdicts) if worst in MESSAGES else b"",
-        b'},"FailedAndUnresolvableNodes":{',
-        _UNRESOLVABLE.join(names, verdicts) if worst in UNRESOLVABLE else b"",
-        b'},"Error":',
-        orjson.dumps(error or ""),
-        b"" if request.items is None else _whole_nodes(request.items, verdicts),
-        b"}",
-    )
-    return b"".join(parts)
-
-
-def read_without_kernels(body: bytes) -> tuple[Incoming, list[str]]:
-    """A filter request's pod and node names, for when the kernels may not be compiled."""
-    args = _read_args(body)
-    return read_incoming(args["Pod"]), args.get("NodeNames") or []
+        error = (
+            f"NodeNames: node {quote(names[codes.index(Verdict.UNKNOWN_NODE)])} is unknown to kube-reprieve"
+        )
+    passes = (verdicts == Verdict.PASSES).tolist()
+    failed = [(name, code) for name, code in zip(names, codes, strict=True) if code in MESSAGES]
+    reply: dict[str, object] = {
+        "NodeNames": list(compress(names, passes)),
+        "FailedNodes": {name: MESSAGES[code] for name, code in failed if code not in UNRESOLVABLE},
+        "FailedAndUnresolvableNodes": {name: MESSAGES[code] for name, code in failed if code in UNRESOLVABLE},
+        "Error": error or "",
+    }
+    if request.items is not None:  # the scheduler goes on to score these objects, so they go back whole
+        reply["Nodes"] = {"items": list(compress(request.items, passes))}
+    try:
+        return orjson.dumps(reply)
+    except orjson.JSONEncodeError:
+        raise InputError("Nodes.items: nested deeper than 250 levels") from None
 
 
 def rejection(names: list[str], message: str) -> bytes:
@@ -181,16 +151,9 @@ def rejection(names: list[str], message: str) -> bytes:
     )
 
 
-def _whole_nodes(items: list[object], verdicts: Ints) -> bytes:
-    """The scheduler goes on to score these objects, so they go back whole."""
-    try:
-        return b',"Nodes":' + orjson.dumps({"items": list(compress(items, verdicts == Verdict.PASSES))})
-    except orjson.JSONEncodeError:
-        raise InputError("Nodes.items: nested deeper than 250 levels") from None
-
-
 def prioritize_reply(request: NodesRequest, scores: Ints) -> bytes:
-    return b"".join((b"[", _SCORES.join(request.names, scores), b"]"))
+    pairs = zip(request.names, scores.tolist(), strict=True)
+    return orjson.dumps([{"Host": name, "Score": score} for name, score in pairs])
 
 
 def preempt_reply(request: PreemptRequest, decision: Decision) -> bytes:

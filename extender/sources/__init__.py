@@ -1,1 +1,1 @@
-"""Where the mirror gets its records: the API server, or a snapshot file."""
+"""Where the cache gets its records: the API server, or a snapshot file."""

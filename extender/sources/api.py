@@ -11,8 +11,8 @@ import aiohttp
 import orjson
 from kubernetes_asyncio import client
 
+from extender.kube.kinds import Kind
 from extender.kube.pod import Pod
-from extender.kube.records import Kind
 from extender.sources.credentials import Credentials
 from extender.sources.listing import ListReader
 

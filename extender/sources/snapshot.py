@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from extender.kube.documents import documents, naming
-from extender.kube.records import KINDS, Kind, Record, read
+from extender.kube.kinds import KINDS, Kind, Record, read
 from extender.kube.schema import InputError
 
 SAMPLE = Path(__file__).with_name("sample.yaml")
@@ -26,7 +26,7 @@ def load(path: Path) -> list[Record]:
 
 
 def records_of(found: Iterable[Found]) -> list[Record]:
-    """Kinds that are not mirrored are passed over."""
+    """Kinds that are not cached are passed over."""
     records: dict[tuple[Kind, str], Record] = {}
     for kind, raw, where in of_kinds(found, KINDS):
         record = read(kind, raw, where)

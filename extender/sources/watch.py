@@ -1,4 +1,4 @@
-"""Keeping the mirror equal to the cluster: list, watch, and recover."""
+"""Keeping the cache equal to the cluster: list, watch, and recover."""
 
 import asyncio
 import logging
@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import aiohttp
 import orjson
 
-from extender.cluster.mirror import Cluster
-from extender.kube.records import KINDS, Kind, read, salvage_pod
+from extender.cache.cluster import Cluster
+from extender.kube.kinds import KINDS, Kind, read, salvage_pod
 from extender.kube.schema import InputError
 from extender.sources.api import Api, ApiError
 
@@ -99,7 +99,7 @@ class Watcher:
 
     async def _list(self, kind: Kind) -> None:
         stale = set(self._cluster.keys(kind))
-        # Only at first may the list be old: later it could take the mirror back in time.
+        # Only at first may the list be old: later it could take the cache back in time.
         version = await self.api.each(
             kind,
             self._timing.silence,

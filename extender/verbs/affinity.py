@@ -1,4 +1,4 @@
-"""InterPodAffinity's questions about one incoming pod, answered from the mirror's indexes."""
+"""InterPodAffinity's questions about one incoming pod, answered from the cache's indexes."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extender.cluster.anchors import AnchorIndex
-from extender.cluster.labels import in_namespaces
-from extender.cluster.mirror import Cluster
-from extender.cluster.storage import ints
-from extender.cluster.terms import Owned
+from extender.cache.anchors import AnchorIndex
+from extender.cache.cluster import Cluster
+from extender.cache.labels import in_namespaces
+from extender.cache.storage import ints
+from extender.cache.terms import Owned
 from extender.kube.affinity import Term
 from extender.kube.pod import Pod
 from extender.kube.selectors import EVERYTHING, Selector, matches

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from extender.cluster.mirror import Cluster
+from extender.cache.cluster import Cluster
 from extender.kube.pod import Pod
 from extender.verbs import affinity
 from extender.verbs.nominated import ahead_of
@@ -38,7 +38,7 @@ UNRESOLVABLE = (Verdict.AFFINITY, Verdict.UNKNOWN_NODE)  # no eviction would hel
 
 
 def filter_nodes(cluster: Cluster, pod: Pod, nodes: Ints, nominated: Collection[Pod] | None = None) -> Ints:
-    """A Verdict for each node row. nominated: by default, the mirror's nominated pods."""
+    """A Verdict for each node row. nominated: by default, the cache's nominated pods."""
     if len(nodes) and nodes[nodes.argmin()] == NONE:
         verdicts = np.full(len(nodes), Verdict.UNKNOWN_NODE.value)
         verdicts[nodes != NONE] = filter_nodes(cluster, pod, nodes[nodes != NONE], nominated)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from extender.cluster.mirror import Cluster
+from extender.cache.cluster import Cluster
 from extender.kube.pod import Pod
 from scoring.arrays import NONE, Ints
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from extender.cluster.mirror import Cluster
+from extender.cache.cluster import Cluster
 from extender.kube.pod import Pod
 from extender.policy.model import DEFAULT
 from extender.policy.plugins.choice import Scorer
@@ -15,7 +15,7 @@ from scoring.scaling import add_scaled, whole_scores
 
 
 def prioritize(cluster: Cluster, pod: Pod, nodes: Ints, scorers: Sequence[Scorer] = DEFAULT.scoring) -> Ints:
-    """A score for each node row; 0 for NONE, a node that the mirror does not have."""
+    """A score for each node row; 0 for NONE, a node that the cache does not have."""
     if not len(nodes) or nodes[nodes.argmin()] == NONE:
         scores, known = np.zeros(len(nodes), np.int64), nodes != NONE
         if known.any():

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extender.cluster.mirror import Cluster
+from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
-from extender.verbs.decision import Decision, Outcome
-from extender.verbs.needs import needs_of
-from extender.verbs.offer import Offer, victim_rows
+from extender.verbs.fit.needs import needs_of
+from extender.verbs.preempt.decision import Decision, Outcome
+from extender.verbs.preempt.offer import Offer, victim_rows
 from scoring.arrays import NONE, Bools, Ints
 
 
@@ -55,7 +55,7 @@ def candidates(cluster: Cluster, incoming: Incoming, names: list[str] | None = N
 
 
 def pick(cluster: Cluster, offer: Offer, violations: Mapping[str, int], favourite: str = "") -> Decision:
-    """What the scheduler takes from an offer, as far as the mirror has its victims.
+    """What the scheduler takes from an offer, as far as the cache has its victims.
 
     The scheduler breaks a tie by chance, and here `favourite` wins it.
     """

@@ -1,4 +1,4 @@
-"""The mirror as plugins see it. `scoring.plugins.api` says what each member means."""
+"""The cache as plugins see it. `scoring.plugins.api` says what each member means."""
 
 from collections.abc import Mapping
 from itertools import chain
@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from extender.cluster.mirror import Cluster
-from extender.cluster.node_texts import Field
+from extender.cache.cluster import Cluster
+from extender.cache.node_texts import Field
 from extender.kube.pod import Pod
 from extender.kube.resources import is_counted
 from extender.kube.schema import quote
 from extender.kube.selectors import having
-from extender.policy.standings import Standings
+from extender.policy.protection_index import ProtectionIndex
 from extender.verbs import affinity
 from scoring.arrays import Ints
 from scoring.plugins import Bools, Floats, Texts
@@ -23,7 +23,7 @@ A = TypeVar("A", bound=NDArray[Any])
 
 
 def _read_only(array: A) -> A:
-    """Each is a copy as well, so a plugin that lifts the flag still cannot touch the mirror."""
+    """Each is a copy as well, so a plugin that lifts the flag still cannot touch the cache."""
     array.setflags(write=False)
     return array
 
@@ -117,10 +117,10 @@ class CandidatesView:
 
 class VictimsView:
     def __init__(
-        self, cluster: Cluster, standings: Standings, preemptor: Pod, rows: Ints, now: float
+        self, cluster: Cluster, protections: ProtectionIndex, preemptor: Pod, rows: Ints, now: float
     ) -> None:
         self.preemptor = PodView(preemptor)
-        self._cluster, self._standings, self._rows, self._now = cluster, standings, rows, now
+        self._cluster, self._protections, self._rows, self._now = cluster, protections, rows, now
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -139,15 +139,15 @@ class VictimsView:
 
     @property
     def trusted(self) -> Bools:
-        return _read_only(self._standings.trusted(self._rows))
+        return _read_only(self._protections.trusted(self._rows))
 
     @property
     def deletion_cost(self) -> Floats:
-        return _floats(self._standings.deletion_costs(self._rows))
+        return _floats(self._protections.deletion_costs(self._rows))
 
     @property
     def gang_size(self) -> Floats:
-        return _floats(self._standings.gang_sizes(self._rows))
+        return _floats(self._protections.gang_sizes(self._rows))
 
     def request(self, resource: str) -> Floats:
         return _floats(self._cluster.pods.requests.amounts(self._rows, [_checked(resource)])[:, 0])

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import orjson
 
-from extender.server.policy_file import LOAD_TIMEOUT
+from extender.runtime.policy_file import LOAD_TIMEOUT
 from loadtests.bench.echo import echoing
 from loadtests.bench.figure import MAX_MEMORY, Figure
 from loadtests.bench.replay import Replayed, replayed

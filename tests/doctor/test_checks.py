@@ -3,12 +3,12 @@
 import pytest
 import yaml
 
-from extender.doctor import access, protection, server, wiring
-from extender.doctor.census import Census
-from extender.doctor.findings import RULES, exit_status
-from extender.remote.fetching import from_url
 from extender.server.app import Service
-from extender.wiring.merge import Profile, Wanted, merge
+from extender.tools.doctor import access, protection, server, wiring
+from extender.tools.doctor.census import Census
+from extender.tools.doctor.findings import RULES, exit_status
+from extender.tools.scheduler_config.merge import Profile, Wanted, merge
+from extender.tools.sidecar.fetching import from_url
 from tests import build
 from tests.build import namespace, pdb, pod
 

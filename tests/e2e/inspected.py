@@ -1,4 +1,4 @@
-"""`python -m tests.e2e.inspected serve ...` is the real command, which also saves its mirror on SIGUSR1."""
+"""`python -m tests.e2e.inspected serve ...` is the real command, which also saves its cache on SIGUSR1."""
 
 import asyncio
 import os
@@ -8,14 +8,14 @@ from pathlib import Path
 
 from extender.__main__ import main
 from extender.sources.watch import Watcher
-from tests.cluster.contents import contents
+from tests.cache.contents import contents
 
 follow = Watcher.run
 
 
 async def run(watcher):
     def save():
-        path = Path(os.environ["MIRROR_FILE"])
+        path = Path(os.environ["CACHE_FILE"])
         path.with_suffix(".part").write_bytes(pickle.dumps(contents(watcher._cluster)))
         path.with_suffix(".part").rename(path)
 

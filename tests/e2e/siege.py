@@ -2,7 +2,7 @@
 
 Each open node holds a protected game, and a batch pod of higher priority. The node "closed" holds the pod
 "promoted", which is the least harmful victim of all until a fault's changes protect it. Only from then on do
-preemptors tolerate that node's taint. So an extender that goes by a stale mirror names it.
+preemptors tolerate that node's taint. So an extender that goes by a stale cache names it.
 """
 
 import itertools

@@ -88,9 +88,9 @@ def pod_names(api):
     return set(map(name_of, api.all("Pod")))
 
 
-def wait_until_mirrored(api, extender):
+def wait_until_cached(api, extender):
     count = len(api.all("Pod"))
-    wait_for(lambda: extender.metric("reprieve_mirror_objects", kind="Pod") == count, "the mirror")
+    wait_for(lambda: extender.metric("reprieve_mirror_objects", kind="Pod") == count, "the cache")
 
 
 def with_filter(config, **extender):

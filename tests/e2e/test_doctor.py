@@ -243,7 +243,7 @@ def test_each_break_in_the_live_wiring_is_found(site):
 
 
 @pytest.mark.long
-def test_the_sidecars_own_account_is_judged_and_a_mirror_out_of_sync_is_found(site, plane, start, tmp_path):
+def test_the_sidecars_own_account_is_judged_and_a_cache_out_of_sync_is_found(site, plane, start, tmp_path):
     account = {"kind": "ServiceAccount", "metadata": {"name": "powerless", "namespace": HOME}}
     site.api.create(account, replica("one", serviceAccountName="powerless"))
     plane.write_kubeconfig(tmp_path / "powerless", {"token": site.api.token(account)})

@@ -8,10 +8,10 @@ from collections import Counter
 
 import yaml
 
-from extender.explain import dry_run
-from extender.explain.manifest import read_manifest
-from extender.explain.scene import Scene
 from extender.kube.incoming import read_incoming
+from extender.tools.explain import dry_run
+from extender.tools.explain.manifest import read_manifest
+from extender.tools.explain.scene import Scene
 from loadtests.rig.binaries import version
 from loadtests.rig.control_plane import SCHEDULER, STOCK_CONFIG
 from loadtests.rig.kube_api import failure

@@ -1,4 +1,4 @@
-"""Through each fault, no protected pod is evicted, preemption comes back, and the mirror ends right.
+"""Through each fault, no protected pod is evicted, preemption comes back, and the cache ends right.
 
 Each test has a control plane of its own, and the scene is in siege.py.
 """
@@ -10,13 +10,13 @@ from contextlib import ExitStack
 
 import pytest
 
-from extender.kube.records import KINDS
+from extender.kube.kinds import KINDS
 from loadtests.rig import etcd
 from loadtests.rig.control_plane import STOCK_CONFIG, ControlPlane
 from loadtests.rig.processes import free_port, running, wait_for
 from loadtests.rig.reprieve import Extender, scheduler_config
 from tests import build
-from tests.cluster.contents import contents
+from tests.cache.contents import contents
 from tests.e2e.api_proxy import proxying
 from tests.e2e.siege import POLICY, Siege
 
@@ -55,10 +55,10 @@ class Rig(ExitStack):
         url = self.proxy.url if proxied else ""
         self.plane.write_kubeconfig(kubeconfig, {"tokenFile": str(self.token)}, url)
         extender = Extender(f"http://{address}")
-        extender.log, extender.mirror = self.folder / f"{name}.log", self.folder / f"{name}.mirror"
+        extender.log, extender.cache = self.folder / f"{name}.log", self.folder / f"{name}.cache"
         command = [sys.executable, "-m", "tests.e2e.inspected", "serve", "--listen", address]
         command += ["--kubeconfig", str(kubeconfig), "--policy", str(self.policy)]
-        environment = {"MIRROR_FILE": str(extender.mirror), "PYTHONPATH": str(build.DEPLOY.parent)}
+        environment = {"CACHE_FILE": str(extender.cache), "PYTHONPATH": str(build.DEPLOY.parent)}
         extender.process = self.enter_context(
             running(command, extender.log, extender.is_ready, **environment)
         )
@@ -79,9 +79,9 @@ class Rig(ExitStack):
         self.siege.wait_for_preemptions()
         self.siege.stop()
         try:
-            wait_for(lambda: mirror_of(extender) == self.fresh_list(), "the mirror", 30)
+            wait_for(lambda: cache_of(extender) == self.fresh_list(), "the cache", 30)
         except TimeoutError:
-            assert mirror_of(extender) == self.fresh_list()
+            assert cache_of(extender) == self.fresh_list()
         assert not self.siege.lost()
         assert "Traceback" not in extender.log.read_text()
 
@@ -89,11 +89,11 @@ class Rig(ExitStack):
         return contents(build.cluster(*(raw for kind in KINDS for raw in self.api.all(kind))))
 
 
-def mirror_of(extender):
-    extender.mirror.unlink(missing_ok=True)
+def cache_of(extender):
+    extender.cache.unlink(missing_ok=True)
     extender.process.send_signal(signal.SIGUSR1)
-    wait_for(extender.mirror.exists, "the mirror to be saved")
-    return pickle.loads(extender.mirror.read_bytes())
+    wait_for(extender.cache.exists, "the cache to be saved")
+    return pickle.loads(extender.cache.read_bytes())
 
 
 def kill(*processes):
@@ -162,9 +162,9 @@ def test_the_watches_go_silent(rig):
     rig.proxy.silence_watches()
     siege.change()
     siege.wait_for_tries()
-    # It still believes in its mirror, where the newly protected pod is the best victim.
+    # It still believes in its cache, where the newly protected pod is the best victim.
     assert extender.is_ready()
-    [stale] = (pod for pod in mirror_of(extender)["records"]["Pod"].values() if pod.name == "promoted")
+    [stale] = (pod for pod in cache_of(extender)["records"]["Pod"].values() if pod.name == "promoted")
     assert not stale.labels
     wait_for(lambda: extender.metric("reprieve_mirror_age_seconds", kind="Pod") > 20, "the age to show")
     wait_for(lambda: extender.metric("reprieve_watch_errors_total") >= len(KINDS), "it to give up on them")

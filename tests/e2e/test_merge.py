@@ -8,7 +8,7 @@ import pytest
 import trustme
 import yaml
 
-from extender.wiring.config import AFFINITY, runs
+from extender.tools.scheduler_config.config import AFFINITY, runs
 from loadtests.rig import reprieve
 from loadtests.rig.binaries import find_programs
 from loadtests.rig.control_plane import SCHEDULER
@@ -20,7 +20,7 @@ from tests.e2e.support import pod_names
 
 pytestmark = pytest.mark.long
 
-ADMINS = Path(__file__).parents[1] / "wiring" / "admins.yaml"
+ADMINS = Path(__file__).parents[1] / "scheduler_config" / "admins.yaml"
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from loadtests.rig.kube_api import failure
 from loadtests.rig.reprieve import scheduler_config
 from tests import build, generate
 from tests.build import HOST, container, name_of
-from tests.e2e.support import evicting_in_turn, pod_names, stand_in, wait_until_mirrored
+from tests.e2e.support import evicting_in_turn, pod_names, stand_in, wait_until_cached
 from tests.reference.preemption import Preemption
 
 PODS_PER_CLUSTER = 150
@@ -99,7 +99,7 @@ def test_prioritize_gives_a_tenth_of_inter_pod_affinitys_score(plane, start):
         [pod] = plane.api.create(generate.pod(rng, f"new-{i}", avoid_defect=True, near=[], apart=[]))
         plane.api.wait_until_bound(pod)
         plane.api.delete(pod)
-        wait_until_mirrored(plane.api, extender)
+        wait_until_cached(plane.api, extender)
 
     line = (
         r'"Plugin scored node for pod".* pod="\w+/(\S+)" plugin="InterPodAffinity" node="(\S+)" score=(\d+)'
@@ -201,6 +201,6 @@ def test_our_victims_are_the_least_and_the_scheduler_finds_them_enough(plane, st
         else:
             assert tried["spec"].get("nodeName") or not predicted
         api.delete(pod)
-        wait_until_mirrored(api, extender)
+        wait_until_cached(api, extender)
     assert preemptions >= 8
     assert extender.metric("reprieve_doubts_total") == 0

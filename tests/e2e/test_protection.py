@@ -8,14 +8,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from extender.policy.territory import DELETION_COST, EVICT, MIRROR, PROTECT
+from extender.policy.namespace_policy import DELETION_COST, EVICT, MIRROR, PROTECT
 from loadtests.rig.control_plane import STOCK_CONFIG
 from loadtests.rig.kube_api import failure
 from loadtests.rig.processes import wait_for
 from loadtests.rig.reprieve import scheduler_config
 from tests import build
 from tests.build import NOW, namespace, node, pdb, term
-from tests.e2e.support import evicting_in_turn, nomination, our_events, pod_names, wait_until_mirrored
+from tests.e2e.support import evicting_in_turn, nomination, our_events, pod_names, wait_until_cached
 
 POLICY = {
     "trustedNamespaces": ["trusted"],
@@ -167,7 +167,7 @@ def outcome(api, objects, preemptors, expected, extender=None):
     api.create(node("n1"), *(objects() if callable(objects) else objects))
     before = pod_names(api)
     if extender:
-        wait_until_mirrored(api, extender)
+        wait_until_cached(api, extender)
     time.sleep(0.2)  # the scheduler has no sign that its watches have shown it the nodes and PDBs
     created = api.create(*preemptors)
     for each in created:

@@ -9,7 +9,7 @@ from loadtests.rig.processes import free_port, wait_for
 from loadtests.rig.reprieve import scheduler_config
 from tests import build
 from tests.build import ZONE, name_of, node, pod, term
-from tests.e2e.support import place, pod_names, wait_until_mirrored, with_filter
+from tests.e2e.support import place, pod_names, wait_until_cached, with_filter
 
 BOTH_FORMS = pytest.mark.parametrize("names_only", [True, False], ids=["names", "whole objects"])
 SMALL = {f"small-{i}" for i in range(4)}
@@ -115,7 +115,7 @@ def test_a_pod_cannot_escape_by_being_enormous(plane, wire_up):
     squatter["spec"]["containers"][0]["env"] = [{"name": "A", "value": "<" * 900_000}]  # 5 MB as JSON
     squatter["spec"]["containers"][0]["resources"]["requests"]["memory"] = "0" * 9999 + "1Mi"
     plane.api.create(squatter)
-    wait_until_mirrored(plane.api, extender)
+    wait_until_cached(plane.api, extender)
     assert place(plane.api, pod("urgent", cpu=2, priority=1000)) == "n1"
     assert "cannot" not in (plane.folder / "extender.log").read_text()
 

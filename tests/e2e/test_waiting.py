@@ -4,12 +4,12 @@ import time
 
 import pytest
 
-from extender.policy.territory import PROTECT
+from extender.policy.namespace_policy import PROTECT
 from loadtests.rig.binaries import version
 from loadtests.rig.processes import wait_for
 from tests import build
 from tests.build import namespace, node, pdb, pod
-from tests.e2e.support import nomination, our_events, place, pod_names, terminating, wait_until_mirrored
+from tests.e2e.support import nomination, our_events, place, pod_names, terminating, wait_until_cached
 
 SLOW = {"terminationGracePeriodSeconds": 100}
 # There is no kubelet to finish it, so it is stuck once its second is over.
@@ -41,7 +41,7 @@ def test_a_pod_that_is_leaving_is_used_first_and_not_twice(plane, wire_up):
     extender = wire_up([node("n1"), pod("leaving", "n1", 2, 10, **SLOW), pod("cheap", "n1", 2, **SLOW)])
     api.delete(pod("leaving"), grace=100)
     nominate(api, "first")
-    wait_until_mirrored(api, extender)
+    wait_until_cached(api, extender)
     assert (terminating(api), extender.metric("reprieve_victims_total")) == ({"leaving"}, 1)
     nominate(api, "second")
     wait_for(lambda: terminating(api) == {"leaving", "cheap"}, "the second eviction")
@@ -58,7 +58,7 @@ def test_two_preemptors_at_once_do_not_count_on_the_same_room(plane, wire_up):
     both = api.create(*(pod(name, cpu=4, priority=1000) for name in ("one", "two")))
     wait_for(lambda: {nomination(api, each) for each in both} == {"n1", "n2"}, "a node each")
     wait_for(lambda: terminating(api) == {"low", "high"}, "the evictions")
-    time.sleep(7)  # past the ledger's hold: a nomination that is sound stays
+    time.sleep(7)  # past the preemptions's hold: a nomination that is sound stays
     assert {nomination(api, each) for each in both} == {"n1", "n2"}
     assert extender.metric("reprieve_api_writes_total") == 0
     for name in ("low", "high"):
@@ -133,7 +133,7 @@ def test_a_hard_budget_follows_the_real_disruption_controller(plane, wire_up, st
     wire_up([namespace("trusted"), budget, *workers], trustedNamespaces=["trusted"])
     with plane.disruption_controller():
         allows(2)
-    # The status now stands still, for longer than the ledger holds a reply.
+    # The status now stands still, for longer than the preemptions holds a reply.
     burst = api.create(*(pod(f"p{i}", cpu=4, priority=1000) for i in range(4)))
     wait_for(lambda: bound() == 2, "two preemptors")
     time.sleep(6)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from extender.cluster.storage import ints
-from extender.policy.standings import Standings
+from extender.cache.storage import ints
+from extender.policy.protection_index import ProtectionIndex
 from extender.verbs.views import CandidatesView, VictimsView
 from scoring.plugins import Candidates, Victims
 from tests import build
@@ -40,9 +40,9 @@ def candidates(cluster):
 
 @pytest.fixture
 def victims(cluster):
-    standings = Standings(cluster, build.loaded(trustedNamespaces=["train"]).policy)
+    protections = ProtectionIndex(cluster, build.loaded(trustedNamespaces=["train"]).policy)
     rows = ints(cluster.pods.rows[name] for name in ("one", "two", "other"))
-    return VictimsView(cluster, standings, build.record(NEW), rows, NOW)
+    return VictimsView(cluster, protections, build.record(NEW), rows, NOW)
 
 
 OF_CANDIDATES = {

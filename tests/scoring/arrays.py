@@ -1,6 +1,6 @@
 import numpy as np
 
-from extender.cluster.storage import ints
+from extender.cache.storage import ints
 from scoring.arrays import Ragged
 
 

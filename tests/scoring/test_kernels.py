@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from extender.cluster.storage import Groups, ints
+from extender.cache.storage import Groups, ints
 from scoring import fit, selectors, topology
 from tests.reference import kernels as twin
 from tests.scoring.arrays import ragged

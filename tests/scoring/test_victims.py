@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from extender.cluster.storage import ints
+from extender.cache.storage import ints
 from scoring.victims.problem import FORBIDDEN, OVERRIDE, VIOLATION, Problem
 from scoring.victims.search import least_harmful
 from tests.reference import kernels as twin

@@ -1,6 +1,6 @@
 import pytest
 
-from extender.server import chores
+from extender.runtime import periodic as chores
 from extender.server.app import Service
 from tests import build
 from tests.build import NOW

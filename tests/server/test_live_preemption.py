@@ -4,11 +4,12 @@ import asyncio
 
 import pytest
 
-from extender.policy.territory import EVICT, PROTECT
-from extender.server import app, preemption
+from extender.policy.namespace_policy import EVICT, PROTECT
+from extender.preemption import enforce as preemption
+from extender.server import app
 from tests import build
 from tests.build import namespace, node, offer, pdb, pod
-from tests.cluster.contents import contents
+from tests.cache.contents import contents
 from tests.fake_api import until
 from tests.server import support
 

@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from extender.kube.claims import SELECTED_NODE
-from extender.server import app, hints
+from extender.offload import nominator as hints
+from extender.server import app
 from extender.verbs.filter import MESSAGES, Verdict
 from tests.build import NOW, PREFERRED, ZONE, claim, expression, node, offer, pod, record, spread, term
 from tests.fake_api import until

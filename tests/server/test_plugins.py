@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from extender.kube.schema import InputError
-from extender.server import last_binding
-from extender.server import policy_file as policy_file_module
+from extender.runtime import last_binding
+from extender.runtime import policy_file as policy_file_module
 from extender.server.lifecycle import serving
 from tests import build
 from tests.build import node, offer, pod

@@ -1,7 +1,7 @@
 import pytest
 
 from extender.kube.schema import InputError
-from extender.server.policy_file import PolicyFile
+from extender.runtime.policy_file import PolicyFile
 from tests import build
 from tests.build import node, offer, pod
 from tests.server.support import metric, preempt, until_metric
@@ -12,7 +12,7 @@ GAMES = build.policy(protect=[{"name": "games", "namespaces": ["games"]}])
 async def rules_after(policy, polls=2):
     for _ in range(polls):
         await policy.poll()
-    return [rule.name for rule in policy.standings.policy.preemption.protect]
+    return [rule.name for rule in policy.protections.policy.preemption.protect]
 
 
 @pytest.fixture

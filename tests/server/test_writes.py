@@ -5,8 +5,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from extender.server import events
-from extender.server.writes import Writes
+from extender.preemption import events
+from extender.runtime.pod_writer import PodWriter
 from tests.build import NOW, claim, node, offer, pod, record
 from tests.fake_api import until
 from tests.server.support import metric, preempt, until_metric
@@ -43,7 +43,7 @@ async def test_a_pod_that_is_held_back_is_told_once_in_ten_minutes(start, live, 
 
 
 async def test_events_are_sent_a_few_at_a_time_from_a_bounded_queue(monkeypatch):
-    class Writes:
+    class PodWriter:
         sent = 0
 
         async def warn(self, *_):
@@ -51,7 +51,7 @@ async def test_events_are_sent_a_few_at_a_time_from_a_bounded_queue(monkeypatch)
             return True
 
     monkeypatch.setattr(events, "MAX_WAITING", 7)
-    writes, counts = Writes(), []
+    writes, counts = PodWriter(), []
     sender = events.Events(writes, lambda: NOW)
     for i in range(20):
         sender.held_back(record(pod(f"p{i}")), ("games",))
@@ -140,7 +140,7 @@ async def test_a_write_that_ends_as_the_server_stops_does_not_keep_its_chore_ali
         async def nominate(self, _):
             asyncio.get_running_loop().call_soon(chore.cancel)
 
-    writes = Writes(Api(), Mock())
+    writes = PodWriter(Api(), Mock())
 
     async def write_and_go_on():
         await writes.nominate(record(GAME))

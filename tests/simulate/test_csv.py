@@ -3,7 +3,7 @@
 import pytest
 
 from extender.kube.schema import InputError
-from extender.simulate import openb, sheet
+from extender.tools.simulate import openb, sheet
 from tests import build
 from tests.build import GPU
 

@@ -6,10 +6,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from extender.explain.dry_run import explain
 from extender.kube.incoming import read_incoming
 from extender.policy.file import Loaded
-from extender.simulate.scheduler import Scheduler
+from extender.tools.explain.dry_run import explain
+from extender.tools.simulate.scheduler import Scheduler
 from loadtests.workload import REQUIRED, Workload
 from tests import build, generate
 from tests.build import GPU, NOW, node, pod

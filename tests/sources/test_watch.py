@@ -9,8 +9,8 @@ import pytest
 
 from tests import build
 from tests.build import node, pod
-from tests.cluster.contents import contents
-from tests.cluster.test_mirror import random_object
+from tests.cache.contents import contents
+from tests.cache.test_cluster import random_object
 from tests.fake_api import until
 
 
@@ -94,7 +94,7 @@ async def test_it_waits_as_long_as_a_busy_server_asks(live, monkeypatch, header,
     assert live.watcher.failures == {"Pod": 1}
 
 
-async def test_only_news_from_the_server_makes_the_mirror_younger(live, monkeypatch):
+async def test_only_news_from_the_server_makes_the_cache_younger(live, monkeypatch):
     await live.synced()
     later = time.monotonic() + 100
     monkeypatch.setattr("extender.sources.watch.time", SimpleNamespace(monotonic=lambda: later))
@@ -167,7 +167,7 @@ async def test_odd_objects_do_not_stop_it(live, caplog):
 
 
 @pytest.mark.parametrize("seed", range(3))
-async def test_through_any_faults_the_mirror_ends_equal_to_the_cluster(live, seed):
+async def test_through_any_faults_the_cache_ends_equal_to_the_cluster(live, seed):
     rng, fake = random.Random(seed), live.fake
     await live.synced()
     for _ in range(200):

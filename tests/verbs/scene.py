@@ -3,26 +3,26 @@
 from typing import NamedTuple
 
 from extender.kube.incoming import read_incoming
-from extender.policy.standings import Standings
+from extender.policy.protection_index import ProtectionIndex
 from extender.verbs import stock
 from extender.verbs.filter import MESSAGES, UNRESOLVABLE, filter_nodes
-from extender.verbs.ledger import Ledger
-from extender.verbs.preempt import preempt
+from extender.verbs.preempt.decide import preempt
+from extender.verbs.preempt.pending import PendingPreemptions
 from tests import build
 from tests.build import GPU, NOW, node, pod
 
 
 def decide(objects, preemptor, offer, **policy):
     cluster = build.cluster(*objects)
-    standings = Standings(cluster, build.loaded(**policy).policy)
-    return preempt(cluster, standings, Ledger(), read_incoming(preemptor), offer, NOW)
+    protections = ProtectionIndex(cluster, build.loaded(**policy).policy)
+    return preempt(cluster, protections, PendingPreemptions(), read_incoming(preemptor), offer, NOW)
 
 
 class Scene:
     def __init__(self, *objects, **policy):
         nodes = [node("a", zone="east", resources={GPU: "4"}), node("b", zone="west")]
-        self.cluster, self.ledger = build.cluster(*nodes, *objects), Ledger()
-        self.standings = Standings(self.cluster, build.loaded(**policy).policy)
+        self.cluster, self.preemptions = build.cluster(*nodes, *objects), PendingPreemptions()
+        self.protections = ProtectionIndex(self.cluster, build.loaded(**policy).policy)
 
     def put(self, *objects):
         for each in objects:
@@ -34,9 +34,9 @@ class Scene:
         if offer is None:
             candidates = stock.candidates(self.cluster, incoming)
             offer = {n: [victim.uid for victim in each.victims] for n, each in candidates.items()}
-        decision = preempt(self.cluster, self.standings, self.ledger, incoming, offer, NOW + after)
+        decision = preempt(self.cluster, self.protections, self.preemptions, incoming, offer, NOW + after)
         if decision.victims:
-            self.ledger.record(self.cluster, incoming.pod, decision, NOW + after)
+            self.preemptions.record(self.cluster, incoming.pod, decision, NOW + after)
         return decision
 
     def victims(self, *args, **fields):

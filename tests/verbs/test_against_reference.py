@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from extender.verbs.decision import Outcome
+from extender.verbs.preempt.decision import Outcome
 from extender.verbs.prioritize import prioritize
 from tests import build, generate
 from tests.build import NOW, name_of

@@ -5,13 +5,13 @@ from collections import Counter
 
 import pytest
 
-from extender.cluster.storage import ints
+from extender.cache.storage import ints
 from extender.kube.incoming import read_incoming
-from extender.policy.standings import Standings
-from extender.policy.territory import EVICT
+from extender.policy.namespace_policy import EVICT
+from extender.policy.protection_index import ProtectionIndex
 from extender.verbs import stock
-from extender.verbs.ledger import Ledger
-from extender.verbs.preempt import preempt
+from extender.verbs.preempt.decide import preempt
+from extender.verbs.preempt.pending import PendingPreemptions
 from tests import build, generate
 from tests.build import NOW, name_of
 from tests.reference.protection import Protection
@@ -74,16 +74,16 @@ def test_a_run_of_preemptors_never_overspends_a_hard_budget(seed):
         objects = [*random_cluster(rng, node_count=5, terminating=False), build.pdb("all", {}, 3, "red")]
         by_name = {name_of(each): each for each in objects}
         reference = Protection(objects, None, NOW, policy)
-        cluster, ledger, now = build.cluster(*objects), Ledger(), NOW
-        standings, evicted, late = Standings(cluster, build.loaded(**policy).policy), set(), []
+        cluster, preemptions, now = build.cluster(*objects), PendingPreemptions(), NOW
+        protections, evicted, late = ProtectionIndex(cluster, build.loaded(**policy).policy), set(), []
         preemptors = [read_incoming(generate.preemptor(rng, f"new-{i}", terms=0)) for i in range(8)]
         for incoming in rng.choices(preemptors, k=16):
             candidates = stock.candidates(cluster, incoming)
             offer = {node: [victim.uid for victim in each.victims] for node, each in candidates.items()}
-            decision = preempt(cluster, standings, ledger, incoming, offer, now)
+            decision = preempt(cluster, protections, preemptions, incoming, offer, now)
             held += "disruption-budget" in decision.protected.values()
             if decision.victims:
-                ledger.record(cluster, incoming.pod, decision, now)
+                preemptions.record(cluster, incoming.pod, decision, now)
             late += decision.victims if rng.random() < 0.7 else ()
             step = rng.choice([0, 0, 0, 6])
             while late and (step or rng.random() < 0.5):
@@ -105,7 +105,7 @@ def test_standings_that_follow_changes_equal_fresh_ones(seed):
         build.cluster(),
         build.loaded(**generate.policy(rng) | {"trustedNamespaces": "*e*"}).policy,
     )
-    standings = Standings(cluster, policy)
+    protections = ProtectionIndex(cluster, policy)
     for _ in range(400):
         name, roll = f"p{rng.randrange(60)}", rng.random()
         if roll < 0.6:
@@ -120,9 +120,9 @@ def test_standings_that_follow_changes_equal_fresh_ones(seed):
             cluster.put(build.record(home))
         else:
             cluster.remove("Namespace", rng.choice(list(generate.NAMESPACES)))
-        standings.catch_up(rng.randrange(3))
+        protections.catch_up(rng.randrange(3))
         if rng.random() < 0.2:
-            rows, fresh = ints(cluster.pods.records), Standings(cluster, policy)
-            assert standings.protection(rows, NOW).tolist() == fresh.protection(rows, NOW).tolist()
-            for part in (Standings.deletion_costs, Standings.gang_sizes, Standings.trusted):
-                assert part(standings, rows).tolist() == part(fresh, rows).tolist()
+            rows, fresh = ints(cluster.pods.records), ProtectionIndex(cluster, policy)
+            assert protections.protection(rows, NOW).tolist() == fresh.protection(rows, NOW).tolist()
+            for part in (ProtectionIndex.deletion_costs, ProtectionIndex.gang_sizes, ProtectionIndex.trusted):
+                assert part(protections, rows).tolist() == part(fresh, rows).tolist()

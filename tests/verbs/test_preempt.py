@@ -2,7 +2,7 @@
 
 import pytest
 
-from extender.verbs.decision import Decision, Doubt, Outcome, Unknown
+from extender.verbs.preempt.decision import Decision, Mismatch, Outcome, Unknown
 from tests.build import GPU, ZONE, claim, node, pdb, pod, record, spread, term, timestamp
 from tests.verbs.scene import Scene
 
@@ -155,13 +155,13 @@ WAITING = pod("waiting", volumes=claim(), metadata={"creationTimestamp": timesta
 
 # What else there is besides node a, what is offered on b, and the doubt that follows.
 DOUBTS = {
-    "unknown UID": ([], ["stranger"], Doubt.UNKNOWN_POD),
-    "UID from another node": ([], ["big"], Doubt.UNKNOWN_POD),
-    "UID of an unbound pod": ([pod("assumed")], ["assumed"], Doubt.UNKNOWN_POD),
-    "too few victims": ([pod("x", "b", 1), pod("y", "b", 3, 10)], ["x"], Doubt.TOO_FEW_VICTIMS),
-    "no victims on a full node": ([pod("x", "b", 4)], [], Doubt.TOO_FEW_VICTIMS),
-    "a spare victim": ([pod("x", "b", 2), pod("y", "b", 2, 10)], ["x", "y"], Doubt.SPARE_VICTIM),
-    "a pod waiting on a volume": ([pod("x", "b", 4, 10), WAITING], ["x"], Doubt.PENDING_CLAIM),
+    "unknown UID": ([], ["stranger"], Mismatch.UNKNOWN_POD),
+    "UID from another node": ([], ["big"], Mismatch.UNKNOWN_POD),
+    "UID of an unbound pod": ([pod("assumed")], ["assumed"], Mismatch.UNKNOWN_POD),
+    "too few victims": ([pod("x", "b", 1), pod("y", "b", 3, 10)], ["x"], Mismatch.TOO_FEW_VICTIMS),
+    "no victims on a full node": ([pod("x", "b", 4)], [], Mismatch.TOO_FEW_VICTIMS),
+    "a spare victim": ([pod("x", "b", 2), pod("y", "b", 2, 10)], ["x", "y"], Mismatch.SPARE_VICTIM),
+    "a pod waiting on a volume": ([pod("x", "b", 4, 10), WAITING], ["x"], Mismatch.PENDING_CLAIM),
 }
 
 
@@ -175,7 +175,7 @@ def test_an_unknown_node_is_a_doubt():
     decision = Scene(*BIG_AND_SMALL).decide({"z": ["big"], "a": SMALL})
     assert (len(decision.victims), decision.doubt, decision.unknown) == (
         4,
-        Doubt.UNKNOWN_NODE,
+        Mismatch.UNKNOWN_NODE,
         Unknown("z", None),
     )
 
@@ -251,7 +251,7 @@ def test_once_its_victims_are_going_a_preemptor_takes_no_others():
 
 
 @pytest.mark.parametrize("stale_offer", [{"a": SMALL}, {"b": ["x"]}, {"a": SMALL, "b": ["stranger"]}])
-def test_a_scheduler_that_trails_the_mirror_does_not_evict_twice(stale_offer):
+def test_a_scheduler_that_trails_the_cache_does_not_evict_twice(stale_offer):
     scene = Scene(*BIG_AND_SMALL, pod("x", "b", 4, 10))
     assert scene.victims() == ["big"]
     scene.cluster.remove("Pod", "big")
@@ -279,7 +279,7 @@ def test_a_preemptor_that_lost_its_room_may_try_again_at_once(loss):
 
 def test_a_resource_that_the_scheduler_ignores_does_not_block_preemption():
     decision = Scene(*BIG_AND_SMALL).decide({"a": SMALL}, requests={"example.com/licence": "1"})
-    assert ([victim.name for victim in decision.victims], decision.doubt) == (SMALL, Doubt.TOO_FEW_VICTIMS)
+    assert ([victim.name for victim in decision.victims], decision.doubt) == (SMALL, Mismatch.TOO_FEW_VICTIMS)
 
 
 def test_two_preemptors_do_not_count_on_the_same_room():
@@ -314,7 +314,7 @@ def test_the_ledger_forgets():
     scene = Scene(pod("x", "a", 4))
     for i in range(20):
         assert scene.victims(name=f"p{i}", after=5 * i) == ["x"]
-    assert len(scene.ledger) == 1
+    assert len(scene.preemptions) == 1
 
 
 def test_a_preemptor_with_an_ignored_resource_does_not_evict_twice():

@@ -1,0 +1,1 @@
+"""The cache: nodes, pods, namespaces and PDBs as rows and indexes, updated event by event."""

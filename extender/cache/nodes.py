@@ -1,0 +1,118 @@
+"""Nodes by row, with their topology domains."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import repeat
+
+import numpy as np
+
+from extender.cache.node_texts import NodeTexts
+from extender.cache.resources import ResourceRows
+from extender.cache.storage import Interner, ints, with_row
+from extender.kube.node import Node
+from extender.kube.resources import PODS
+from scoring.arrays import NONE, Ints
+from scoring.topology import Placed
+
+
+class Nodes:
+    def __init__(self) -> None:
+        self.records: dict[str, Node] = {}
+        # A pod holds its node's row too, because it can be seen before the node or outlive it.
+        self.names: Interner[str] = Interner()
+        self.allocatable = ResourceRows()
+        self.version = 0  # it changes when the rows or their order do
+        self.softly_tainted = 0  # how many nodes have a PreferNoSchedule taint
+        self._rows: dict[str, int] = {}  # only of nodes that exist
+        self.texts = NodeTexts(self.records, self._rows)
+        self._total: Counter[str] = Counter()
+        self._domains: Interner[tuple[str, str]] = Interner()
+        self._keys: Interner[str] = Interner()
+        # Domain by row. Made when a key is first used as a topology key, and kept up to date from then on.
+        self._columns: dict[str, Ints] = {}
+        self._amounts: dict[str, Ints] = {}  # allocatable by row, kept until a node changes
+
+    def put(self, node: Node) -> None:
+        """A node that is there already keeps its row."""
+        old = self.records.get(node.name)
+        if old is None:
+            self._rows[node.name] = self.names.acquire(node.name)
+            self.version += 1
+        row = self._rows[node.name]
+        if old is not None:
+            self._unindex(old, row)
+        self.records[node.name] = node
+        self.texts.put(row, node)
+        self.softly_tainted += bool(node.soft_taints)
+        self.allocatable.set(row, node.allocatable)
+        self._amounts.clear()
+        self._total.update(dict(node.allocatable))
+        for label in node.labels:
+            key, domain = label[0], self._domains.acquire(label)
+            self._keys.acquire(key)
+            if key in self._columns:
+                self._columns[key] = with_row(self._columns[key], row, NONE)
+                self._columns[key][row] = domain
+
+    def remove(self, name: str) -> None:
+        node, row = self.records.pop(name), self._rows.pop(name)
+        self.names.release(row)
+        self.version += 1
+        self._unindex(node, row)
+
+    def _unindex(self, node: Node, row: int) -> None:
+        self.softly_tainted -= bool(node.soft_taints)
+        self.allocatable.set(row, ())
+        self._amounts.clear()
+        for resource, amount in node.allocatable:
+            self._total[resource] -= amount
+            if not self._total[resource]:
+                del self._total[resource]
+        for label in node.labels:
+            key = label[0]
+            self._domains.release(self._domains.ids[label])
+            self._keys.release(self._keys.ids[key])
+            if key not in self._keys.ids:
+                self._columns.pop(key, None)
+            elif key in self._columns:
+                self._columns[key][row] = NONE
+
+    def rows(self, names: Sequence[str]) -> Ints:
+        """NONE for a node that does not exist."""
+        return np.fromiter(map(self._rows.get, names, repeat(NONE)), np.int64, len(names))
+
+    def all_rows(self) -> Ints:
+        """In the order of `records`."""
+        return ints(self._rows.values())
+
+    def allocatable_of(self, resource: str) -> Ints:
+        """By row, for the nodes that exist."""
+        if resource not in self._total:
+            return np.zeros(self.names.limit, np.int64)
+        if resource not in self._amounts:
+            rows, amounts = self.all_rows(), np.zeros(self.names.limit, np.int64)
+            amounts[rows] = self.allocatable.amounts(rows, [resource])[:, 0]
+            self._amounts[resource] = amounts
+        return self._amounts[resource]
+
+    def domains(self, key: str) -> Ints:
+        """The domain of every row under this topology key; NONE where the node lacks it."""
+        if key not in self._keys.ids:
+            return np.full(self.names.limit, NONE)
+        if key not in self._columns:
+            self._columns[key] = np.full(self.names.limit, NONE)
+            for name, row in self._rows.items():
+                value = dict(self.records[name].labels).get(key)
+                if value is not None:
+                    self._columns[key][row] = self._domains.ids[key, value]
+        self._columns[key] = with_row(self._columns[key], self.names.limit - 1, NONE)
+        return self._columns[key]
+
+    def placed(self, key: str, node_rows: Ints, weights: Ints | None = None) -> Placed:
+        """Pods on these nodes, one for each item, seen under a topology key."""
+        weights = np.ones_like(node_rows) if weights is None else weights
+        return Placed(self.domains(key), self._domains.limit, node_rows, weights)
+
+    def unit_sizes(self) -> dict[str, float]:
+        """The share of the cluster that one unit of each resource is. Pod slots have no size."""
+        return {name: 1 / total for name, total in self._total.items() if name != PODS}

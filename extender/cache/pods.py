@@ -1,0 +1,121 @@
+"""Bound pods by row, and their indexes."""
+
+import math
+from itertools import count
+
+import numpy as np
+
+from extender.cache.labels import LabelIndex
+from extender.cache.nodes import Nodes
+from extender.cache.resources import ResourceRows
+from extender.cache.storage import Groups, Interner, Postings, ints, with_row
+from extender.cache.terms import TermIndex
+from extender.kube.pod import Pod
+from extender.kube.resources import PortSet
+from scoring.arrays import Ints
+
+_FACTS = np.dtype(
+    [
+        ("node", np.int64),
+        ("priority", np.int64),
+        ("started", np.float64),  # infinite if it has not
+        ("due", np.float64),  # infinite unless terminating
+        ("daemon", np.bool_),
+        ("ready", np.bool_),
+        ("attaches", np.bool_),
+        ("unreadable", np.bool_),
+    ],
+    align=True,
+)
+
+
+class BoundPods:
+    def __init__(self, nodes: Nodes) -> None:
+        self.records: dict[int, Pod] = {}  # by row
+        self.facts = np.zeros(0, _FACTS)  # by row
+        # By row: a new number for each record, and 0 for none. It tells caches which rows have changed.
+        self.serials = ints()
+        self.requests = ResourceRows()
+        self.labels = LabelIndex()
+        self.terms = TermIndex()
+        self._nodes = nodes
+        self._next_serial = count(1)
+        self._uids: Interner[str] = Interner()
+        self._by_node = Groups()
+        self._by_port: Postings[tuple[str, int], int] = Postings()
+        # By resource, then node row. Made when a plugin first asks, and kept up to date from then on.
+        self._requested: dict[str, Ints] = {}
+
+    @property
+    def rows(self) -> dict[str, int]:
+        """By UID."""
+        return self._uids.ids
+
+    def add(self, pod: Pod) -> int:
+        row, node = self._uids.acquire(pod.uid), self._nodes.names.acquire(pod.node)
+        self.records[row] = pod
+        self.facts, self.serials = with_row(self.facts, row), with_row(self.serials, row)
+        self.serials[row] = next(self._next_serial)
+        started, due = (math.inf if time is None else time for time in (pod.started, pod.due))
+        self.facts[row] = (
+            node,
+            pod.priority,
+            started,
+            due,
+            pod.daemon,
+            pod.ready,
+            pod.attaches,
+            pod.unreadable,
+        )
+        self.requests.set(row, pod.requests)
+        self.labels.add(row, pod.namespace, pod.labels)
+        self.terms.add(row, pod.affinity)
+        self._by_node.add(node, row)
+        self._count_requests(pod, node, 1)
+        for port in pod.ports:
+            self._by_port.add((port.protocol, port.port), row)
+        return row
+
+    def remove(self, row: int) -> None:
+        pod = self.records.pop(row)
+        node = self._nodes.names.ids[pod.node]
+        self.serials[row] = 0
+        self.requests.set(row, ())
+        self.labels.remove(row, pod.namespace, pod.labels)
+        self.terms.remove(row, pod.affinity)
+        self._by_node.remove(node, row)
+        self._count_requests(pod, node, -1)
+        for port in pod.ports:
+            self._by_port.discard((port.protocol, port.port), row)
+        self._nodes.names.release(node)
+        self._uids.release(row)
+
+    def nodes_of(self, rows: Ints) -> Ints:
+        return self.facts["node"][rows]
+
+    def on_nodes(self, node_rows: Ints) -> tuple[Ints, Ints]:
+        """Return (pod rows, bounds by node)."""
+        return self._by_node.members(node_rows)
+
+    def requested(self, resource: str) -> Ints:
+        """By node row: the sum over its pods."""
+        totals = self._requested.get(resource)
+        if totals is None:
+            totals = np.zeros(self._nodes.names.limit, np.int64)
+            if not self.requests.has(resource):  # as with GPUs in most clusters, at every call
+                return totals
+            rows = np.flatnonzero(self.serials)
+            np.add.at(totals, self.nodes_of(rows), self.requests.amounts(rows, [resource])[:, 0])
+        totals = self._requested[resource] = with_row(totals, self._nodes.names.limit - 1)
+        return totals
+
+    def _count_requests(self, pod: Pod, node: int, sign: int) -> None:
+        for resource, amount in pod.requests if self._requested else ():
+            if (totals := self._requested.get(resource)) is not None:
+                totals = self._requested[resource] = with_row(totals, node)
+                totals[node] += sign * amount
+
+    def holding(self, wanted: PortSet) -> Ints:
+        """The rows of the pods whose host ports conflict with these."""
+        rows = {row for port in wanted.addresses for row in self._by_port.get(port, ())}
+        return ints(row for row in rows if wanted.conflicts(self.records[row].ports))

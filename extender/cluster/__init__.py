@@ -1,1 +1,0 @@
-"""The mirror: nodes, pods, namespaces and PDBs as rows and indexes, updated event by event."""

@@ -1,0 +1,112 @@
+"""What the policy says about the pods of one namespace."""
+
+import math
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from extender.kube.namespace import Namespace
+from extender.kube.pod import Pod
+from extender.kube.selectors import matches
+from extender.policy import duration
+from extender.policy.model import ANY_VALUE, BuiltIn, Preemption, Rule
+
+PROTECT = "kube-reprieve/protect"
+EVICT = "descheduler.alpha.kubernetes.io/evict"
+# A tenant gains nothing by forging it: a kubelet never runs a mirror pod that it did not make.
+MIRROR = "kubernetes.io/config.mirror"
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+# Of scheduler-plugins, Volcano, Koordinator and KAI.
+GANG_KEYS = (
+    "scheduling.x-k8s.io/pod-group",
+    "scheduling.k8s.io/group-name",
+    "gang.scheduling.koordinator.sh/name",
+    "pod-group-name",
+)
+
+
+class NamespacePolicy(NamedTuple):
+    protected: bool
+    trusted: bool
+    rules: tuple[Rule, ...]  # those that reach this namespace
+
+    @classmethod
+    def of(cls, policy: Preemption, namespace: Namespace) -> "NamespacePolicy":
+        return cls(
+            among(namespace.name, policy.protected_namespaces) and EVICT not in dict(namespace.annotations),
+            among(namespace.name, policy.trusted_namespaces),
+            tuple(
+                rule
+                for rule in policy.protect
+                if among(namespace.name, rule.namespaces)
+                and matches(rule.namespace_selector, namespace.labels)
+            ),
+        )
+
+    def protections(self, pod: Pod) -> Iterator[tuple[str, float]]:
+        """The name of each, and for how many seconds of running it lasts."""
+        annotations = dict(pod.annotations)
+        if MIRROR in annotations:
+            yield BuiltIn.STATIC_POD, math.inf
+        for rule in self.rules:
+            if _selects(rule, pod, annotations):
+                asked = (
+                    _asked_for(annotations, rule.opt_in_annotation) if rule.opt_in_annotation else math.inf
+                )
+                if lasts := asked if rule.min_runtime is None else min(asked, rule.min_runtime):
+                    yield rule.name, lasts
+        # Pods of negative priority are placeholders, which are there to be evicted.
+        if self.protected and pod.priority >= 0:
+            yield BuiltIn.NAMESPACE, math.inf
+        if self.trusted and (lasts := _asked_for(annotations, PROTECT)):
+            yield BuiltIn.ANNOTATION, lasts
+
+
+def among(name: str, globs: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, glob) for glob in globs)
+
+
+def deletion_cost(pod: Pod) -> int:
+    try:
+        return min(max(int(dict(pod.annotations).get(DELETION_COST, 0)), -(2**31)), 2**31 - 1)
+    except ValueError:  # as the ReplicaSet controller reads it
+        return 0
+
+
+def gang(pod: Pod, more_keys: Iterable[str]) -> tuple[str, str, str] | None:
+    """(namespace, key, name), by the first key that it has."""
+    values = dict(pod.annotations + pod.labels)
+    return next(
+        ((pod.namespace, key, values[key]) for key in (*more_keys, *GANG_KEYS) if values.get(key)), None
+    )
+
+
+def _selects(rule: Rule, pod: Pod, annotations: dict[str, str]) -> bool:
+    return (
+        matches(rule.pod_selector, pod.labels)
+        and all(
+            key in annotations and text in (ANY_VALUE, annotations[key])
+            for key, text in rule.annotations.items()
+        )
+        and (rule.priority_class_names is None or pod.priority_class in rule.priority_class_names)
+        and (rule.owner_kinds is None or not _owner_kinds(pod).isdisjoint(map(str.lower, rule.owner_kinds)))
+    )
+
+
+def _owner_kinds(pod: Pod) -> set[str]:
+    kinds = set(map(str.lower, pod.owners))
+    # A Deployment owns its pods through a ReplicaSet, and marks them with this label.
+    if "replicaset" in kinds and "pod-template-hash" in dict(pod.labels):
+        kinds.add("deployment")
+    return kinds
+
+
+def _asked_for(annotations: dict[str, str], key: str) -> float:
+    """Seconds of protection."""
+    text = annotations.get(key, "").strip().lower()
+    if text in ("", "false", "no", "off"):
+        return 0
+    try:
+        return duration.seconds(text)
+    except ValueError:  # "true", or a slip by someone who could have written that: in doubt, evict nothing
+        return math.inf

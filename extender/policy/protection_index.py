@@ -1,0 +1,145 @@
+"""How every bound pod stands under one policy, in arrays. A pod is judged again only when it changes."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from extender.cache.cluster import Cluster
+from extender.cache.storage import Interner, RaggedRows, ints, with_row
+from extender.kube.budget import Budget
+from extender.kube.namespace import Namespace
+from extender.kube.pod import Pod
+from extender.kube.selectors import EVERYTHING
+from extender.policy.model import BuiltIn, Policy
+from extender.policy.namespace_policy import NamespacePolicy, deletion_cost, gang
+from scoring.arrays import NONE, Bools, Ints
+
+_FOR_GOOD = 2**62  # seconds since the epoch
+_ABOVE_ANY_PRIORITY = 2**31
+
+
+class ProtectionIndex:
+    def __init__(self, cluster: Cluster, policy: Policy) -> None:
+        self.policy, self._cluster = policy, cluster
+        usual = policy.preemption.override_priority
+        thresholds: dict[str, int] = {BuiltIn.STATIC_POD: _ABOVE_ANY_PRIORITY}
+        for rule in policy.preemption.protect:
+            thresholds[rule.name] = usual if rule.override_priority is None else rule.override_priority
+        thresholds |= {BuiltIn.NAMESPACE: usual, BuiltIn.ANNOTATION: usual}
+        # By the number of a protection, hardest to override first.
+        self.names = sorted(thresholds, key=lambda name: -thresholds[name])
+        self._numbers = {name: number for number, name in enumerate(self.names)}
+        self._thresholds = thresholds | {BuiltIn.BUDGET: usual}
+        self.static = self._numbers[BuiltIn.STATIC_POD]
+
+        self._namespaces: dict[str, Namespace] = {}  # as they were when the rows were judged
+        self._namespace_policies: dict[str, NamespacePolicy] = {}
+        self._gangs: Interner[tuple[str, str, str]] = Interner()
+        # By pod row.
+        self._serials, self._deletion_costs, self._gang = ints(), ints(), ints()
+        self._trusted = np.zeros(0, np.bool_)
+        self._ends = RaggedRows()  # pairs of a protection's number and its end, by number
+
+    def overridable_by(self, preemptor: Pod) -> frozenset[str]:
+        """The names of the protections that it may pass."""
+        # Any namespace can use a system priority class, so priority alone is not enough.
+        home = NamespacePolicy.of(self.policy.preemption, self._cluster.namespace(preemptor.namespace))
+        if not (home.protected or home.trusted):
+            return frozenset()
+        return frozenset(name for name, least in self._thresholds.items() if preemptor.priority >= least)
+
+    def hard_budgets(self) -> list[Budget]:
+        budgets = self._cluster.budgets.records.values() if self.policy.preemption.trusted_namespaces else ()
+        return [budget for budget in budgets if self._namespace_policy(budget.namespace).trusted]
+
+    def hard_budgets_of(self, victims: Iterable[Pod]) -> dict[str, tuple[Budget, ...]]:
+        """By UID, for the victims that would spend some."""
+        running = (
+            pod for pod in victims if pod.due is None and self._namespace_policy(pod.namespace).trusted
+        )
+        spent = {pod.uid: self._cluster.budgets.covering(self._cluster.pods.rows[pod.uid]) for pod in running}
+        return {uid: tuple(budgets) for uid, budgets in spent.items() if budgets}
+
+    def protection(self, rows: Ints, now: float) -> Ints:
+        """For each pod, the protection that is hardest to override of those that hold now; or NONE."""
+        self.catch_up()
+        start, stop, pairs = self._ends.view
+        found, at, stop = np.full(len(rows), NONE), start[rows], stop[rows]
+        left = np.flatnonzero(at < stop)
+        while len(left):
+            holds = pairs[at[left] + 1] > now
+            found[left[holds]] = pairs[at[left[holds]]]
+            at[left] += 2
+            left = left[~holds & (at[left] < stop[left])]
+        return found
+
+    def trusted(self, rows: Ints) -> Bools:
+        self.catch_up()
+        return self._trusted[rows]
+
+    def deletion_costs(self, rows: Ints) -> Ints:
+        self.catch_up()
+        return self._deletion_costs[rows]
+
+    def gang_sizes(self, rows: Ints) -> Ints:
+        self.catch_up()
+        gangs = self._gang[rows]
+        sizes = np.bincount(self._gang[self._running_members()], minlength=self._gangs.limit + 1)
+        return np.where(gangs == NONE, 1, sizes[gangs].clip(min=1))
+
+    def catch_up(self, most: int | None = None) -> bool:
+        """Judge the pods that have changed, up to this many. Return whether that was all of them."""
+        serials = self._cluster.pods.serials
+        if len(serials) > len(self._serials):
+            last = len(serials) - 1
+            self._serials = with_row(self._serials, last)[: last + 1]
+            self._deletion_costs = with_row(self._deletion_costs, last)
+            self._trusted = with_row(self._trusted, last)
+            self._gang = with_row(self._gang, last, NONE)
+            self._ends.set(last, ())
+        if self._namespaces != self._cluster.namespaces:
+            self._forget_changed_namespaces()
+        changed = np.flatnonzero(self._serials != serials)
+        for row in changed[:most].tolist():
+            self._judge(row, self._cluster.pods.records.get(row))
+        self._serials[changed[:most]] = serials[changed[:most]]
+        return most is None or len(changed) <= most
+
+    def _namespace_policy(self, name: str) -> NamespacePolicy:
+        """Only `trusted`, which goes by the name alone, is sure to be current before `catch_up`."""
+        if name not in self._namespace_policies:
+            namespace = self._namespaces.get(name) or Namespace.unseen(name)
+            self._namespace_policies[name] = NamespacePolicy.of(self.policy.preemption, namespace)
+        return self._namespace_policies[name]
+
+    def _running_members(self) -> Ints:
+        rows = np.flatnonzero(self._gang != NONE)
+        return rows.compress(np.isinf(self._cluster.pods.facts["due"][rows]))
+
+    def _forget_changed_namespaces(self) -> None:
+        before, self._namespaces = self._namespaces, dict(self._cluster.namespaces)
+        for name in list(self._namespace_policies):
+            if before.get(name) != self._namespaces.get(name):
+                del self._namespace_policies[name]
+                self._serials[self._cluster.pods.labels.select_in(name, EVERYTHING)] = NONE
+
+    def _judge(self, row: int, pod: Pod | None) -> None:
+        if self._gang[row] != NONE:
+            self._gangs.release(int(self._gang[row]))
+        self._gang[row], self._deletion_costs[row] = NONE, 0
+        if pod is None:
+            return
+        namespace_policy = self._namespace_policy(pod.namespace)
+        # A pod that has not started has all of its minimum runtime ahead of it.
+        started = math.inf if pod.started is None else pod.started
+        ends = sorted(
+            (self._numbers[name], math.ceil(min(started + lasts, _FOR_GOOD)))
+            for name, lasts in namespace_policy.protections(pod)
+        )
+        self._ends.set(row, [number for pair in ends for number in pair])
+        self._trusted[row] = namespace_policy.trusted
+        if namespace_policy.trusted:
+            self._deletion_costs[row] = deletion_cost(pod)
+            if key := gang(pod, self.policy.preemption.gang_keys):
+                self._gang[row] = self._gangs.acquire(key)

@@ -1,0 +1,1 @@
+"""What surrounds a preempt decision: confirming it, shadow mode, its record, Events and nominations."""

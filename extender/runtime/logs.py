@@ -1,0 +1,40 @@
+"""The two log formats. In both, nothing that a user wrote can begin a line."""
+
+import json
+import logging
+import textwrap
+from datetime import UTC, datetime
+
+from extender.kube.schema import printable
+from extender.preemption.record import LOG_PREFIX
+
+
+class Text(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        # A decision is JSON, which has its own escapes.
+        message = record.getMessage() if hasattr(record, "decision") else printable(record.getMessage())
+        line = f"{self.formatTime(record)} {record.levelname} {message}"
+        if not record.exc_info:
+            return line
+        trace = "\n".join(map(printable, self.formatException(record.exc_info).split("\n")))
+        return f"{line}\n{textwrap.indent(trace, '  ')}"
+
+
+class Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        fields: dict[str, object] = {"time": time.replace("+00:00", "Z"), "level": record.levelname.lower()}
+        if hasattr(record, "decision"):
+            fields |= {"message": LOG_PREFIX.strip(), "decision": record.decision}
+        else:
+            fields["message"] = record.getMessage()
+        if record.exc_info:
+            fields["exception"] = self.formatException(record.exc_info)
+        return json.dumps(fields, separators=(",", ":"))  # unlike orjson, it takes any string
+
+
+def log_to_stderr(*, as_json: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(Json() if as_json else Text())
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    logging.captureWarnings(True)

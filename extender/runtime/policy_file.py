@@ -1,0 +1,197 @@
+"""The policy in force, and following its file and its plugins' files."""
+
+import asyncio
+import logging
+import math
+import sys
+import threading
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import TypeVar
+
+from extender.cache.cluster import Cluster
+from extender.kube.documents import naming
+from extender.kube.schema import InputError, printable
+from extender.policy import file
+from extender.policy.file import Loaded
+from extender.policy.plugins.choice import Choice
+from extender.policy.plugins.finding import file_of, read_source
+from extender.policy.protection_index import ProtectionIndex
+from extender.runtime.plugin_guard import PluginGuard
+from extender.verbs.warm_up import Sample, sample_of, warm_up
+from scoring.jit import require_thread_safety
+
+log = logging.getLogger(__name__)
+
+PODS_PER_TURN = 200  # judged between two chances for a request
+# Seconds.
+SWITCH_INTERVAL = 0.0001
+LOAD_TIMEOUT, LOOK_EVERY = 120, 0.5
+
+T = TypeVar("T")
+
+# The policy file, then each plugin file that it names: its bytes, or why it could not be read.
+Contents = tuple[bytes | str, ...]
+
+
+class PolicyFile:
+    def __init__(self, cluster: Cluster, path: Path | None = None) -> None:
+        """path: None for the default policy. Raises InputError: there is no last good policy yet."""
+        self.failures = 0
+        self.is_current = True  # the file as it stands is the policy in force
+        self.guard = PluginGuard()
+        self._cluster, self._path = cluster, path
+        self._last_read = self._last_tried = _contents(path) if path else ()
+        self._first = _parse(path, self._last_read) if path else Loaded()
+        self._enforce(self._first, ProtectionIndex(cluster, self._first.policy))
+
+    @property
+    def is_shadow(self) -> bool:
+        return self.loaded.policy.preemption.mode == "shadow"
+
+    async def warm_up(self) -> None:
+        """For the first policy, before it is used. Our own kernels must be compiled. Raises InputError."""
+        require_thread_safety()
+        sample = sample_of(self._cluster)
+        passed = await _in_background(partial(_warm, self._path, self._first, sample, ()))
+        self.is_warm = passed or bool(sample.nodes)
+
+    async def warm_on_cluster(self) -> None:
+        """Once the cache is filled, for plugins that fail without real nodes."""
+        try:
+            if not self.is_warm:
+                await self.warm_up()
+        except InputError as error:
+            log.error("%s", printable(str(error)))
+        self.is_warm = True
+
+    async def poll(self) -> None:
+        """Reading by path sees an edit, a rename and a ConfigMap's symlink swap alike."""
+        if self._path is None:
+            return
+        before, self._last_read = self._last_read, await asyncio.to_thread(_contents, self._path)
+        # Half of a file can be a valid policy that protects less, so wait until two reads agree.
+        if self._last_read != before or self._last_read == self._last_tried:
+            return
+        self._last_tried = self._last_read
+        try:
+            with _giving_way():
+                loaded = await self._load(self._path, self._last_read)
+        except InputError as error:
+            self.is_current, self.failures = False, self.failures + 1
+            log.error("keeping policy %s: %s", self.loaded.digest, printable(str(error)))
+            return
+        protections = ProtectionIndex(self._cluster, loaded.policy)
+        await _catch_up(protections)  # or the next request would have to judge every pod
+        self._enforce(loaded, protections)
+
+    async def _load(self, path: Path, contents: Contents) -> Loaded:
+        """A plugin that hangs must not hold up the next edit, which may protect something."""
+        sample, in_force = sample_of(self._cluster), self.loaded.policy.plugins()
+
+        def load() -> Loaded:
+            _warm(path, loaded := _parse(path, contents), sample, in_force)
+            return loaded
+
+        loading = _in_background(load)
+        try:
+            for _ in range(math.ceil(LOAD_TIMEOUT / LOOK_EVERY)):
+                if (await asyncio.wait([loading], timeout=LOOK_EVERY))[0]:
+                    return loading.result()
+                if await asyncio.to_thread(_contents, path) != contents:
+                    self._last_tried = ()
+                    raise InputError(f"{path}: edited again while its plugins were loading")
+        finally:
+            loading.cancel()
+        raise InputError(f"{path}: its plugins did not load in {LOAD_TIMEOUT} s; only a restart stops them")
+
+    async def judge_ahead(self) -> None:
+        """Keep the protections current, so that a request finds little to do."""
+        await _catch_up(self.protections)
+
+    def _enforce(self, loaded: Loaded, protections: ProtectionIndex) -> None:
+        self.is_warm = True  # false while the plugins wait to be rehearsed on real nodes
+        policy = protections.policy = self.guard.watching(loaded.policy)
+        self.loaded, self.protections, self.is_current = loaded._replace(policy=policy), protections, True
+        log.info(
+            "using policy %s: mode %s, rules: %d, scorers: %s, cost: %s",
+            loaded.digest,
+            policy.preemption.mode,
+            len(policy.preemption.protect),
+            ", ".join(scorer.name for scorer in policy.scoring),
+            policy.preemption.cost.name,
+        )
+        for warning in file.warnings(policy):
+            log.warning("%s", warning)
+
+
+@contextmanager
+def _giving_way() -> Iterator[None]:
+    """A thread that compiles keeps the GIL for 5 ms at a time, and one request asks for it many times."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(SWITCH_INTERVAL)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
+
+
+async def _catch_up(protections: ProtectionIndex) -> None:
+    while not protections.catch_up(PODS_PER_TURN):  # noqa: ASYNC110 (it works, and does not wait)
+        await asyncio.sleep(0)
+
+
+def _parse(path: Path | None, contents: Contents) -> Loaded:
+    """Without a path, it imports no plugin."""
+    with naming(path or Path()):
+        if isinstance(contents[0], str):
+            raise InputError(contents[0])
+        return file.parse(contents[0], path and path.parent)
+
+
+def _warm(path: Path | None, loaded: Loaded, sample: Sample, in_force: Collection[Choice]) -> bool:
+    """Return whether every plugin answered."""
+    with naming(path or Path()):
+        warnings = warm_up(loaded.policy, sample, in_force)
+    for warning in warnings:
+        log.warning("%s", printable(warning))
+    return not warnings
+
+
+def _in_background(work: Callable[[], T]) -> asyncio.Future[T]:
+    """Unlike `asyncio.to_thread`, it holds no worker, and not the exit, if the work never ends."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(future)
+
+
+def _contents(path: Path) -> Contents:
+    policy = _content(file.read, path)
+    plugins = (file_of(name, path.parent) for name in _plugin_names(policy))
+    return policy, *(_content(read_source, each) for each in plugins if each)
+
+
+def _content(read: Callable[[Path], bytes], path: Path) -> bytes | str:
+    try:
+        return read(path)
+    except OSError as error:
+        return str(error.strerror)
+
+
+@lru_cache(maxsize=1)
+def _plugin_names(policy: bytes | str) -> tuple[str, ...]:
+    try:
+        return tuple(plugin.name for plugin in _parse(None, (policy,)).policy.plugins())
+    except InputError:
+        return ()  # loading it will say why

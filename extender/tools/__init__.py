@@ -1,0 +1,1 @@
+"""The commands other than `serve`, which imports none of this."""

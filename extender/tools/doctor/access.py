@@ -1,0 +1,112 @@
+"""Whether the API server lets the extender do all that it does."""
+
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from extender.tools.doctor.findings import ACCESS, Finding, sentence
+from extender.tools.sidecar.files import volume_of
+from extender.tools.sidecar.replicas import SIDECAR, Replica
+from extender.tools.sidecar.session import RemoteError, Session, trying_to
+
+KUBEADM_CREDENTIALS = PurePosixPath("/etc/kubernetes/scheduler.conf")
+_ACCOUNT = "system:serviceaccount"
+
+
+class Permission(NamedTuple):
+    verb: str
+    resource: str  # as a role names it
+    without: str  # what happens
+    group: str = ""
+    namespace: str = ""  # empty for all
+    name: str = ""
+    role: str = ""  # the built-in one that should give it
+
+
+_UNSYNCED = "the cache is never in sync, so nothing is preempted"
+NEEDED = (
+    *(
+        Permission(verb, resource, _UNSYNCED, "policy" if resource == "poddisruptionbudgets" else "")
+        for resource in ("nodes", "namespaces", "pods", "poddisruptionbudgets")
+        for verb in ("list", "watch")
+    ),
+    Permission("get", "pods", "victims cannot be read again, so nothing is preempted"),
+    Permission("patch", "pods/status", "stale nominations stay, and offload cannot nominate"),
+    Permission("create", "events", "a preemptor is not told that it was held back"),
+)
+FOR_OFFLOAD = Permission("get", "persistentvolumeclaims", "replicas with volumes are placed one at a time")
+
+
+def user_of(replica: Replica) -> str | None:
+    """None if only a file on the node says."""
+    if path := replica.flag(SIDECAR, "--kubeconfig"):
+        _, volume, inside = volume_of(replica, SIDECAR, path)
+        on_host = "hostPath" in volume and PurePosixPath(volume["hostPath"]["path"], inside)
+        return "system:kube-scheduler" if on_host == KUBEADM_CREDENTIALS else None
+    if replica.is_static:
+        return None
+    return f"{_ACCOUNT}:{replica.namespace}:{replica.pod['spec'].get('serviceAccountName') or 'default'}"
+
+
+def of_scheduler(lease: str) -> list[Permission]:
+    """What it needs to lead, and some from each of its two built-in roles, whose rules vary by version."""
+    namespace, _, name = lease.partition("/")
+    leases = Permission("create", "leases", "the scheduler cannot lead", "coordination.k8s.io", namespace)
+    return [
+        Permission("create", "pods/binding", "no pod is placed", role="system:kube-scheduler"),
+        Permission("delete", "pods", "nothing is preempted", role="system:kube-scheduler"),
+        Permission("update", "persistentvolumes", "volumes are not bound", role="system:volume-scheduler"),
+        leases,
+        *(leases._replace(verb=verb, name=name) for verb in ("get", "update")),
+    ]
+
+
+async def check(
+    session: Session, user: str | None, offload: bool | None, more: Iterable[Permission] = ()
+) -> list[Finding]:
+    """offload: None if the scheduler's config is not known."""
+    if user is None:
+        return [ACCESS.unchecked("The extender's user name is not known.", "Give it with --user.")]
+    wanted = [*NEEDED, *([] if offload is False else [FOR_OFFLOAD]), *more]
+    try:
+        denied = [each for each in wanted if not await _allowed(session, user, each)]
+    except RemoteError as error:
+        return [ACCESS.unchecked(sentence(error), "Run this as a user who may create subjectaccessreviews.")]
+    return [_denial(user, each, offload) for each in denied] or [
+        ACCESS.ok(f"{user} has all {len(wanted)} permissions that were checked.")
+    ]
+
+
+def _denial(user: str, denied: Permission, offload: bool | None) -> Finding:
+    where, role = (
+        (f"in {denied.namespace}", "Role") if denied.namespace else ("across the cluster", "ClusterRole")
+    )
+    message = f"{user} may not {denied.verb} {denied.resource} {where}"
+    rule = f'{{apiGroups: ["{denied.group}"], resources: [{denied.resource}], verbs: [{denied.verb}]}}'
+    fix = f"Add {rule} to a {role} that a {role}Binding gives it."
+    if denied.role:
+        fix = f"Bind it to the ClusterRole {denied.role}, which has more that the scheduler needs."
+    if denied is FOR_OFFLOAD and offload is None:
+        return ACCESS.warning(f"{message}, which the offload profile needs.", fix)
+    return ACCESS.error(f"{message}: {denied.without}.", fix)
+
+
+async def _allowed(session: Session, user: str, permission: Permission) -> bool:
+    groups = ["system:authenticated"]
+    if user.startswith(f"{_ACCOUNT}:"):
+        groups += [f"{_ACCOUNT}s", f"{_ACCOUNT}s:{user.split(':')[2]}"]
+    resource, _, subresource = permission.resource.partition("/")
+    action = {
+        "verb": permission.verb,
+        "group": permission.group,
+        "resource": resource,
+        "subresource": subresource,
+        "namespace": permission.namespace,
+        "name": permission.name,
+    }
+    with trying_to(f"ask what {user} may do"):
+        review = await session.post(
+            "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+            {"spec": {"user": user, "groups": groups, "resourceAttributes": action}},
+        )
+    return bool(review["status"]["allowed"])

@@ -1,0 +1,93 @@
+"""One pass over the cluster's pods, keeping only what the checks need."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from extender.kube.budget import Budget
+from extender.kube.kinds import KINDS, Kind, read
+from extender.kube.namespace import Namespace
+from extender.kube.pod import Pod
+from extender.kube.schema import InputError
+from extender.kube.selectors import matches
+from extender.policy.model import BuiltIn, Preemption
+from extender.policy.namespace_policy import MIRROR, NamespacePolicy
+from extender.tools.sidecar.session import TIMEOUT, Session, trying_to
+
+
+class Preemptors(NamedTuple):
+    """Pods that are alike as preemptors."""
+
+    scheduler: str
+    priority: int
+    may_override: bool  # their namespace is protected or trusted
+
+
+class Census:
+    def __init__(self, policy: Preemption, now: float) -> None:
+        self.policy, self._now = policy, now
+        self.nodes = self.pods = self.unreadable = 0
+        self.reached: set[str] = set()  # rules that some namespace is under
+        self.matched: Counter[str] = Counter()  # pods by protection, whether or not it has lapsed
+        self.lowest: dict[str, int] = {}  # by protection: the lowest priority that it covers now
+        self.preemptors: defaultdict[Preemptors, list[str]] = defaultdict(list)
+        self._namespace_policies: dict[str, NamespacePolicy] = {}
+        self._budgets: defaultdict[str, list[Budget]] = defaultdict(list)
+
+    def add(self, kind: Kind, raw: Any) -> None:
+        """Pods come last."""
+        if kind == "Node":
+            self.nodes += 1
+            return
+        try:
+            record = read(kind, raw)
+        except InputError:
+            self.unreadable += 1
+            return
+        if isinstance(record, Namespace):
+            self._enter(record)
+        elif isinstance(record, Budget):
+            self._budgets[record.namespace].append(record)
+        elif isinstance(record, Pod):
+            self._count(record, raw["spec"].get("preemptionPolicy") != "Never")
+
+    def _enter(self, namespace: Namespace) -> NamespacePolicy:
+        namespace_policy = self._namespace_policies[namespace.name] = NamespacePolicy.of(
+            self.policy, namespace
+        )
+        self.reached.update(rule.name for rule in namespace_policy.rules)
+        return namespace_policy
+
+    def _count(self, pod: Pod, may_preempt: bool) -> None:
+        namespace_policy = self._namespace_policies.get(pod.namespace) or self._enter(
+            Namespace.unseen(pod.namespace)
+        )
+        self.pods += bool(pod.node)
+        static = MIRROR in dict(pod.annotations)  # no scheduler places one, or can stop one
+        age = 0 if pod.started is None else self._now - pod.started
+        for name, lasts in self._protections(namespace_policy, pod):
+            self.matched[name] += 1
+            if pod.node and not static and pod.due is None and age < lasts:
+                self.lowest[name] = min(pod.priority, self.lowest.get(name, pod.priority))
+        if may_preempt and not static:
+            alike = Preemptors(
+                pod.scheduler, pod.priority, namespace_policy.protected or namespace_policy.trusted
+            )
+            self.preemptors[alike].append(pod.full_name)
+
+    def _protections(self, namespace_policy: NamespacePolicy, pod: Pod) -> Iterator[tuple[str, float]]:
+        yield from namespace_policy.protections(pod)
+        if namespace_policy.trusted and any(
+            matches(each.selector, pod.labels) for each in self._budgets[pod.namespace]
+        ):
+            yield BuiltIn.BUDGET, float("inf")
+
+
+async def take(session: Session, policy: Preemption) -> Census:
+    """Raises RemoteError."""
+    census = Census(policy, session.now)
+    for kind in sorted(KINDS, key=lambda kind: kind == "Pod"):
+        with trying_to(f"list each {kind}"):
+            await session.api.each(kind, TIMEOUT, partial(census.add, kind), cached=False)
+    return census

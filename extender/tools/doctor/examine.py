@@ -1,0 +1,317 @@
+"""Gathering what the checks need, and running each. One that lacks something says so."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from datetime import datetime
+from functools import partial
+from typing import NamedTuple
+
+from extender.policy import file
+from extender.policy.file import Loaded
+from extender.tools.doctor import access, census, leader, protection, server, wiring
+from extender.tools.doctor.findings import (
+    CANDIDATES,
+    CHECKS,
+    CONFIG,
+    LEADER,
+    OTHERS,
+    POLICY,
+    RULES,
+    SCORERS,
+    SERVER,
+    Check,
+    Finding,
+    sentence,
+    some,
+)
+from extender.tools.scheduler_config import config as scheduler_config
+from extender.tools.scheduler_config.config import (
+    LOOPBACK,
+    OFFLOAD_FILTER,
+    Config,
+    entries_for,
+    profiles,
+    scheduler_name,
+)
+from extender.tools.sidecar import fetching, files, replicas
+from extender.tools.sidecar.files import Mounted
+from extender.tools.sidecar.replicas import DEFAULT_PORT, SCHEDULER, SIDECAR, Replica, SeveralError
+from extender.tools.sidecar.session import RemoteError, Session, trying_to
+
+
+class Given(NamedTuple):
+    """What the command line says, in place of what the cluster would."""
+
+    lease: str | None = None
+    url: str | None = None
+    user: str | None = None
+    policy: Mounted | None = None
+    config: Mounted | None = None
+
+
+async def examine(session: Session, given: Given) -> list[Finding]:
+    """Raises InputError if the cluster cannot be reached, or it is not clear which scheduler is meant."""
+    with trying_to("reach the API server"):
+        await session.get("/version")
+    findings = await _Examination(session, given).run()
+    order = [check.name for check in CHECKS]
+    return sorted(findings, key=lambda each: order.index(each.check))
+
+
+class _Examination:
+    def __init__(self, session: Session, given: Given) -> None:
+        self._session, self._given = session, given
+        self._findings: list[Finding] = []
+        self._replicas: list[Replica] = []  # the leader first
+
+    async def run(self) -> list[Finding]:
+        findings, given = self._findings, self._given
+        installation = await self._find()
+        config, ours = await self._config()
+        loaded, source = await self._policy()
+        if installation:
+            findings += [each async for each in leader.check(self._session, installation, config)]
+        findings += [
+            each async for each in self._servers(installation and installation.leader, loaded, source)
+        ]
+        user = given.user or (access.user_of(self._replicas[0]) if self._replicas else None)
+        offload = ours.get("filterVerb") == OFFLOAD_FILTER if ours else None
+        # A sidecar without a kubeconfig has the pod's account, which is the scheduler's too.
+        shared = installation and not given.user and not self._replicas[0].flag(SIDECAR, "--kubeconfig")
+        more = access.of_scheduler(installation.lease) if installation and shared else ()
+        findings += await access.check(self._session, user, offload, more)
+
+        wired = config if ours else None
+        if wired and ours and loaded:
+            findings += wiring.scorers(wired, ours, [scorer.name for scorer in loaded.policy.scoring])
+        if offload and loaded and loaded.policy.preemption.mode == "shadow":
+            findings.append(
+                POLICY.warning(
+                    "Under offload, shadow mode passes on victims that the scheduler chose without affinity.",
+                    "Try the policy under the guard profile, or set mode: enforce.",
+                )
+            )
+        if wired or loaded:
+            await self._pods(wired, loaded)
+        for check in (CANDIDATES, SCORERS, RULES, OTHERS):
+            if not any(each.check == check.name for each in findings):
+                findings.append(_lacking(check, wired, loaded))
+        return findings
+
+    async def _find(self) -> replicas.Installation | None:
+        if self._given.url and not self._given.lease:
+            self._findings.append(
+                LEADER.unchecked(
+                    "With --url alone, it is not known whether this server's scheduler leads.",
+                    "Run this for the server of each scheduler replica.",
+                )
+            )
+            return None
+        try:
+            found = await replicas.find(self._session, self._given.lease)
+        except SeveralError:
+            raise
+        except RemoteError as error:
+            if error.status:
+                fix = "Give --lease, which needs pods listed in its namespace only."
+                self._findings.append(LEADER.unchecked(sentence(error), fix))
+            else:
+                fix = (
+                    "Install the chart or the kubeadm patch. For a server that is in no such pod, give --url."
+                )
+                self._findings.append(LEADER.error(sentence(error), fix))
+            return None
+        self._replicas = found.replicas
+        return found
+
+    async def _file(self, check: Check, what: str, container: str, flag: str, option: str) -> Mounted | None:
+        try:
+            if not self._replicas:
+                raise RemoteError("no pod names it")
+            path = self._replicas[0].flag(container, flag) or ""
+            return await files.read(self._session, self._replicas[0], container, path)
+        except RemoteError as error:
+            self._findings.append(
+                check.unchecked(f"{what} was not read: {error}.", f"Give a copy with {option}.")
+            )
+            return None
+
+    async def _config(self) -> tuple[Config | None, Config | None]:
+        """All of it, and the extender's entry."""
+        findings = self._findings
+        if bare := [each.full_name for each in self._replicas if not each.flag(SCHEDULER, "--config")]:
+            message = f"kube-scheduler has no --config in {some(bare)}, so it calls no extender."
+            findings.append(
+                CONFIG.error(message, "Give it the file that `reprieve scheduler-config` prints.")
+            )
+            if self._replicas[0].full_name in bare and not self._given.config:
+                return None, None
+        found = self._given.config or await self._file(
+            CONFIG, "The scheduler's config", SCHEDULER, "--config", "--scheduler-config"
+        )
+        if not found:
+            return None, None
+        try:
+            config = scheduler_config.parse(found.data)
+        except (ValueError, RecursionError) as error:
+            findings.append(
+                CONFIG.error(f"{found.source}: {error}.", "Mend it before the scheduler next starts.")
+            )
+            return None, None
+        ours, faults = self._entry(config)
+        if ours:
+            faults += [*wiring.faults(config, ours), *self._against_pods(ours, found)]
+        names = some(map(scheduler_name, profiles(config)))
+        findings += faults or [CONFIG.ok(f"{found.source} wires {names} to the extender, and fails closed.")]
+        return config, ours
+
+    def _entry(self, config: Config) -> tuple[Config | None, list[Finding]]:
+        extenders = config.get("extenders") or []
+        local = f"http://{LOOPBACK}:{self._replicas[0].verbs_port if self._replicas else DEFAULT_PORT}"
+        url = local if self._replicas else self._given.url or local
+        entries = entries_for(config, url)
+        if not entries and not self._replicas:  # --url may be the near end of a tunnel, or the status port
+            entries = entries_for(config, local)
+            if not entries and len(extenders) == 1:
+                guess = f"The config's only extender, {extenders[0]['urlPrefix']}, is taken to be {url}."
+                return extenders[0], [CONFIG.unchecked(guess, "See that both addresses reach one server.")]
+        fix = f"Run {wiring.MERGE} with --url {url}."
+        if not entries:
+            others = f" It has {some(each['urlPrefix'] for each in extenders)}." if extenders else ""
+            return None, [
+                CONFIG.error(f"The config has no extender at {url}, so no pod is protected.{others}", fix)
+            ]
+        repeated = CONFIG.error(f"The extender is listed {len(entries)} times.", fix)
+        return entries[-1], [repeated] if len(entries) > 1 else []
+
+    def _against_pods(self, ours: Config, found: Mounted) -> Iterator[Finding]:
+        if self._replicas and scheduler_config.uses_tls(ours) != self._replicas[0].has_tls:
+            yield CONFIG.error(
+                f"The scheduler calls {ours['urlPrefix']}, but the sidecar has "
+                f"{'' if self._replicas[0].has_tls else 'no '}--tls-cert, so every call fails.",
+                "Use TLS on both sides, or on neither.",
+            )
+        listen = self._replicas and (self._replicas[0].flag(SIDECAR, "--listen") or LOOPBACK)
+        if listen and "[::1]" in ours["urlPrefix"] and not listen.startswith(("[", ":", "localhost")):
+            yield CONFIG.error(
+                f"The scheduler calls {ours['urlPrefix']}, but the sidecar listens on IPv4 only.",
+                f"Use {LOOPBACK} in urlPrefix.",
+            )
+        if stale := [each.full_name for each in self._replicas if _started_before(each, found.written)]:
+            yield CONFIG.warning(
+                f"{found.source} was written after the scheduler started in {some(stale)}, and it reads its "
+                "config only then.",
+                "If the config changed, restart those pods.",
+            )
+
+    async def _policy(self) -> tuple[Loaded | None, str]:
+        findings = self._findings
+        if not self._given.policy and self._replicas and not self._replicas[0].flag(SIDECAR, "--policy"):
+            return Loaded(), "the policy of a sidecar without --policy"
+        found = self._given.policy or await self._file(POLICY, "The policy", SIDECAR, "--policy", "--policy")
+        if not found:
+            return None, ""
+        if not found.follows_edits:
+            fix = "Mount the ConfigMap as a folder."
+            findings.append(
+                POLICY.warning("The policy is mounted with subPath, so no edit reaches the sidecar.", fix)
+            )
+        try:
+            loaded = file.parse(found.data)  # with no folder, it runs no plugin's code
+        except (ValueError, RecursionError) as error:
+            fix = "Mend it. A running server keeps its last good policy, but a new one does not start."
+            findings.append(POLICY.error(f"{found.source}: {error}.", fix))
+            return None, ""
+        findings += [
+            POLICY.warning(sentence(each), "Change the policy.") for each in file.warnings(loaded.policy)
+        ]
+        return loaded, found.source
+
+    async def _servers(
+        self, leading: Replica | None, loaded: Loaded | None, source: str
+    ) -> AsyncIterator[Finding]:
+        targets = []
+        if url := self._given.url:
+            targets.append(server.Target(url, lambda route: fetching.from_url(url + route), "its log"))
+        for replica in () if url else self._replicas:
+            target = self._target(replica, standby=leading is not None and replica is not leading)
+            if isinstance(target, Finding):
+                yield target
+                continue
+            targets.append(target)
+            if replica.has_tls:
+                yield SERVER.unchecked(
+                    f"The verbs of {replica.full_name} take only clients with a certificate, so only its "
+                    "status port was asked.",
+                    "Look for TLS errors in the logs of both containers.",
+                )
+        if not targets:
+            if not self._replicas:
+                yield SERVER.unchecked("No server was found.", "Mend the leader check, or give --url.")
+            yield POLICY.unchecked("No server said which policy it runs.", "Mend the server check first.")
+        probes = await asyncio.gather(*map(server.probe, targets))
+        for target, (finding, running) in zip(targets, probes, strict=True):
+            yield finding
+            for each in server.compare(target, running, loaded and loaded.digest, source):
+                yield each
+        digests = {
+            target.name: each.digest for target, (_, each) in zip(targets, probes, strict=True) if each
+        }
+        if not loaded and len(set(digests.values())) > 1:
+            pairs = some(map(" ".join, digests.items()))
+            yield POLICY.warning(
+                f"The replicas run different policies: {pairs}.",
+                "Put the same file on every control plane node.",
+            )
+
+    def _target(self, replica: Replica, standby: bool) -> server.Target | Finding:
+        where = f"-n {replica.namespace} {replica.name}"
+        if not replica.is_running:
+            return (SERVER.warning if standby else SERVER.error)(
+                f"{replica.full_name} is not running.", f"See `kubectl describe pod {where}`."
+            )
+        # The verbs' port is the one that matters, but under TLS it lets in only the scheduler.
+        port = replica.port("--status-listen") if replica.has_tls else replica.verbs_port
+        if port is None:
+            return SERVER.unchecked(
+                f"{replica.full_name} answers only clients with a certificate.",
+                "Give the sidecar --status-listen.",
+            )
+        get = partial(fetching.from_pod, self._session, replica.namespace, replica.name, port)
+        return server.Target(replica.full_name, get, f"`kubectl logs {where} -c {SIDECAR}`", standby)
+
+    async def _pods(self, wired: Config | None, loaded: Loaded | None) -> None:
+        try:
+            counted = await census.take(self._session, (loaded or Loaded()).policy.preemption)
+        except RemoteError as error:
+            fix = "Run this as a user who may list nodes, namespaces, pods and poddisruptionbudgets."
+            self._findings += [check.unchecked(sentence(error), fix) for check in (CANDIDATES, RULES, OTHERS)]
+            return
+        if wired:
+            self._findings += wiring.candidates(wired, counted.nodes, counted.pods)
+        if loaded:
+            self._findings += protection.rules(counted)
+        if wired and loaded:
+            names, own = (
+                set(map(scheduler_name, profiles(wired))),
+                {each.full_name for each in self._replicas},
+            )
+            self._findings += protection.other_schedulers(counted, names, own)
+
+
+def _lacking(check: Check, wired: Config | None, loaded: Loaded | None) -> Finding:
+    needs = {
+        CONFIG.name: ("a wired config", check is not RULES and not wired),
+        POLICY.name: ("the policy", check is not CANDIDATES and not loaded),
+    }
+    lacked = {name: what for name, (what, lacks) in needs.items() if lacks}
+    return check.unchecked(
+        f"It needs {' and '.join(lacked.values())}.", f"See {' and '.join(lacked)}, above."
+    )
+
+
+def _started_before(replica: Replica, time: float | None) -> bool:
+    for status in replica.pod["status"].get("containerStatuses", ()):
+        if status["name"] == SCHEDULER and (started := status["state"].get("running", {}).get("startedAt")):
+            return time is not None and datetime.fromisoformat(started).timestamp() < time
+    return False

@@ -1,0 +1,66 @@
+"""Whether the rules match anything, and who can get around them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from extender.tools.doctor.census import Census
+from extender.tools.doctor.findings import OTHERS, RULES, Finding, some
+
+
+def rules(census: Census) -> Iterator[Finding]:
+    names = [rule.name for rule in census.policy.protect]
+    for name in names:
+        if name not in census.reached:
+            yield RULES.warning(
+                f"Rule {name} matches no namespace, so it protects nothing.",
+                "Compare its namespaces and namespaceSelector with `kubectl get namespaces --show-labels`.",
+            )
+        elif not census.matched[name]:
+            yield RULES.warning(
+                f"Rule {name} matches no pod in its namespaces, so it protects nothing.",
+                "Compare it with the pods' labels, annotations, owners and priority classes, which are "
+                "case-sensitive.",
+            )
+    if counts := [f"{name} ({census.matched[name]:,})" for name in names if census.matched[name]]:
+        yield RULES.ok(f"Rules that match pods: {some(counts)}.")
+    if not names:
+        yield RULES.ok("The policy has no rules, so only the built-in protections apply.")
+    if census.unreadable:
+        yield RULES.unchecked(
+            f"Objects left out, because they could not be read: {census.unreadable:,}.",
+            "The sidecar's log names each, with its field.",
+        )
+
+
+def other_schedulers(census: Census, wired: Collection[str], own: Collection[str]) -> Iterator[Finding]:
+    """wired: the scheduler names that call the extender. own: its pods, which it cannot place itself."""
+    policy = census.policy
+    overrides = {rule.name: rule.override_priority for rule in policy.protect}
+    pods: defaultdict[str, list[str]] = defaultdict(list)
+    exposed: defaultdict[str, set[str]] = defaultdict(set)
+    for (scheduler, priority, may_override), names in census.preemptors.items():
+        if scheduler in wired or not (others := [name for name in names if name not in own]):
+            continue
+        outranked = set()
+        for protection, lowest in census.lowest.items():
+            threshold = overrides.get(protection)
+            passes = may_override and priority >= (
+                policy.override_priority if threshold is None else threshold
+            )
+            if lowest < priority and not passes:
+                outranked.add(protection)
+        if outranked:
+            pods[scheduler] += others
+            exposed[scheduler] |= outranked
+    for scheduler, names in sorted(pods.items()):
+        yield OTHERS.warning(
+            f"Pods of the scheduler {scheduler}, which does not call this extender, could preempt pods "
+            "that are "
+            f"protected by {some(exposed[scheduler])}: {some(names)}.",
+            f"Give them schedulerName: {min(wired)}, or a PriorityClass with preemptionPolicy: Never; "
+            "or wire that scheduler too.",
+        )
+    if not pods:
+        yield OTHERS.ok(
+            "No pod of another scheduler outranks a protected pod, unless it may override anyway."
+        )

@@ -1,0 +1,92 @@
+"""Whether a server answers, is in sync, and runs the policy that is on file."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from typing import NamedTuple
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from extender.tools.doctor.findings import POLICY, SERVER, Finding, sentence
+from extender.tools.sidecar.fetching import Reply
+from extender.tools.sidecar.session import RemoteError
+
+Get = Callable[[str], Awaitable[Reply]]  # by route
+
+
+class Target(NamedTuple):
+    name: str
+    get: Get
+    log: str  # where its log is, for a message
+    standby: bool = False  # its faults harm nothing until it leads
+
+
+class Running(NamedTuple):
+    """The policy in force."""
+
+    digest: str
+    mode: str
+    reloaded: bool  # the server's file, as it stands, is that policy
+    on_snapshot: bool
+
+
+async def probe(target: Target) -> tuple[Finding, Running | None]:
+    fault = SERVER.warning if target.standby else SERVER.error
+    try:
+        ready, metrics = await target.get("/readyz"), await target.get("/metrics")
+    except RemoteError as error:
+        if error.status:  # the API server's refusal says nothing of the sidecar
+            fix = "See that `kubectl port-forward` works to that pod, or reach it another way and give --url."
+            return SERVER.unchecked(sentence(error), fix), None
+        return fault(sentence(error), f"See {target.log}. Nothing is preempted while it is down."), None
+    running = _running(metrics)
+    if running is None:
+        return fault(f"What answers at {target.name} is not kube-reprieve.", "See what has that port."), None
+    if ready.status != 200:
+        reason = ready.body[:200].decode(errors="replace").strip()
+        return fault(
+            f"{target.name} is not ready: {reason}.", f"If it has not just started, see {target.log}."
+        ), running
+    if running.on_snapshot:
+        return fault(
+            f"{target.name} serves a snapshot, and not the cluster.", "Give it --kubeconfig."
+        ), running
+    return SERVER.ok(f"{target.name} is ready, and in sync with the API server."), running
+
+
+def _running(metrics: Reply) -> Running | None:
+    try:
+        families = text_string_to_metric_families(metrics.body.decode())
+        every = [sample for family in families for sample in family.samples]
+        samples = {sample.name: sample for sample in every}
+        labels = samples["reprieve_policy_info"].labels
+        return Running(
+            labels["hash"],
+            labels["mode"],
+            bool(samples["reprieve_policy_last_reload_successful"].value),
+            not any(sample.value for sample in every if sample.name == "reprieve_mirror_age_seconds"),
+        )
+    except (ValueError, LookupError):
+        return None
+
+
+def compare(target: Target, running: Running | None, digest: str | None, source: str) -> Iterator[Finding]:
+    """digest: of the policy on file, if that is known."""
+    fault = POLICY.warning if target.standby else POLICY.error
+    if running is None:
+        yield POLICY.unchecked(
+            f"The policy that {target.name} runs is not known.", "Mend the server check first."
+        )
+    elif not running.reloaded:
+        yield fault(
+            f"{target.name} cannot load its policy file, and keeps policy {running.digest}. It would not "
+            "start again.",
+            f"The cause is in {target.log}. `reprieve check-policy FILE` shows it too.",
+        )
+    elif digest and running.digest != digest:
+        yield fault(
+            f"{target.name} runs policy {running.digest}, but {source} is {digest}.",
+            "An edit to a ConfigMap takes a minute or two to reach a pod. If this lasts, the server reads "
+            "another file: see its --policy.",
+        )
+    elif digest:
+        effect = ", which protects nothing yet" if running.mode == "shadow" else ""
+        yield POLICY.ok(f"{target.name} runs policy {digest}, as on file, in {running.mode} mode{effect}.")

@@ -1,0 +1,230 @@
+"""Whether the scheduler's config calls the extender, and fails safe when it cannot."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from extender.kube.schema import quote
+from extender.policy import duration
+from extender.tools.doctor.findings import CANDIDATES, CONFIG, SCORERS, Finding, sentence, some
+from extender.tools.scheduler_config.config import (
+    AFFINITY,
+    LOOPBACK,
+    OFFLOAD_FILTER,
+    PERCENTAGE,
+    PREEMPT,
+    PREEMPTION,
+    SERVED,
+    TIMEOUT,
+    Address,
+    Config,
+    preemption_args,
+    profiles,
+    runs,
+    scheduler_name,
+    uses_tls,
+)
+
+MERGE = "`reprieve scheduler-config --merge FILE`"
+LONG_TIMEOUT = 30  # seconds
+# Offered nodes times running pods. The benchmarks' offers took 1.6 s at 75 million, and 23 s at 750 million.
+DEAR_OFFER = 100_000_000
+STOCK_PERCENTAGE, STOCK_NODES = 10, 100
+
+
+def faults(config: Config, ours: Config) -> Iterator[Finding]:
+    """ours: the extender's entry."""
+    yield from _entry(ours)
+    yield from _timeout(ours)
+    yield from _transport(ours)
+    yield from _plugins(config, ours)
+    yield from _order(config, ours)
+
+
+def _entry(ours: Config) -> Iterator[Finding]:
+    if not ours.get("preemptVerb"):
+        yield CONFIG.error("There is no preemptVerb, so no pod is protected.", f"Set preemptVerb: {PREEMPT}.")
+    for key, verbs in SERVED.items():
+        if ours.get(key) and ours[key] not in verbs:
+            fix = f"Set {key}: {verbs[0]}." if verbs else f"Remove {key}."
+            yield CONFIG.error(f"{key} is {quote(ours[key])}, which the extender does not serve.", fix)
+    if ours.get("prioritizeVerb") and (ours.get("weight") or 0) <= 0:
+        yield CONFIG.error(
+            "The scheduler does not start with a prioritizeVerb and no weight.", "Set weight: 2."
+        )
+    if ours.get("ignorable"):
+        yield CONFIG.error(
+            "ignorable is true, so whenever a call fails the scheduler evicts its own choice, protected "
+            "or not.",
+            "Set ignorable: false.",
+        )
+    if not ours.get("nodeCacheCapable"):
+        yield (CONFIG.error if ours.get("filterVerb") else CONFIG.warning)(
+            "nodeCacheCapable is not true, so each call carries whole nodes and pods. That is slow, and on a "
+            "large cluster it passes the limit on a request's size.",
+            "Set nodeCacheCapable: true.",
+        )
+    if ours.get("managedResources"):
+        yield CONFIG.error(
+            "managedResources is set, so a pod that asks for none of those preempts without the extender.",
+            "Remove managedResources.",
+        )
+
+
+def _timeout(ours: Config) -> Iterator[Finding]:
+    text, fix = ours.get("httpTimeout") or "0", f"Set httpTimeout: {TIMEOUT}s."
+    try:
+        seconds = duration.seconds(text) or TIMEOUT
+    except ValueError as error:
+        yield CONFIG.error(f"httpTimeout: {error}.", fix)
+        return
+    if seconds < TIMEOUT:
+        yield CONFIG.warning(
+            f"httpTimeout is {text}, and the extender may take nearly {TIMEOUT}s. A preemptor whose call "
+            "times "
+            "out can wait minutes for its next try.",
+            fix,
+        )
+    elif seconds > LONG_TIMEOUT:
+        yield CONFIG.warning(
+            f"httpTimeout is {text}. If the extender hangs, each call stops all scheduling for that long.",
+            fix,
+        )
+
+
+def _transport(ours: Config) -> Iterator[Finding]:
+    tls, fix = ours.get("tlsConfig") or {}, f"Run {MERGE} with --tls-ca, --tls-cert and --tls-key."
+    if not uses_tls(ours):
+        if Address.of(ours["urlPrefix"]).host != LOOPBACK:
+            yield CONFIG.warning(
+                "The calls leave loopback without TLS. Whoever answers them can evict any pod.", fix
+            )
+    elif tls.get("insecure") or (ours.get("enableHTTPS") and not (tls.get("caFile") or tls.get("caData"))):
+        yield CONFIG.warning(
+            "The scheduler does not check the extender's certificate. Whoever answers can evict any pod.", fix
+        )
+    elif not (tls.get("certFile") or tls.get("certData")):
+        yield CONFIG.warning(
+            "The scheduler has no client certificate, and `reprieve serve` demands one.", fix
+        )
+
+
+def _plugins(config: Config, ours: Config) -> Iterator[Finding]:
+    def where(holds: Callable[[Config], bool]) -> str:
+        return some(scheduler_name(each) for each in profiles(config) if holds(each))
+
+    fix = f"Run {MERGE} with the --profile that you want."
+    if names := where(lambda each: not runs(each, PREEMPTION, "postFilter")):
+        yield CONFIG.warning(
+            f"{PREEMPTION} is off for {names}, so it never calls preempt. A plugin that preempts in its "
+            "place "
+            "may not call extenders.",
+            f"Turn {PREEMPTION} on, unless those pods must never preempt.",
+        )
+    for first, then in (("preFilter", "filter"), ("preScore", "score")):
+        if names := where(partial(_lacks_state, first=first, then=then)):
+            yield CONFIG.error(
+                f"{AFFINITY} runs at {then} but not at {first} for {names}, so no pod is placed.",
+                f"Turn it on at both {first} and {then}, or off at both.",
+            )
+    verb = ours.get("filterVerb")
+    if verb != OFFLOAD_FILTER and (names := where(lambda each: not runs(each, AFFINITY, "filter"))):
+        cause = (
+            "the bare filter verb keeps no state, so a burst of pods breaks" if verb else "nothing enforces"
+        )
+        yield CONFIG.error(f"{AFFINITY}'s filter is off for {names}, and {cause} required affinity.", fix)
+    if verb and (names := where(lambda each: runs(each, AFFINITY, "filter"))):
+        yield CONFIG.warning(
+            f"{AFFINITY}'s filter is still on for {names}, so the filter verb only costs time, and stops all "
+            "scheduling while the extender is down.",
+            fix,
+        )
+    if not ours.get("prioritizeVerb") and (names := where(lambda each: not runs(each, AFFINITY, "score"))):
+        yield CONFIG.warning(
+            f"{AFFINITY}'s score is off for {names} and there is no prioritizeVerb, so preferred affinity "
+            "is ignored.",
+            fix,
+        )
+
+
+def _lacks_state(profile: Config, first: str, then: str) -> bool:
+    return runs(profile, AFFINITY, then) and not runs(profile, AFFINITY, first)
+
+
+def _order(config: Config, ours: Config) -> Iterator[Finding]:
+    called = sorted(
+        config["extenders"], key=lambda each: bool(each.get("ignorable"))
+    )  # as the scheduler does
+    for later in called[called.index(ours) + 1 :]:
+        name = later["urlPrefix"]
+        fix = f"Run {MERGE}, which puts ours last."
+        if later.get("ignorable"):
+            fix = "Give it ignorable: false, and list it before ours. Ignorable ones are called last."
+        if later.get("preemptVerb"):
+            yield CONFIG.warning(
+                f"The extender {name} preempts after ours, and can name protected pods.", fix
+            )
+        elif later.get("filterVerb") and ours.get("filterVerb") == OFFLOAD_FILTER:
+            yield CONFIG.warning(
+                f"The extender {name} filters after ours, and can reject all of offload's short answer.", fix
+            )
+
+
+def scorers(config: Config, ours: Config, names: list[str]) -> Iterator[Finding]:
+    """names: of the policy's scorers."""
+    in_tree = {scheduler_name(each): runs(each, AFFINITY, "score") for each in profiles(config)}
+    on, off = (some(name for name in in_tree if in_tree[name] is state) for state in (True, False))
+    if not ours.get("prioritizeVerb"):
+        if unused := [name for name in names if name != "affinity"]:
+            yield SCORERS.warning(
+                f"The scheduler never calls prioritize, so these scorers have no effect: {some(unused)}.",
+                "Take them out of the policy, or use the score profile.",
+            )
+        else:
+            yield SCORERS.ok("The scheduler scores nodes by itself, and the policy adds no scorer.")
+    elif off and "affinity" not in names:
+        yield SCORERS.warning(
+            f"{AFFINITY}'s score is off for {off}, and the policy's scoring lacks affinity, so preferred "
+            "affinity is ignored.",
+            "Add {name: affinity} to the policy's scoring.",
+        )
+    elif on and "affinity" in names:
+        yield SCORERS.warning(
+            f"Both {AFFINITY} and the affinity scorer run for {on}, so preferred affinity counts twice.",
+            f"Take affinity out of the policy's scoring, or run {MERGE} with --profile score.",
+        )
+    else:
+        yield SCORERS.ok(f"The scheduler calls {some(names)}.")
+
+
+def candidates(config: Config, nodes: int, pods: int) -> Iterator[Finding]:
+    dear, few = [], []
+    for profile in profiles(config):
+        args = preemption_args(profile)
+        percentage = args.get(PERCENTAGE, STOCK_PERCENTAGE)
+        offered = min(
+            nodes, max(nodes * percentage // 100, args.get("minCandidateNodesAbsolute", STOCK_NODES))
+        )
+        if not runs(profile, PREEMPTION, "postFilter"):
+            continue
+        if offered * pods >= DEAR_OFFER and percentage > STOCK_PERCENTAGE:
+            dear.append(f"{scheduler_name(profile)} offers {offered:,}")
+        elif offered < nodes and nodes * pods < DEAR_OFFER:
+            few.append(f"{scheduler_name(profile)} offers {offered:,}")
+    size = f"{nodes:,} nodes, with {pods:,} pods"
+    if dear:
+        yield CANDIDATES.warning(
+            f"Of {size}, {some(dear)} for each preemption, and places nothing meanwhile. Offering every node "
+            "took the scheduler 23 s at 5,000 nodes and 150,000 pods, and a tenth of them 1.6 s.",
+            f"If preemption is frequent, {_offering(STOCK_PERCENTAGE)}.",
+        )
+    if few:
+        yield CANDIDATES.warning(
+            f"Of {size}, {some(few)}, so a preemptor may not be offered a node that protection leaves it.",
+            sentence(_offering(100)),
+        )
+    if not (dear or few):
+        yield CANDIDATES.ok(f"The share of nodes that is offered suits {size}.")
+
+
+def _offering(percentage: int) -> str:
+    return f"set {PERCENTAGE} to {percentage}: the chart's candidatePercentage, or --candidate-percentage"

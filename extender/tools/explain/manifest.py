@@ -1,0 +1,151 @@
+"""The pod that a manifest would give, with the defaults that the API server fills in and scheduling reads."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, Required
+
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
+
+from extender.cache.cluster import Cluster
+from extender.kube.documents import naming
+from extender.kube.incoming import Incoming, read_incoming
+from extender.kube.schema import InputError, Int32, NamedMetadata, quote, validate
+from extender.sources import snapshot
+from extender.tools.explain.scene import Scene
+
+# By kind: the way to its pod template.
+_TEMPLATES = {
+    "Pod": (),
+    "CronJob": ("spec", "jobTemplate", "spec", "template"),
+    **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"), ("spec", "template")),
+}
+# The DaemonSet controller adds these.
+_DAEMON_TOLERATIONS = [
+    {"key": f"node.kubernetes.io/{name}", "operator": "Exists", "effect": effect}
+    for effect, names in (
+        ("NoExecute", ("not-ready", "unreachable")),
+        ("NoSchedule", ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")),
+    )
+    for name in names
+]
+_SYSTEM_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+
+
+class _PriorityClass(TypedDict, total=False):
+    metadata: Required[NamedMetadata]
+    value: Required[Int32]
+    globalDefault: bool | None
+    preemptionPolicy: Literal["PreemptLowerPriority", "Never"] | None
+
+
+_PRIORITY_CLASS = TypeAdapter(_PriorityClass)
+
+
+def read_manifest(path: Path, namespace: str | None, scene: Scene) -> tuple[Incoming, list[str]]:
+    """Return the pod, and notes on it. namespace: for a manifest that states none. Raises InputError."""
+    with naming(path):
+        found = list(snapshot.objects(path))
+        workloads = list(snapshot.of_kinds(found, _TEMPLATES))
+        if len(workloads) != 1:
+            raise InputError(
+                f"holds {len(workloads)} pods and workloads; give one of {', '.join(_TEMPLATES)}"
+            )
+        [(kind, raw, _)] = workloads
+        where = ".".join((kind, *_TEMPLATES[kind]))
+        own_classes = [each for _, each, _ in snapshot.of_kinds(found, ["PriorityClass"])]
+        try:
+            pod = _pod_of(kind, raw, namespace, scene.cluster)
+            read_incoming(pod, where)  # so that a bad field is named before the defaults trip on it
+            _default_resources(pod["spec"])
+            _merge_label_keys(pod)
+            notes = _admit_priority(pod["spec"], own_classes + scene.priority_classes, scene.cluster)
+            if pod["spec"].pop("nodeName", None):
+                notes.append("Its nodeName was left out. A pod that has one bypasses the scheduler.")
+            if kind == "DaemonSet":
+                pod["spec"]["tolerations"] = [*(pod["spec"].get("tolerations") or ()), *_DAEMON_TOLERATIONS]
+                notes.append("Each pod of a DaemonSet is tied to one node. This one is not.")
+        except (AttributeError, KeyError, TypeError):
+            raise InputError(f"{where}: is not a pod with metadata and spec.containers") from None
+        return read_incoming(pod, where), notes
+
+
+def _pod_of(kind: str, raw: Any, namespace: str | None, cluster: Cluster) -> dict[str, Any]:
+    template, own = raw, raw["metadata"]
+    for key in _TEMPLATES[kind]:
+        template = template[key]
+    if namespace and own.get("namespace") not in (None, "", namespace):
+        raise InputError(
+            f"its namespace is {quote(own['namespace'])}, and --namespace says {quote(namespace)}"
+        )
+    metadata = {
+        "name": own.get("name") or own.get("generateName"),
+        "namespace": own.get("namespace") or namespace,
+        # Unless it is a pending pod of this cluster, it stands for a new one.
+        "uid": own["uid"] if own.get("uid") in cluster.pending.records else "manifest",
+        "labels": (template.get("metadata") or {}).get("labels"),
+    }
+    return {"metadata": metadata, "spec": {**template["spec"]}}
+
+
+def _default_resources(spec: dict[str, Any]) -> None:
+    containers = [*spec["containers"], *(spec.get("initContainers") or ())]
+    for container in containers:
+        if resources := container.get("resources"):
+            resources["requests"] = (resources.get("limits") or {}) | (resources.get("requests") or {})
+        for port in (container.get("ports") or ()) if spec.get("hostNetwork") else ():
+            port["hostPort"] = port.get("hostPort") or port.get("containerPort")
+    if resources := spec.get("resources"):
+        # A pod-level limit stands in for a request only if no container makes one.
+        asked = {name for each in containers for name in (each.get("resources") or {}).get("requests") or ()}
+        limits = {name: n for name, n in (resources.get("limits") or {}).items() if name not in asked}
+        resources["requests"] = limits | (resources.get("requests") or {})
+
+
+def _merge_label_keys(pod: dict[str, Any]) -> None:
+    labels = pod["metadata"]["labels"] or {}
+    for term in _affinity_terms(pod["spec"].get("affinity") or {}):
+        if (selector := term.get("labelSelector")) is not None:
+            more = [
+                {"key": key, "operator": operator, "values": [labels[key] or ""]}
+                for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
+                for key in term.get(field) or ()
+                if key in labels
+            ]
+            term["labelSelector"] = selector | {
+                "matchExpressions": [*(selector.get("matchExpressions") or ()), *more]
+            }
+
+
+def _affinity_terms(affinity: dict[str, Any]) -> Iterator[Any]:
+    for terms in (affinity.get(side) or {} for side in ("podAffinity", "podAntiAffinity")):
+        yield from terms.get("requiredDuringSchedulingIgnoredDuringExecution") or ()
+        for weighted in terms.get("preferredDuringSchedulingIgnoredDuringExecution") or ():
+            yield weighted["podAffinityTerm"]
+
+
+def _admit_priority(spec: dict[str, Any], raw_classes: list[Any], cluster: Cluster) -> list[str]:
+    """Return notes."""
+    classes = [validate(_PRIORITY_CLASS, raw, "PriorityClass") for raw in raw_classes]
+    name = spec.get("priorityClassName")
+    matching = [
+        each
+        for each in classes
+        if (each["metadata"].get("name") == name if name else each.get("globalDefault"))
+    ]
+    if spec.get("priority") is not None or not (name or matching):
+        return []
+    if matching:
+        spec["priority"] = matching[0]["value"]
+        spec["preemptionPolicy"] = spec.get("preemptionPolicy") or matching[0].get("preemptionPolicy")
+        return []
+    pods = (*cluster.pods.records.values(), *cluster.pending.records.values())
+    known = {pod.priority_class: pod.priority for pod in pods} | _SYSTEM_CLASSES
+    if name not in known:
+        raise InputError(
+            f"cannot find the value of PriorityClass {quote(name)}; "
+            "add the class to the manifest or the snapshot, or set spec.priority"
+        )
+    spec["priority"] = known[name]
+    guess = f"The value of PriorityClass {name} is taken from a pod, so its preemptionPolicy is unknown."
+    return [] if name in _SYSTEM_CLASSES else [guess]

@@ -1,0 +1,75 @@
+"""A cluster at one moment, with the pod to explain."""
+
+import asyncio
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import aiohttp
+
+from extender.cache.cluster import Cluster
+from extender.kube.documents import naming
+from extender.kube.incoming import Incoming, read_incoming
+from extender.kube.schema import InputError
+from extender.sources import snapshot
+from extender.sources.api import ApiError, connect
+from extender.sources.watch import Watcher
+
+TIMEOUT = 30  # seconds, for a call other than the lists
+
+PodName = tuple[str, str]  # namespace, name
+
+
+class Scene(NamedTuple):
+    cluster: Cluster
+    pod: Any  # its JSON; None if it was not asked for, or not found
+    priority_classes: list[Any]  # their JSON
+    now: float
+
+    def pending_pod(self, wanted: PodName) -> Incoming:
+        name = "/".join(wanted)
+        if self.pod is None:
+            namesakes = (
+                pod.full_name for pod in self.cluster.pending.records.values() if pod.name == wanted[1]
+            )
+            hint = next((f"Did you mean {each}?" for each in namesakes), "If it was evicted, use --evicted")
+            raise InputError(f"there is no pod {name}. {hint}")
+        incoming = read_incoming(self.pod)
+        if incoming.pod.node or incoming.pod.finished:
+            state = f"is on {incoming.pod.node} already" if incoming.pod.node else "has finished"
+            raise InputError(f"{name} {state}. To explain a new pod like it, give its manifest with -f")
+        return incoming
+
+
+def from_snapshot(path: Path, wanted: PodName | None) -> Scene:
+    with naming(path):
+        found = list(snapshot.objects(path))
+        cluster, saved = Cluster(snapshot.records_of(found)), path.stat().st_mtime
+    pods = (raw for _, raw, _ in snapshot.of_kinds(found, ["Pod"]))
+    named = (
+        raw
+        for raw in pods
+        if (raw["metadata"].get("namespace") or "default", raw["metadata"]["name"]) == wanted
+    )
+    return Scene(
+        cluster, next(named, None), [raw for _, raw, _ in snapshot.of_kinds(found, ["PriorityClass"])], saved
+    )
+
+
+async def from_cluster(kubeconfig: Path | None, wanted: PodName | None) -> Scene:
+    api, cluster = await connect(kubeconfig), Cluster()
+    try:
+        await Watcher(api, cluster).list_once()
+        async with asyncio.timeout(TIMEOUT):
+            if wanted:
+                return Scene(cluster, await api.pod(*wanted), [], time.time())
+            try:
+                return Scene(cluster, None, await api.priority_classes(), time.time())
+            except ApiError as error:
+                if error.status != 403:
+                    raise
+                return Scene(cluster, None, [], time.time())  # the scheduler's own role cannot list them
+    except (ApiError, aiohttp.ClientError, OSError, ValueError) as error:
+        raise InputError(f"cannot read the cluster: {str(error) or 'it timed out'}") from None
+    finally:
+        await api.close()

@@ -1,0 +1,150 @@
+"""Explanations as lines of text. Long lists are cut short; `-o json` has them whole."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from extender.policy.model import BuiltIn
+from extender.preemption.record import Report, Victim
+from extender.tools.explain.dry_run import Explanation
+from extender.tools.explain.past import ShadowTotals, Span, WhyEvicted
+from extender.verbs.preempt.decision import Outcome
+
+MAX_NAMES = 5
+MAX_ROWS = 10
+
+_REFUSALS: dict[str, str] = {
+    Outcome.NEVER: "the pod has preemptionPolicy: Never",
+    Outcome.NOT_PENDING: "the pod is no longer pending",
+    Outcome.AWAITING_VICTIMS: "the pod was given victims a moment before",
+    Outcome.FITS: "a node has room already",
+    Outcome.IN_FLIGHT: "a pod that conflicts with it was still being bound",
+    Outcome.NO_VICTIMS: "no set of lower-priority pods makes room",
+    Outcome.UNCONFIRMED: "the victims could not be read again",
+}
+
+
+def explanation(found: Explanation) -> Iterator[str]:
+    feasible, total = found["feasible"], len(found["feasible"]) + len(found["failed"])
+    yield f"{found['pod']} (priority {found['priority']}) fits on {len(feasible)} of {total} nodes."
+    if found["failed"]:
+        by_reason = _grouped((reason, each["node"]) for each in found["failed"] for reason in each["reasons"])
+        yield ""
+        yield from _table(["NODES", "FAIL BECAUSE", "WHICH"], ([len(v), k, _some(v)] for k, v in by_reason))
+    if feasible:
+        rows = ([each["node"], each["score"], *each["scores"].values()] for each in feasible[:MAX_ROWS])
+        yield ""
+        yield from _table(["NODE", "SCORE", *feasible[0]["scores"]], rows)
+        if len(feasible) > MAX_ROWS:
+            yield f"and {len(feasible) - MAX_ROWS} more"
+        yield ""
+        yield "It needs no preemption. The scheduler adds its own plugins' scores to these."
+    if found["preemption"]:
+        yield ""
+        yield from _decision(found["preemption"], "would evict")
+    if found["spared"]:
+        by_rule = _grouped((each["rule"], each["pod"]) for each in found["spared"])
+        yield ""
+        yield from _table(["CANDIDATES", "SPARED BY", "WHICH"], ([len(v), k, _some(v)] for k, v in by_rule))
+    if found["notes"]:
+        yield ""
+        yield from (f"Note: {note}" for note in found["notes"])
+
+
+def why_evicted(found: WhyEvicted) -> Iterator[str]:
+    for entry in found["evictedBy"][-MAX_ROWS:]:
+        chooser = "the stock scheduler's likely choice" if entry["mode"] == "shadow" else "named as a victim"
+        preemptor = f"{entry['pod']} (priority {entry['priority']})"
+        yield f"{entry['time']}: {found['pod']} was {chooser} for {preemptor}."
+        yield from _decision(entry, "chose")
+        yield ""
+    if not found["evictedBy"]:
+        yield f"No recorded decision evicted {found['pod']}."
+        yield "A drain, the kubelet or another scheduler may have, or the record may not go back far enough."
+    else:
+        yield "If it went at another time, see its Preempted Event: another scheduler may have evicted it."
+    if found["sparedBy"]:
+        last = found["sparedBy"][-1]
+        yield f"It was spared in {len(found['sparedBy'])} of them, last for {last['pod']} at {last['time']}."
+    yield _span("Decisions searched", found["searched"])
+
+
+def shadow_totals(found: ShadowTotals) -> Iterator[str]:
+    yield _span("Decisions in shadow mode", found["searched"])
+    yield f"Decisions that enforcing would have changed: {found['different']}."
+    yield f"Pods that it would have evicted instead: {found['evictedInstead']}."
+    if not found["searched"]["decisions"]:
+        yield "A sidecar's record starts when it does. For earlier decisions, give saved logs with --log."
+    if found["rules"]:
+        rows = ([each["rule"], each["pods"], each["heldBack"]] for each in found["rules"])
+        yield ""
+        yield from _table(["RULE", "PODS SPARED", "PREEMPTORS HELD BACK"], rows)
+
+
+def _decision(entry: Report, verb: str) -> Iterator[str]:
+    we = f"kube-reprieve (policy {entry['policy']})"
+    if entry["mode"] == "shadow":
+        yield "In shadow mode, stock's choice is the one that takes effect."
+        we, verb = f"If enforcing, {we}", "would evict"
+    if entry["victims"]:
+        lacks = ", ".join(_amount(name, amount) for name, amount in entry["shortOf"].items())
+        yield f"{we} {verb}, on {entry['node']}, which is short of {lacks or 'what the scheduler saw'}:"
+        yield from _victims(entry["victims"], "overrides")
+        best = "least harmful set" if entry["exact"] else "best set found within the step limit"
+        cost = "" if entry["cost"] in (None, "default") else f", by the cost {entry['cost']}"
+        yield f"That is the {best}{cost}. Nodes offered: {entry['offeredNodes']}."
+    else:
+        rules = ", ".join(entry["heldBy"])
+        cause = f"held back by {rules}" if rules else _REFUSALS.get(entry["outcome"], entry["outcome"])
+        yield f"{we} {verb} nobody: {cause}."
+    if entry["pdbViolations"]:
+        yield f"Victims beyond what their PDBs allow: {entry['pdbViolations']}."
+    if entry["doubt"]:
+        yield f"It was in doubt ({entry['doubt']}), so only the scheduler's own sets were considered."
+    if entry["stock"]["victims"]:
+        yield f"Stock would evict, on {entry['stock']['node']}:"
+        yield from _victims(entry["stock"]["victims"], "spared by")
+    else:
+        yield "Stock would evict nobody."
+
+
+def _victims(victims: list[Victim], relation: str) -> Iterator[str]:
+    def remark(victim: Victim) -> str:
+        if victim["rule"] == BuiltIn.LESS_HARM:
+            return "spared: another choice does less harm"
+        return f"{relation} {victim['rule']}" if victim["rule"] else "leaving already" * victim["leaving"]
+
+    rows = ([each["pod"], f"priority {each['priority']}", remark(each)] for each in victims)
+    return (f"  {line}" for line in _table([], rows))
+
+
+def _amount(name: str, amount: int) -> str:
+    if name == "cpu":
+        return f"cpu {amount / 1000:g}"
+    if name in ("memory", "ephemeral-storage") or name.startswith("hugepages-"):
+        return f"{name} {-(-amount // 2**20)}Mi"
+    return f"{name} {amount}"
+
+
+def _span(title: str, span: Span) -> str:
+    times = f", from {span['first']} to {span['last']}" if span["decisions"] else ""
+    damaged = f" Damaged lines left out: {span['damagedLines']}." if span["damagedLines"] else ""
+    return f"{title}: {span['decisions']}{times}.{damaged}"
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]]:
+    """Largest first."""
+    groups: defaultdict[str, list[str]] = defaultdict(list)
+    for key, name in pairs:
+        groups[key].append(name)
+    return sorted(groups.items(), key=lambda group: -len(group[1]))
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:MAX_NAMES]) + (", ..." if len(names) > MAX_NAMES else "")
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """Plain columns, as kubectl prints them: no name is ever wrapped, so grep finds it."""
+    lines = [list(map(str, row)) for row in (header, *rows) if row]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return ("   ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

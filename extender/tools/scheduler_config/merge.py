@@ -1,0 +1,231 @@
+"""Wiring the extender into a scheduler's config. Doing it again changes nothing."""
+
+import copy
+from contextlib import suppress
+from enum import StrEnum
+from typing import NamedTuple
+
+from extender.kube.schema import InputError
+from extender.policy import duration
+from extender.tools.scheduler_config.config import (
+    AFFINITY,
+    DEFAULT_SCHEDULER,
+    OFFLOAD_FILTER,
+    PERCENTAGE,
+    PREEMPT,
+    PREEMPTION,
+    PRIORITIZE,
+    SERVED,
+    TIMEOUT,
+    Config,
+    entries_for,
+    listed,
+    preemption_args,
+    runs,
+    scheduler_name,
+    uses_tls,
+)
+
+# The scheduler multiplies our 0..10 by ten, so this gives affinity the weight that it has in-tree.
+AFFINITY_WEIGHT = 2
+
+_SCORING, _FILTERING = ("preScore", "score"), ("preFilter", "filter")
+_SAMPLE = "percentageOfNodesToScore"
+
+
+class Profile(StrEnum):
+    GUARD = "guard"
+    SCORE = "score"
+    OFFLOAD = "offload"
+
+
+class Wanted(NamedTuple):
+    """None keeps what the config has, or else means the default."""
+
+    url: str
+    url_given: bool = False  # otherwise an entry at that address keeps its own scheme
+    profile: Profile | None = None
+    scorers_only: bool = False
+    candidate_percentage: int | None = None
+    scheduler_name: str | None = None
+    kubeconfig: str | None = None
+    tls: Config | None = None
+
+
+class _Mode(NamedTuple):
+    profile: Profile
+    scorers_only: bool
+
+
+def merge(original: Config, wanted: Wanted) -> tuple[Config, list[str]]:
+    """The new config, and notes on what an admin might not expect. Raises InputError."""
+    config = copy.deepcopy(original)
+    notes: list[str] = []
+    if wanted.kubeconfig:
+        _section(config, "clientConnection")["kubeconfig"] = wanted.kubeconfig
+    _name_profiles(config, wanted.scheduler_name, notes)
+    entries = entries_for(config, wanted.url)
+    if foreign := next(filter(_is_foreign, entries), None):
+        raise InputError(
+            f"the extender at {foreign['urlPrefix']} has other verbs than kube-reprieve's. If it is another "
+            f"program, give ours another address, with --url. If not, leave it only preemptVerb: {PREEMPT}"
+        )
+    ours = entries[-1] if entries else {}
+    before = _mode_of(config, ours)
+    keeps_scorers_only = wanted.profile is None and before.scorers_only
+    mode = _Mode(wanted.profile or before.profile, wanted.scorers_only or keeps_scorers_only)
+    if mode.scorers_only and mode.profile is Profile.GUARD:
+        raise InputError("guard calls no scorer, so --scorers-only needs --profile score")
+
+    # An extender is called for every profile, so each must give up the same plugins.
+    for profile in config["profiles"]:
+        _offer_nodes(profile, wanted.candidate_percentage, notes)
+        if mode != before:
+            _undo(profile, before)
+        _hand_over(profile, mode, notes)
+    if mode != before and entries:
+        notes.append(f"What the {before.profile} profile set is undone.")
+
+    others = [each for each in config.get("extenders") or () if each not in entries]
+    # Last, since an extender that preempts after ours could name a protected pod.
+    config["extenders"] = [*others, _entry(ours, wanted, mode.profile)]
+    notes += [
+        f"The extender {each['urlPrefix']} is kept. If it is kube-reprieve, give that address as --url."
+        for each in others
+        if each.get("preemptVerb") == PREEMPT and not entries
+    ]
+    return config, notes
+
+
+def _is_foreign(entry: Config) -> bool:
+    """Port 8888 is a favourite of other extenders too."""
+    verbs = {key: entry[key] for key in SERVED if entry.get(key)}
+    return bool(verbs) and ("preemptVerb" not in verbs or any(verbs[key] not in SERVED[key] for key in verbs))
+
+
+def _name_profiles(config: Config, name: str | None, notes: list[str]) -> None:
+    if not config.get("profiles"):  # which means the default one
+        config["profiles"] = [{"schedulerName": DEFAULT_SCHEDULER}]
+    if name and name not in map(scheduler_name, config["profiles"]):
+        for profile in config["profiles"]:  # only a lone profile may go without a name
+            profile["schedulerName"] = scheduler_name(profile)
+        config["profiles"].append({"schedulerName": name})
+        notes.append(f"There was no profile {name}, so it is added.")
+
+
+def _mode_of(config: Config, ours: Config) -> _Mode:
+    """Our entry's verbs tell what an earlier merge did."""
+    if ours.get("filterVerb") != OFFLOAD_FILTER and not ours.get("prioritizeVerb"):
+        return _Mode(Profile.GUARD, False)
+    profile = Profile.OFFLOAD if ours.get("filterVerb") == OFFLOAD_FILTER else Profile.SCORE
+    return _Mode(profile, any(map(_is_scorers_only, config["profiles"])))
+
+
+def _is_scorers_only(profile: Config) -> bool:
+    return profile.get(_SAMPLE) == 100 and all(
+        "*" in listed(profile, point, "disabled") and not listed(profile, point, "enabled")
+        for point in _SCORING
+    )
+
+
+def _entry(ours: Config, wanted: Wanted, profile: Profile) -> Config:
+    if wanted.url_given or wanted.tls or not ours:
+        ours["urlPrefix"] = wanted.url
+    # If it were ignorable, the scheduler would evict its own choice whenever we fail.
+    ours |= {"preemptVerb": PREEMPT, "nodeCacheCapable": True, "ignorable": False}
+    if _seconds(ours.get("httpTimeout")) < TIMEOUT:
+        ours["httpTimeout"] = f"{TIMEOUT}s"
+    if profile is Profile.GUARD:
+        _drop(ours, "prioritizeVerb", "weight")
+    else:
+        ours |= {"prioritizeVerb": PRIORITIZE, "weight": max(ours.get("weight") or 0, 0) or AFFINITY_WEIGHT}
+    if profile is Profile.OFFLOAD:
+        ours["filterVerb"] = OFFLOAD_FILTER
+    else:
+        _drop(ours, "filterVerb")
+    if wanted.tls:
+        # Data wins over a file, and `insecure` with a CA stops the scheduler.
+        _drop(_section(ours, "tlsConfig"), "caData", "certData", "keyData", "insecure")
+        ours["tlsConfig"] |= wanted.tls
+        ours["enableHTTPS"] = True
+    elif not uses_tls(ours):
+        _drop(ours, "tlsConfig", "enableHTTPS")
+    return ours
+
+
+def _seconds(timeout: str | None) -> float:
+    with suppress(ValueError):
+        return duration.seconds(timeout or "0")
+    return 0
+
+
+def _offer_nodes(profile: Config, percentage: int | None, notes: list[str]) -> None:
+    if percentage is None and (own := preemption_args(profile).get(PERCENTAGE)) is not None:
+        if own < 100:
+            notes.append(
+                f"{scheduler_name(profile)} keeps its {PERCENTAGE} of {own}; see --candidate-percentage."
+            )
+    elif runs(profile, PREEMPTION, "postFilter"):
+        configs = profile["pluginConfig"] = profile.get("pluginConfig") or []
+        if not any(each["name"] == PREEMPTION for each in configs):
+            configs.append({"name": PREEMPTION})
+        entry = next(each for each in configs if each["name"] == PREEMPTION)
+        _section(entry, "args")[PERCENTAGE] = 100 if percentage is None else percentage
+
+
+def _turned_off(profile: Config, mode: _Mode) -> dict[str, str]:
+    """By extension point: the plugin that this mode disables there."""
+    points: tuple[str, ...] = ()
+    if mode.profile is Profile.SCORE:
+        points = _SCORING
+    elif mode.profile is Profile.OFFLOAD:
+        # At one point, enabled wins over disabled. This way the admin's entry stays, for a way back.
+        listed_by_admin = AFFINITY in listed(profile, "multiPoint", "enabled")
+        points = _FILTERING + _SCORING if listed_by_admin else ("multiPoint",)
+    return dict.fromkeys(points, AFFINITY) | dict.fromkeys(_SCORING if mode.scorers_only else (), "*")
+
+
+def _hand_over(profile: Config, mode: _Mode, notes: list[str]) -> None:
+    name = scheduler_name(profile)
+    taken = {Profile.GUARD: (), Profile.SCORE: _SCORING, Profile.OFFLOAD: _FILTERING + _SCORING}[mode.profile]
+    for point in taken:
+        for plugin in listed(profile, point, "enabled"):
+            if plugin == AFFINITY or (mode.scorers_only and point in _SCORING):
+                raise InputError(
+                    f"the profile {name} has {plugin} under plugins.{point}.enabled, which would keep it on "
+                    "beside the extender; remove it there"
+                )
+    for point, plugin in _turned_off(profile, mode).items():
+        if plugin not in listed(profile, point, "disabled"):
+            plugins = _section(_section(profile, "plugins"), point)
+            plugins["disabled"] = [*(plugins.get("disabled") or ()), {"name": plugin}]
+    if mode.scorers_only:
+        if profile.get(_SAMPLE) not in (None, 100):
+            notes.append(f"{name}'s {_SAMPLE} of {profile[_SAMPLE]} is replaced by 100.")
+        profile[_SAMPLE] = 100
+
+
+def _undo(profile: Config, before: _Mode) -> None:
+    before = before._replace(scorers_only=before.scorers_only and _is_scorers_only(profile))
+    for point, plugin in _turned_off(profile, before).items():
+        if plugin in listed(profile, point, "disabled"):
+            plugins = profile["plugins"]
+            plugins[point]["disabled"] = [
+                each for each in plugins[point]["disabled"] if each["name"] != plugin
+            ]
+            for parent, key in ((plugins[point], "disabled"), (plugins, point), (profile, "plugins")):
+                if not parent[key]:
+                    del parent[key]
+    if before.scorers_only:
+        del profile[_SAMPLE]
+
+
+def _section(parent: Config, key: str) -> Config:
+    section: Config = parent.get(key) or {}
+    parent[key] = section
+    return section
+
+
+def _drop(section: Config, *keys: str) -> None:
+    for key in keys:
+        section.pop(key, None)

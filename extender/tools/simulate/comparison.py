@@ -1,0 +1,111 @@
+"""What is compared, and replaying each over the seeds."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import ValidationError
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
+
+from extender.kube.schema import InputError, printable, quote
+from extender.policy import file
+from extender.policy.fields import cause_of
+from extender.policy.model import DEFAULT, Policy
+from extender.policy.plugins.choice import PluginError
+from extender.policy.plugins.finding import built_in_name, file_of, find
+from extender.tools.simulate.replay import Preemption, Replay, Replayed
+from extender.tools.simulate.trace import Trace, resampled
+from scoring.jit import compile_kernels
+from scoring.seeding import seed_all
+
+DEFAULT_ENTRIES = ("least-allocated", "bin-pack", "gpu-fragmentation")
+MAX_ENTRIES = 50
+
+
+class Contender(NamedTuple):
+    name: str
+    entry: str  # of --compare
+    preemption: Preemption
+
+
+class Results(NamedTuple):
+    trace: Trace  # as it was read
+    load: float | None
+    seeds: Sequence[int]
+    replays: dict[str, list[Replayed]]  # by contender, then in the order of the seeds
+    preempting: bool
+
+
+def contenders(entries: Sequence[str], preempting: bool) -> list[Contender]:
+    """With preemption, each distinct scoring is first run with stock's victims. Raises InputError."""
+    if len(entries) > MAX_ENTRIES:
+        raise InputError(f"--compare has more than {MAX_ENTRIES} entries")
+    names = list(dict.fromkeys(built_in_name(entry) or entry for entry in entries or DEFAULT_ENTRIES))
+    scorings = [_scoring(name, _policy(name, preempting)) for name in names]
+    if not preempting:
+        return [Contender(name, name, "off") for name in names]
+    one_scoring, found = all(scoring == scorings[0] for scoring in scorings), []
+    for i, name in enumerate(names):
+        if scorings[i] not in scorings[:i]:
+            found.append(Contender("stock" if one_scoring else f"stock, placed as {name}", name, "stock"))
+        found.append(Contender(name, name, "extender"))
+    return found
+
+
+def run(
+    trace: Trace, compared: Sequence[Contender], seeds: Sequence[int], load: float | None, with_fates: bool
+) -> Results:
+    """Raises PluginError, and InputError for a load that cannot be reached."""
+    replays: dict[str, list[Replayed]] = {each.name: [] for each in compared}
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        bar = progress.add_task("compiling kernels", total=len(seeds) * len(compared))
+        compile_kernels()
+        for i, seed in enumerate(seeds):
+            # Every contender meets the same pods under one seed.
+            pods = resampled(trace, load, np.random.default_rng([seed, 1])) if load else trace
+            for done, each in enumerate(compared, i * len(compared)):
+                progress.update(bar, description=escape(printable(f"{each.name}, seed {seed}")))
+                seed_all(seed)
+                # Loaded anew, so that a plugin file carries no state from one replay to the next.
+                policy = _policy(each.entry, each.preemption != "off")
+                replay = Replay(pods, policy, each.preemption, np.random.default_rng(seed))
+                try:
+                    result = replay.run(lambda share: progress.update(bar, completed=done + share))  # noqa: B023
+                except PluginError as error:
+                    error.add_note(f"under seed {seed}")
+                    raise
+                replays[each.name].append(result if with_fates else result._replace(fates=[]))
+    return Results(trace, load, seeds, replays, any(each.preemption != "off" for each in compared))
+
+
+def _scoring(entry: str, policy: Policy) -> object:
+    """Equal for entries that place pods alike. One file name can mean two files."""
+    folder = Path(entry).parent if _is_policy(entry) else Path()
+    return [(each.model_dump(), file_of(each.name, folder)) for each in policy.scoring]
+
+
+def _is_policy(entry: str) -> bool:
+    return Path(entry).suffix.lower() in (".yaml", ".yml", ".json")
+
+
+def _policy(entry: str, preempting: bool) -> Policy:
+    if _is_policy(entry):
+        return file.load(Path(entry)).policy
+    policy: dict[str, object] = {"apiVersion": DEFAULT.api_version, "kind": DEFAULT.kind}
+    if find(entry, Path()).kind == "scorer":
+        policy["scoring"] = [{"name": entry}]
+    elif preempting:
+        policy |= {"scoring": [{"name": "least-allocated"}], "preemption": {"cost": {"name": entry}}}
+    else:
+        raise InputError(f"{quote(entry)} is a victim cost, which matters only with --preempt")
+    try:
+        return Policy.model_validate(policy, context=Path())
+    except ValidationError as error:
+        first = error.errors()[0]
+        keys = ".".join(first.get("ctx", {}).get("keys", ()))
+        hint = "; give it in a policy file, and compare that" if keys.startswith("args") else ""
+        raise InputError(f"{entry}: {keys or 'name'}: {cause_of(first)}{hint}") from None

@@ -1,0 +1,26 @@
+"""Each pod's outcome, as CSV."""
+
+import csv
+from pathlib import Path
+
+from extender.tools.simulate.comparison import Results
+
+HEADER = "run seed namespace name priority outcome node arrived started ended preemptor"
+
+
+def write_outcomes(results: Results, path: Path) -> None:
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(HEADER.split())
+        for run, replays in results.replays.items():
+            for seed, replay in zip(results.seeds, replays, strict=True):
+                for fate in replay.fates:
+                    pod, times = fate.pod, (fate.arrived, fate.started, fate.ended)
+                    cells = run, seed, pod.namespace, pod.name, pod.priority, fate.status, fate.node
+                    writer.writerow(map(_cell, (*cells, *times, fate.preemptor)))
+
+
+def _cell(value: str | float | None) -> object:
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"  # a spreadsheet would run it as a formula
+    return int(value) if isinstance(value, float) and value.is_integer() else value

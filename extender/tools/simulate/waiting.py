@@ -1,0 +1,60 @@
+"""The pods that did not fit, and which of them to try again when room comes free on a node."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+
+import numpy as np
+
+from extender.cache.storage import ints
+from extender.kube.incoming import Incoming
+from scoring.arrays import NONE
+
+
+def _likeness(incoming: Incoming) -> Hashable:
+    pod = incoming.pod
+    needs = pod.requests, pod.ports, pod.affinity, incoming.spread, repr(incoming.placement)
+    return pod.namespace, pod.labels, pod.priority, incoming.may_preempt, needs
+
+
+class Waiting:
+    """Pods go by their number of arrival. Those that are alike share a queue, and only its head is tried."""
+
+    def __init__(self, arrivals: Sequence[Incoming]) -> None:
+        queues: dict[Hashable, int] = {}
+        self._queue_of = [queues.setdefault(_likeness(each), len(queues)) for each in arrivals]
+        pods = list({queue: each.pod for queue, each in zip(self._queue_of, arrivals, strict=True)}.values())
+        # All by queue.
+        self._queues = [OrderedDict[int, None]() for _ in pods]
+        self._heads = np.full(len(pods), NONE)
+        self._priority = ints(pod.priority for pod in pods)
+        resources = {name for pod in pods for name, _ in pod.requests}
+        self._requests = {name: ints(dict(pod.requests).get(name, 0) for pod in pods) for name in resources}
+
+    def add(self, number: int) -> None:
+        self._queues[self._queue_of[number]][number] = None
+        self._find_head(self._queue_of[number])
+
+    def remove(self, number: int) -> None:
+        del self._queues[self._queue_of[number]][number]
+        self._find_head(self._queue_of[number])
+
+    def retry(self, room: Callable[[int], Mapping[str, int]], place: Callable[[int], bool]) -> None:
+        """Highest priority first, then oldest. room: what the node has for a pod of some priority."""
+        hopeful = self._heads != NONE
+        while hopeful.any():
+            priority = int(self._priority[hopeful].max())
+            level, free = hopeful & (self._priority == priority), room(priority)
+            fitting = level.copy()
+            for name, amounts in self._requests.items():
+                fitting &= amounts <= free.get(name, 0)
+            if not fitting.any():
+                hopeful &= ~level
+                continue
+            number = int(self._heads[fitting].min())
+            queue, placed = self._queue_of[number], place(number)
+            if placed:
+                self.remove(number)
+            hopeful[queue] = placed and self._heads[queue] != NONE
+
+    def _find_head(self, queue: int) -> None:
+        self._heads[queue] = next(iter(self._queues[queue]), NONE)

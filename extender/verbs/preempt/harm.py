@@ -1,0 +1,177 @@
+"""Who may be a victim, and what harm each would do: the input of the victim search."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from extender.cache.cluster import Cluster
+from extender.cache.storage import ints
+from extender.kube.pod import Pod
+from extender.policy.model import BuiltIn
+from extender.policy.protection_index import ProtectionIndex
+from extender.verbs.fit.needs import Needs
+from extender.verbs.preempt.disruptions import uncounted
+from extender.verbs.preempt.pending import PendingPreemptions
+from extender.verbs.views import VictimsView
+from scoring.arrays import NONE, Bools, Ints, Ragged
+from scoring.plugins import Victims
+from scoring.plugins.costs import default
+from scoring.scaling import whole_costs
+from scoring.victims.problem import FORBIDDEN, OVERRIDE, VIOLATION, Problem
+
+# Seconds.
+LEAVING_WITHIN = 120  # a pod that will be gone this soon costs nothing to name
+OVERDUE_AFTER = 5  # past its grace period; a healthy kubelet needs a moment, and clocks differ
+
+
+class VictimAttributes(NamedTuple):
+    """For one preemptor and P pods."""
+
+    rows: Ints  # (P,)
+    eligible: Bools  # (P,) protection aside
+    protection: Ints  # (P,) its number, or NONE
+    cost: Ints  # (P,) 0 for a pod that is leaving, or is not eligible
+    cost_name: str  # of the plugin that gave them
+    runtime: Ints  # (P,) seconds
+    budgets: Ragged  # by pod: the PDBs that its eviction would spend
+    allowed: Ints  # by PDB
+    hard: Bools  # by PDB
+    overrides: frozenset[str]  # the rules that the preemptor may pass
+
+    def rules_against(
+        self, protections: ProtectionIndex, pods: Ints, node: Ints
+    ) -> Iterator[tuple[int, str]]:
+        """Those of these pods that a rule covers, with the rule, if all that share a node go together."""
+        for pod in pods[self.protection[pods] != NONE].tolist():
+            yield pod, protections.names[self.protection[pod]]
+        if self.hard.any():
+            spent = [(pod, budget) for pod, budget in self.spending(pods) if self.hard[budget]]
+            totals = Counter((node[pod], budget) for pod, budget in spent)
+            overspent = {pod for pod, budget in spent if totals[node[pod], budget] > self.allowed[budget]}
+            yield from ((pod, BuiltIn.BUDGET) for pod in overspent if self.protection[pod] == NONE)
+
+    def spending(self, pods: Ints) -> Iterator[tuple[int, int]]:
+        """(pod, PDB) pairs."""
+        start, stop, budgets = self.budgets
+        for pod in pods[start[pods] < stop[pods]].tolist():
+            yield from ((pod, budget) for budget in budgets[start[pod] : stop[pod]].tolist())
+
+
+def attributes_of(
+    cluster: Cluster,
+    protections: ProtectionIndex,
+    preemptions: PendingPreemptions,
+    preemptor: Pod,
+    rows: Ints,
+    now: float,
+) -> VictimAttributes:
+    facts = cluster.pods.facts
+    seen_due = facts["due"][rows]
+    protection = protections.protection(rows, now)
+    # Only the watch can lift a protection. A reply of ours may never have been acted on.
+    protection[(seen_due <= now + LEAVING_WITHIN) & (protection != protections.static)] = NONE
+    leaving = (seen_due <= now + LEAVING_WITHIN) | (
+        _about_to_leave(cluster, preemptions, now)[rows] & (protection == NONE)
+    )
+
+    # The scheduler would wait for ever on a victim that is stuck terminating.
+    eligible = (facts["priority"][rows] < preemptor.priority) & (seen_due >= now - OVERDUE_AFTER)
+    eligible &= ~facts["unreadable"][rows]
+
+    allowed, hard = cluster.budgets.allowed.copy(), np.zeros(len(cluster.budgets.allowed), np.bool_)
+    charged = preemptions.charged(cluster, now)
+    spent = uncounted(cluster, charged, now)
+    for budget in protections.hard_budgets():
+        number = cluster.budgets.numbers[budget.key]
+        hard[number] = True
+        allowed[number] = 0 if budget.outdated else max(0, budget.allowed - spent.get(budget.key, 0))
+    start, stop, budgets = cluster.budgets.of_pods(rows)
+    # On a retry, the preemptor has paid for its slow victims already.
+    paid = [
+        cluster.pods.rows.get(uid, NONE) for uid, each in charged.items() if each.preemptor == preemptor.uid
+    ]
+    free = leaving | np.isin(rows, paid) if paid else leaving
+
+    cost, weighed = np.zeros(len(rows), np.int64), eligible & ~leaving
+    cost[weighed], cost_name = _costs(
+        VictimsView(cluster, protections, preemptor, rows[weighed], now), protections
+    )
+
+    return VictimAttributes(
+        rows,
+        eligible,
+        protection,
+        cost,
+        cost_name,
+        np.maximum(now - facts["started"][rows], 0).astype(np.int64),
+        Ragged(start, np.where(free, start, stop), budgets),
+        allowed,
+        hard,
+        protections.overridable_by(preemptor),
+    )
+
+
+def problem_for(
+    cluster: Cluster,
+    protections: ProtectionIndex,
+    attributes: VictimAttributes,
+    needs: Needs,
+    offered: Bools,
+    considered: Bools,
+) -> tuple[Problem, Ints]:
+    """Return the problem, and the position in `needs.pods` of each of its pods."""
+    # NONE picks the last item.
+    passable = np.array([*(name in attributes.overrides for name in protections.names), True])
+    eligible = attributes.eligible & considered & passable[attributes.protection] & needs.usable[needs.node]
+    pods = np.flatnonzero(eligible)
+    rows, facts = attributes.rows[pods], cluster.pods.facts
+
+    # An unusable node is left with a need and no pods to meet it.
+    need = needs.need.copy()
+    need[~needs.usable, 0] = 1
+    unit_sizes = cluster.nodes.unit_sizes()
+    unit_size = np.zeros(need.shape[1])
+    unit_size[: len(needs.resources)] = [unit_sizes.get(name, 0) for name in needs.resources]
+    start, stop, budgets = attributes.budgets
+    problem = Problem(
+        bounds=np.concatenate([[0], np.cumsum(needs.count_by_node(eligible))]),
+        need=need,
+        gives=needs.gives.compress(eligible, axis=0),
+        unit_size=unit_size,
+        # A DaemonSet pod cannot move to another node, so it goes last within its priority.
+        level=facts["priority"][rows] + 0.5 * facts["daemon"][rows],
+        cost=attributes.cost[pods],
+        size=cluster.pods.requests.sizes(rows, unit_sizes),
+        runtime=attributes.runtime[pods],
+        offered=offered[pods],
+        protected=attributes.protection[pods] != NONE,
+        budgets=Ragged(start[pods], stop[pods], budgets),
+        allowed=attributes.allowed,
+        breach=np.where(
+            attributes.hard, OVERRIDE if BuiltIn.BUDGET in attributes.overrides else FORBIDDEN, VIOLATION
+        ),
+    )
+    return problem, pods
+
+
+def _costs(victims: Victims, protections: ProtectionIndex) -> tuple[Ints, str]:
+    """Each is positive, so no plugin can make a pod free, as one that is leaving is."""
+    plugin = protections.policy.preemption.cost
+    if not len(victims):
+        return ints(), plugin.name
+    if (costs := plugin.run(victims)) is None:
+        return whole_costs(default(victims)), "default"
+    return whole_costs(costs), plugin.name
+
+
+def _about_to_leave(cluster: Cluster, preemptions: PendingPreemptions, now: float) -> Bools:
+    """By pod row: the evictions that we asked for and may not see yet, if they will be quick."""
+    leaving = np.zeros(len(cluster.pods.facts), np.bool_)
+    # If an override was never acted on, nobody else may have its victims for nothing.
+    for promise in (each for each in preemptions.open(cluster, now).values() if not each.overriding):
+        for victim in promise.victims:
+            if victim.uid in cluster.pods.rows and promise.made + victim.grace <= now + LEAVING_WITHIN:
+                leaving[cluster.pods.rows[victim.uid]] = True
+    return leaving
