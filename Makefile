@@ -12,8 +12,8 @@ demo: .venv/runtime ## Call each verb on the sample cluster, and exit
 run: .venv/runtime ## Serve the sample cluster on 127.0.0.1:8888
 	$(BIN)/reprieve serve --sample
 
-test: .venv/dev ## Run the tests that need no control plane
-	$(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/e2e
+test: .venv/dev ## Run the tests that need no control plane, with the kernels checking their bounds
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/e2e
 
 e2e: .venv/dev ## Test against real etcd, kube-apiserver and kube-scheduler. K8S=1.30.3 picks a version; options go in ARGS
 	$(BIN)/pytest -q -n 3 --dist loadscope tests/e2e $(ARGS)

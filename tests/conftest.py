@@ -1,6 +1,6 @@
 import pytest
 
-import extender.server.app  # noqa: F401 (it imports every kernel)
+import extender.server.routes  # noqa: F401 (it imports every kernel)
 from scoring.jit import compile_kernels
 from tests.fake_api import FakeApi, Live
 

@@ -1,1 +1,1 @@
-"""The cache: nodes, pods, namespaces and PDBs as rows and indexes, updated event by event."""
+"""An indexed copy of the cluster. One event loop owns it, and only a source changes it for good."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from extender.cache.anchors import AnchorIndex
 from extender.cache.pods import BoundPods
+from extender.cache.selectors import SelectorIndex
 from extender.cache.storage import Interner, RaggedRows, ints, with_row
 from extender.kube.budget import Budget
 from extender.kube.selectors import matches
@@ -11,23 +11,23 @@ from scoring.arrays import Ints, Ragged
 
 
 class Budgets:
+    """The PDB records, each with a number, and the numbers of the PDBs that select each bound pod."""
+
     def __init__(self, pods: BoundPods) -> None:
         self.records: dict[str, Budget] = {}
         self.allowed = ints()  # by number
         self._pods = pods
         self._numbers: Interner[str] = Interner()
-        self._index: AnchorIndex[str] = AnchorIndex()
+        self._index: SelectorIndex[str] = SelectorIndex()
         self._by_pod = RaggedRows()
 
     @property
     def numbers(self) -> dict[str, int]:
-        """By key."""
+        """The number of each PDB, by its key."""
         return self._numbers.ids
 
     def put(self, budget: Budget) -> None:
         old = self.records.get(budget.key)
-        if old == budget:
-            return  # so a record stays the same object until its content changes
         # Most updates change only the counts, which needs no matching.
         if old is None or (old.selector, old.disrupted) != (budget.selector, budget.disrupted):
             if old is not None:

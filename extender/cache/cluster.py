@@ -1,8 +1,9 @@
-"""The cache as a whole: where records go in, and where verbs look things up."""
+"""The cache as a whole: where records go in, and where the verbs look them up."""
 
 from collections import OrderedDict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from extender.cache.budgets import Budgets
 from extender.cache.mix import Mix
@@ -10,10 +11,8 @@ from extender.cache.nodes import Nodes
 from extender.cache.pending import PendingPods
 from extender.cache.pods import BoundPods
 from extender.cache.sharing import with_shared_parts
-from extender.kube.budget import Budget
-from extender.kube.kinds import Kind, Record
+from extender.kube.kinds import KINDS, Kind, Record
 from extender.kube.namespace import Namespace
-from extender.kube.node import Node
 from extender.kube.pod import Pod
 
 # Enough to cover the time by which the scheduler's cache can trail ours, at any real rate of deletion.
@@ -21,13 +20,20 @@ DEPARTED_LIMIT = 10_000
 
 
 class Cluster:
+    """The records of every watched kind. Nodes, pods and PDBs are indexed, and the rest kept by key."""
+
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.nodes = Nodes()
         self.pods = BoundPods(self.nodes)
         self.pending = PendingPods()
         self.mix = Mix()
         self.budgets = Budgets(self.pods)
-        self.namespaces: dict[str, Namespace] = {}
+        self._indexes: dict[Kind, Any] = {"Node": self.nodes, "PodDisruptionBudget": self.budgets}
+        self._kinds = {watched.record: kind for kind, watched in KINDS.items()}
+        self._records: dict[Kind, dict[str, Any]] = {kind: {} for kind in KINDS if kind != "Pod"}
+        self._records |= {kind: index.records for kind, index in self._indexes.items()}
+        self.namespaces: dict[str, Namespace] = self._records["Namespace"]
+        self.listeners: list[Callable[[], object]] = []  # each is called after every change
         self.departed: OrderedDict[str, None] = OrderedDict()  # UIDs of the last pods seen to go
         for record in records:
             self.put(record)
@@ -35,37 +41,40 @@ class Cluster:
     def keys(self, kind: Kind) -> Collection[str]:
         if kind == "Pod":
             return [*self.pods.rows, *self.pending.records]
-        return self._records(kind).keys()
+        return self._records[kind].keys()
 
     def count(self, kind: Kind) -> int:
-        return len(self.pods.rows) + len(self.pending.records) if kind == "Pod" else len(self._records(kind))
+        return len(self.pods.rows) + len(self.pending.records) if kind == "Pod" else len(self._records[kind])
 
     def get(self, kind: Kind, key: str) -> Record | None:
-        return self.pod(key) if kind == "Pod" else self._records(kind).get(key)
+        return self.pod(key) if kind == "Pod" else self._records[kind].get(key)
 
     def pod(self, uid: str) -> Pod | None:
         row = self.pods.rows.get(uid)
         return self.pending.records.get(uid) if row is None else self.pods.records[row]
 
     def is_going(self, uid: str) -> bool:
-        """Whether a pod is terminating or gone."""
+        """True if the pod is terminating or gone."""
         pod = self.pod(uid)
         return pod is None or pod.due is not None
+
+    def is_settled(self, uid: str) -> bool:
+        """True if the pod was seen to be bound or deleted. A pod that was never seen is not settled."""
+        return uid in self.pods.rows or uid in self.departed
 
     def namespace(self, name: str) -> Namespace:
         return self.namespaces.get(name) or Namespace.unseen(name)
 
     def put(self, record: Record) -> None:
         """Add a record, or replace the one with its key."""
-        match record:
-            case Pod():
-                self._put_pod(record)
-            case Node() if record != self.nodes.records.get(record.key):
-                self.nodes.put(record)
-            case Namespace():
-                self.namespaces[record.key] = record
-            case Budget():
-                self.budgets.put(record)
+        kind = self._kinds[type(record)]
+        if isinstance(record, Pod):
+            self._put_pod(record)
+        elif kind not in self._indexes:
+            self._records[kind][record.key] = record
+        elif record != self._records[kind].get(record.key):  # so an unchanged record stays the same object
+            self._indexes[kind].put(record)
+        self._notify()
 
     def remove(self, kind: Kind, key: str) -> None:
         if kind == "Pod":
@@ -73,20 +82,19 @@ class Cluster:
             self.departed[key] = None
             if len(self.departed) > DEPARTED_LIMIT:
                 self.departed.popitem(last=False)
-        elif key not in self._records(kind):
+        elif key not in self._records[kind]:
             return
-        elif kind == "Node":
-            self.nodes.remove(key)
-        elif kind == "Namespace":
-            del self.namespaces[key]
+        elif kind in self._indexes:
+            self._indexes[kind].remove(key)
         else:
-            self.budgets.remove(key)
+            del self._records[kind][key]
+        self._notify()
 
     @contextmanager
     def overlay(self, kind: Kind, changes: Mapping[str, Record | None]) -> Iterator[None]:
-        """Show these records (None: gone) for the length of a block, which must not await.
+        """Show these records (None: deleted) for the length of a block, which must not await.
 
-        Only the source writes to the cache for good. News from elsewhere may be older than what it shows.
+        Only the source changes the cache for good: a record from elsewhere may be older than the cached one.
         """
         before = {key: self.get(kind, key) for key in changes}
         try:
@@ -102,10 +110,9 @@ class Cluster:
             else:
                 self.put(record)
 
-    def _records(self, kind: Kind) -> Mapping[str, Record]:
-        if kind == "Node":
-            return self.nodes.records
-        return self.namespaces if kind == "Namespace" else self.budgets.records
+    def _notify(self) -> None:
+        for listener in self.listeners:
+            listener()
 
     def _put_pod(self, pod: Pod) -> None:
         if pod.finished:

@@ -22,6 +22,8 @@ def in_namespaces(names: frozenset[str]) -> Requirement:
 
 
 class LabelIndex:
+    """Finds the bound pods that a label selector matches, without looking at the others."""
+
     def __init__(self) -> None:
         self.namespaces: Interner[str] = Interner()  # those that have pods
         self._classes: Interner[tuple[str, Labels]] = Interner()

@@ -12,7 +12,7 @@ from scoring.arrays import Ints, IntTable
 
 
 class Mix:
-    """A DaemonSet pod is left out: it has one node to go to, and competes for no other."""
+    """Counts pods by their requests. DaemonSet pods are left out, since each has only one node to go to."""
 
     def __init__(self) -> None:
         self._numbers: Interner[Resources] = Interner()

@@ -13,6 +13,8 @@ MOST_COLUMNS = 64  # a plugin may take its keys from pods, and those are without
 
 
 class Field(NamedTuple):
+    """Which text of a node a column holds: its name, or one label or annotation."""
+
     part: Literal["name", "labels", "annotations"]
     key: str = ""
     default: str = ""
@@ -24,7 +26,7 @@ class Field(NamedTuple):
 
 
 class NodeTexts:
-    """A column is made when it is first read, and kept up to date from then on."""
+    """The columns by node row. Each is made when it is first read, and kept up to date from then on."""
 
     def __init__(self, records: Mapping[str, Node], rows: Mapping[str, int]) -> None:
         self._records, self._rows = records, rows
@@ -36,7 +38,7 @@ class NodeTexts:
             column[row] = field.of(node)
 
     def column(self, field: Field) -> Texts:
-        """By row. Only the rows of nodes that exist mean anything."""
+        """Return the field by node row. Only the rows of nodes that exist mean anything."""
         if field not in self._columns:
             if len(self._columns) >= MOST_COLUMNS:
                 del self._columns[next(iter(self._columns))]

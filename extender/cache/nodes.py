@@ -1,27 +1,31 @@
 """Nodes by row, with their topology domains."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import repeat
 
 import numpy as np
+from numpy.typing import NDArray
 
 from extender.cache.node_texts import NodeTexts
 from extender.cache.resources import ResourceRows
 from extender.cache.storage import Interner, ints, with_row
 from extender.kube.node import Node
 from extender.kube.resources import PODS
-from scoring.arrays import NONE, Ints
+from scoring.arrays import NONE, Bools, Ints
 from scoring.topology import Placed
+
+MAX_REMEMBERED = 1024  # predicates whose answers are kept; each takes a byte for each node
 
 
 class Nodes:
+    """The node records, and arrays by node row of their resources, labels and topology domains."""
+
     def __init__(self) -> None:
         self.records: dict[str, Node] = {}
         # A pod holds its node's row too, because it can be seen before the node or outlive it.
         self.names: Interner[str] = Interner()
         self.allocatable = ResourceRows()
-        self.version = 0  # it changes when the rows or their order do
         self.softly_tainted = 0  # how many nodes have a PreferNoSchedule taint
         self._rows: dict[str, int] = {}  # only of nodes that exist
         self.texts = NodeTexts(self.records, self._rows)
@@ -31,13 +35,13 @@ class Nodes:
         # Domain by row. Made when a key is first used as a topology key, and kept up to date from then on.
         self._columns: dict[str, Ints] = {}
         self._amounts: dict[str, Ints] = {}  # allocatable by row, kept until a node changes
+        self._answers: dict[int, NDArray[np.int8]] = {}  # of `where`, kept as long
 
     def put(self, node: Node) -> None:
-        """A node that is there already keeps its row."""
+        """Add or update a node. One that is there already keeps its row."""
         old = self.records.get(node.name)
         if old is None:
             self._rows[node.name] = self.names.acquire(node.name)
-            self.version += 1
         row = self._rows[node.name]
         if old is not None:
             self._unindex(old, row)
@@ -46,6 +50,7 @@ class Nodes:
         self.softly_tainted += bool(node.soft_taints)
         self.allocatable.set(row, node.allocatable)
         self._amounts.clear()
+        self._answers.clear()
         self._total.update(dict(node.allocatable))
         for label in node.labels:
             key, domain = label[0], self._domains.acquire(label)
@@ -57,13 +62,13 @@ class Nodes:
     def remove(self, name: str) -> None:
         node, row = self.records.pop(name), self._rows.pop(name)
         self.names.release(row)
-        self.version += 1
         self._unindex(node, row)
 
     def _unindex(self, node: Node, row: int) -> None:
         self.softly_tainted -= bool(node.soft_taints)
         self.allocatable.set(row, ())
         self._amounts.clear()
+        self._answers.clear()
         for resource, amount in node.allocatable:
             self._total[resource] -= amount
             if not self._total[resource]:
@@ -78,15 +83,25 @@ class Nodes:
                 self._columns[key][row] = NONE
 
     def rows(self, names: Sequence[str]) -> Ints:
-        """NONE for a node that does not exist."""
+        """Return the row of each name, or NONE for a node that does not exist."""
         return np.fromiter(map(self._rows.get, names, repeat(NONE)), np.int64, len(names))
 
     def all_rows(self) -> Ints:
-        """In the order of `records`."""
+        """Return the rows of all nodes, in the order of `records`."""
         return ints(self._rows.values())
 
+    def where(self, predicate: Callable[[Node], bool], key: object, rows: Ints) -> Bools:
+        """Apply a predicate to these nodes. Its answers are remembered under `key`, for the next replica."""
+        if (answers := self._answers.get(digest := hash(repr(key)))) is None:
+            if len(self._answers) >= MAX_REMEMBERED:
+                self._answers.clear()
+            answers = self._answers[digest] = np.full(self.names.limit, NONE, np.int8)
+        if len(unknown := rows[answers[rows] == NONE]):
+            answers[unknown] = [predicate(self.records[self.names.key(row)]) for row in unknown.tolist()]
+        return answers[rows] > 0
+
     def allocatable_of(self, resource: str) -> Ints:
-        """By row, for the nodes that exist."""
+        """Return how much of a resource each node has, by row."""
         if resource not in self._total:
             return np.zeros(self.names.limit, np.int64)
         if resource not in self._amounts:
@@ -109,7 +124,7 @@ class Nodes:
         return self._columns[key]
 
     def placed(self, key: str, node_rows: Ints, weights: Ints | None = None) -> Placed:
-        """Pods on these nodes, one for each item, seen under a topology key."""
+        """Describe pods, one on each of these node rows, for the kernels that count them by domain."""
         weights = np.ones_like(node_rows) if weights is None else weights
         return Placed(self.domains(key), self._domains.limit, node_rows, weights)
 

@@ -1,11 +1,12 @@
-"""Unbound pods, and the two sorts of them that can hold room on a node."""
+"""Unbound pods. Nominated ones, and ones that wait for a claim, can hold room on a node."""
 
 from extender.kube.pod import Pod
 
 
 class PendingPods:
+    """The records of unbound pods, by UID."""
+
     def __init__(self) -> None:
-        # All by UID.
         self.records: dict[str, Pod] = {}
         self.nominated: dict[str, Pod] = {}
         self.claiming: dict[str, Pod] = {}  # the scheduler may have placed them, and be waiting on a claim

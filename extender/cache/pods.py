@@ -30,6 +30,8 @@ _FACTS = np.dtype(
 
 
 class BoundPods:
+    """The records of bound pods, with indexes by node, label, affinity term and host port."""
+
     def __init__(self, nodes: Nodes) -> None:
         self.records: dict[int, Pod] = {}  # by row
         self.facts = np.zeros(0, _FACTS)  # by row
@@ -43,12 +45,12 @@ class BoundPods:
         self._uids: Interner[str] = Interner()
         self._by_node = Groups()
         self._by_port: Postings[tuple[str, int], int] = Postings()
-        # By resource, then node row. Made when a plugin first asks, and kept up to date from then on.
+        # By resource, then node row. Made on first use, and kept up to date from then on.
         self._requested: dict[str, Ints] = {}
 
     @property
     def rows(self) -> dict[str, int]:
-        """By UID."""
+        """The row of each pod, by UID."""
         return self._uids.ids
 
     def add(self, pod: Pod) -> int:
@@ -57,16 +59,8 @@ class BoundPods:
         self.facts, self.serials = with_row(self.facts, row), with_row(self.serials, row)
         self.serials[row] = next(self._next_serial)
         started, due = (math.inf if time is None else time for time in (pod.started, pod.due))
-        self.facts[row] = (
-            node,
-            pod.priority,
-            started,
-            due,
-            pod.daemon,
-            pod.ready,
-            pod.attaches,
-            pod.unreadable,
-        )
+        flags = pod.daemon, pod.ready, pod.attaches, pod.unreadable
+        self.facts[row] = (node, pod.priority, started, due, *flags)
         self.requests.set(row, pod.requests)
         self.labels.add(row, pod.namespace, pod.labels)
         self.terms.add(row, pod.affinity)
@@ -98,7 +92,7 @@ class BoundPods:
         return self._by_node.members(node_rows)
 
     def requested(self, resource: str) -> Ints:
-        """By node row: the sum over its pods."""
+        """Return how much of a resource the pods on each node request, by node row."""
         totals = self._requested.get(resource)
         if totals is None:
             totals = np.zeros(self._nodes.names.limit, np.int64)

@@ -6,13 +6,15 @@ Pods with the same affinity form a class, whose terms are matched once for all o
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from extender.cache.anchors import AnchorIndex
+from extender.cache.selectors import SelectorIndex
 from extender.cache.storage import Groups, Interner
 from extender.kube.affinity import NO_AFFINITY, Affinity, Term
 from scoring.arrays import Ints
 
 
 class Owned(NamedTuple):
+    """One affinity term of a class of running pods."""
+
     affinity_class: int
     position: int  # tells a class's equal terms apart, since each of them scores
     term: Term
@@ -23,9 +25,11 @@ def _only_namespace(term: Term) -> str | None:
 
 
 class TermIndex:
+    """Finds the running pods that have an affinity term which matches a given pod."""
+
     def __init__(self) -> None:
-        self.blocking: AnchorIndex[Owned] = AnchorIndex()  # required anti-affinity
-        self.scoring: AnchorIndex[Owned] = AnchorIndex()  # required affinity, and all preferred terms
+        self.blocking: SelectorIndex[Owned] = SelectorIndex()  # required anti-affinity
+        self.scoring: SelectorIndex[Owned] = SelectorIndex()  # required affinity, and all preferred terms
         self._classes: Interner[Affinity] = Interner()
         self._pods = Groups()
 
@@ -50,7 +54,7 @@ class TermIndex:
         """Return (pod rows, bounds by class)."""
         return self._pods.members(classes)
 
-    def _entries(self, number: int, affinity: Affinity) -> Iterator[tuple[AnchorIndex[Owned], Owned]]:
+    def _entries(self, number: int, affinity: Affinity) -> Iterator[tuple[SelectorIndex[Owned], Owned]]:
         for position, term in enumerate(affinity.required_anti):
             yield self.blocking, Owned(number, position, term)
         for position, term in enumerate(affinity.required + affinity.preferred):

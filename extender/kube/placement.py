@@ -49,19 +49,23 @@ class _Toleration(TypedDict, total=False):
 
 
 class PlacementSpec(TypedDict, total=False):
+    """The fields of a pod's spec that are about nodes."""
+
     nodeSelector: LabelsField | None
     affinity: _Affinity | None
     tolerations: List[_Toleration] | None
 
 
 class Placement(NamedTuple):
+    """Which nodes a pod accepts and prefers, whatever else runs on them."""
+
     node_selector: Labels
     terms: list[_NodeTerm] | None  # any one must hold; None if there is no required node affinity
     tolerations: list[_Toleration]
     preferred: list[_Preference]
 
     def liking(self, node: Node) -> int:
-        """The weights of the preferred terms that hold."""
+        """Add up the weights of the preferred terms that hold on a node."""
         labels = dict(node.labels)
         holding = (
             each for each in self.preferred if _term_holds(each.get("preference") or {}, labels, node.name)
@@ -76,11 +80,6 @@ class Placement(NamedTuple):
 
     def tolerates(self, taints: tuple[Taint, ...]) -> bool:
         return all(any(_tolerates(each, taint) for each in self.tolerations) for taint in taints)
-
-    def admits(self, node: Node) -> bool:
-        """Whether the node passes NodeUnschedulable, TaintToleration and NodeAffinity."""
-        cordon = (CORDON,) if node.cordoned else ()
-        return self.tolerates(node.taints + cordon) and self.selects(node)
 
 
 def read_placement(spec: PlacementSpec) -> Placement:

@@ -16,7 +16,7 @@ from extender.kube.resources import (
 )
 from extender.kube.schema import Int32, Labels, List, Metadata, NamedMetadata, Present, Time
 
-DEFAULT_GRACE = 30  # seconds
+DEFAULT_GRACE = 30  # seconds; the API server's default
 SCHEDULER_ERROR = "SchedulerError"  # a failure's reason after a failed call or binding
 
 
@@ -28,6 +28,8 @@ class Failure(NamedTuple):
 
 
 class Pod(NamedTuple):
+    """What scheduling and the policy need to know of a pod."""
+
     uid: str
     namespace: str
     name: str
@@ -102,12 +104,16 @@ class _Status(ResourceStatus, total=False):
 
 
 class PodSchema(TypedDict, total=False):
+    """The fields of a pod's JSON that are read."""
+
     metadata: Required[NamedMetadata]
     spec: _Spec | None
     status: _Status | None
 
 
 class UnreadablePodSchema(TypedDict, total=False):
+    """The few fields that are still read of a pod which does not fit `PodSchema`."""
+
     metadata: Required[NamedMetadata]
     spec: _Binding | None
 

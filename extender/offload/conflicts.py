@@ -1,5 +1,6 @@
-"""How placements in flight could change the filter's answer for a pod."""
+"""Conflicts: how an assumed pod could change the filter's answer for another pod."""
 
+import math
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
@@ -15,56 +16,59 @@ from extender.verbs.filter import Verdict
 from scoring.arrays import Bools, Ints
 from scoring.topology import domain_totals
 
-# Seconds for which a flight is worth waiting for.
-PATIENCE = 2.0
-PATIENCE_FOR_SCORES = 0.05
+# Seconds after a pod is assumed for which its binding is waited for. Most take milliseconds.
+MAX_WAIT = 2.0  # covers a slow admission webhook, and leaves the request a second of its deadline
+MAX_WAIT_FOR_SCORES = 0.05  # a stale score breaks no rule, so only a binding of usual speed is worth it
 
 
 class Effect(Enum):
+    """What an assumed pod would do to some nodes, depending on where it lands."""
+
     BARS = auto()  # a node that passes could then break a required term
     ADMITS = auto()  # one that fails required affinity could then pass
     RESCORES = auto()
 
 
 class Conflict(NamedTuple):
-    flight: AssumedPod
+    """One assumed pod's effect on the nodes that were asked about."""
+
+    assumed: AssumedPod
     effect: Effect
     nodes: Bools
-
-    def is_worth_waiting_for(self, now: float) -> bool:
-        return _is_young(self.flight, self.effect, now)
+    wait_until: float  # monotonic; after this, its binding is no longer waited for
 
 
 def conflicts_of(
-    cluster: Cluster, flights: AssumedPods, pod: Pod, nodes: Ints, verdicts: Ints, now: float
+    cluster: Cluster, assumed: AssumedPods, pod: Pod, nodes: Ints, verdicts: Ints, now: float
 ) -> list[Conflict]:
-    """nodes: rows. verdicts: the filter's for them, by what the cache shows."""
+    """Find the conflicts on these node rows, given the filter's verdicts by what the cache shows."""
     found = []
-    for other, members in flights.near(pod):
-        for effect, keys, apart in _effects(cluster, pod, other):
+    for members in assumed.related_to(pod):
+        for effect, keys, apart in _effects(cluster, pod, members[0].pod):
             at_stake = verdicts == (Verdict.AFFINITY if effect is Effect.ADMITS else Verdict.PASSES)
-            for flight in members:
-                if (effect is Effect.BARS or _is_young(flight, effect, now)) and not flight.is_over(cluster):
-                    touched = at_stake & _reach(cluster, flight, keys, nodes, apart=apart)
+            wait = MAX_WAIT_FOR_SCORES if effect is Effect.RESCORES else MAX_WAIT
+            for each in members:
+                until = -math.inf if each.recovered else each.since + wait
+                if (effect is Effect.BARS or now < until) and not each.is_over(cluster):
+                    touched = at_stake & _reach(cluster, each, keys, nodes, apart=apart)
                     if touched.any():
-                        found.append(Conflict(flight, effect, touched))
+                        found.append(Conflict(each, effect, touched, until))
     return found
 
 
-def touched_by(some: Iterable[Conflict], node_count: int) -> Bools:
+def barring(conflicts: Iterable[Conflict]) -> list[Conflict]:
+    return [each for each in conflicts if each.effect is Effect.BARS]
+
+
+def touched_by(conflicts: Iterable[Conflict], node_count: int) -> Bools:
     touched = np.zeros(node_count, np.bool_)
-    for crossing in some:
-        touched |= crossing.nodes
+    for conflict in conflicts:
+        touched |= conflict.nodes
     return touched
 
 
-def _is_young(flight: AssumedPod, effect: Effect, now: float) -> bool:
-    patience = PATIENCE_FOR_SCORES if effect is Effect.RESCORES else PATIENCE
-    return not flight.inherited and abs(now - flight.started) < patience
-
-
 def _effects(cluster: Cluster, pod: Pod, other: Pod) -> Iterator[tuple[Effect, set[str], bool]]:
-    """Each with its topology keys, and whether it falls on the nodes outside the other pod's domains."""
+    """Yield each effect with its topology keys, and whether it falls outside the other pod's domains."""
 
     def keys(terms: Iterable[Term], target: Pod) -> set[str]:
         return {term.topology_key for term in terms if affinity.term_matches(cluster, term, target)}
@@ -80,10 +84,10 @@ def _effects(cluster: Cluster, pod: Pod, other: Pod) -> Iterator[tuple[Effect, s
         yield Effect.RESCORES, scoring, False
 
 
-def _reach(cluster: Cluster, flight: AssumedPod, keys: set[str], nodes: Ints, *, apart: bool) -> Bools:
-    """The nodes that may share a domain with the pod in flight; or, if apart, that may not share one."""
+def _reach(cluster: Cluster, assumed: AssumedPod, keys: set[str], nodes: Ints, *, apart: bool) -> Bools:
+    """Mark the nodes that may share a domain with the assumed pod; or, if apart, that may not share one."""
     reach = np.zeros(len(nodes), np.bool_)
     for key in keys:
-        sharing = domain_totals(cluster.nodes.placed(key, flight.nodes), nodes)
-        reach |= sharing < len(flight.nodes) if apart else sharing > 0
+        sharing = domain_totals(cluster.nodes.placed(key, assumed.nodes), nodes)
+        reach |= sharing < len(assumed.nodes) if apart else sharing > 0
     return reach

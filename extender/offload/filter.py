@@ -1,231 +1,196 @@
-"""The filter that stands in for InterPodAffinity's: the exact one, with placements in flight allowed for."""
+"""The filter that stands in for InterPodAffinity's: the filter verb, with assumed pods allowed for."""
 
 import asyncio
 import math
-from collections.abc import Callable
 from itertools import compress
 
 import numpy as np
 
-from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.kube.pod import SCHEDULER_ERROR, Pod
 from extender.offload.assumed import AssumedPods
-from extender.offload.claims import ClaimReader
-from extender.offload.conflicts import PATIENCE, Conflict, Effect, conflicts_of, touched_by
+from extender.offload.claims import next_read, read_claims
+from extender.offload.conflicts import MAX_WAIT, Conflict, barring, conflicts_of, touched_by
+from extender.offload.hooks import PreemptionHooks
 from extender.offload.nominator import Nominator
 from extender.offload.preferences import LEAST_SAMPLE, favourite, has_node_preferences, shortlist
 from extender.offload.restart import RestartRecovery
-from extender.runtime.metrics import Metrics
-from extender.runtime.pod_writer import PodWriter
-from extender.runtime.policy_file import PolicyFile
-from extender.sources.api import Api
+from extender.runtime.clock import Deadline, wait_for_cache
+from extender.runtime.handle import Handle
 from extender.verbs.filter import Verdict, filter_nodes
 from extender.verbs.fit.needs import needs_of
 from extender.verbs.preempt.offer import Offer, look_up
-from extender.verbs.preempt.pending import PendingPreemptions
 from extender.verbs.preempt.room import awaits_victims, is_stale
 from extender.verbs.prioritize import prioritize
 from scoring.arrays import NONE, Ints
 
 MAX_ASSUMED = 50_000  # far more than a scheduler has waiting to bind
-# Seconds.
-POLL = 0.001
-# The event that brought a retry may not be in our watch yet, and a rejected pod then waits for another.
+# Seconds. The event that brought a retry may not be in our watch yet, and a rejected pod would then wait for
+# another. So before rejecting, pause for about a watch's lag, but for a tenth of the time at most.
 PAUSE, PAUSE_EVERY = 0.01, 0.1
-WAIT_TO_PREEMPT = 1.5
-ONE_ATTEMPT = 5  # from a rejection to the preempt call that follows it
+WAIT_TO_PREEMPT = 1.5  # for assumed pods; the other half of the deadline is for reading the victims
+ONE_ATTEMPT = 5  # from a rejection to the preempt call that follows it, which may have every node to offer
 
 RESTARTED = "kube-reprieve has just started, and cannot tell yet where a conflicting pod is going"
 
 
-class Offload:
-    def __init__(
-        self,
-        cluster: Cluster,
-        policy: PolicyFile,
-        preemptions: PendingPreemptions,
-        metrics: Metrics,
-        clock: Callable[[], float],
-        api: Api | None,
-        writes: PodWriter | None,
-    ) -> None:
-        """api, writes: None for a snapshot, on which there is nothing to wait for and nobody to nominate."""
-        self.in_use = False
-        self._cluster, self._policy, self._metrics, self._clock = cluster, policy, metrics, clock
-        self._preemptions = preemptions
-        self._flights = AssumedPods(cluster)
-        self._hints = writes and Nominator(cluster, policy, preemptions, self._flights, writes, clock)
-        self._locator = api and ClaimReader(cluster, api, clock)
-        self._inheritance = self._locator and RestartRecovery(cluster, self._flights, self._locator, clock)
-        self._held: dict[str, float] = {}  # by UID: when a pod was rejected although it may well fit
-        self._paused = 0.0
-        metrics.in_flight.set_function(lambda: len(self._flights.by_uid))
+class Offload(PreemptionHooks):
+    """Answers /offload/filter, and keeps a preemption from racing with the pods that it has passed."""
 
-    async def filter(self, incoming: Incoming, rows: Callable[[], Ints]) -> tuple[Ints, str]:
-        """Return the verdicts, and the reply's `Error`. rows: looks the nodes up, as after a wait."""
-        pod, self.in_use = incoming.pod, True
-        if self._inheritance:
-            self._inheritance.begin()
-        previous = self._flights.end(pod.uid)
-        self._held.pop(pod.uid, None)
-        until = self._clock() + PATIENCE
-        nodes, verdicts, barring = await self._judge(incoming, rows, until)
-        if self._hints and verdicts.all() and abs(self._clock() - self._paused) > PAUSE_EVERY:
+    def __init__(self, handle: Handle) -> None:
+        self.in_use = False  # the scheduler has called this filter, which is the only sign of its profile
+        self._handle, self._cluster, self._now = handle, handle.cluster, handle.clock.monotonic
+        self._assumed = AssumedPods(handle.cluster)
+        self._nominator = handle.writer and Nominator(handle, handle.writer, self._assumed)
+        self._restart = handle.api and RestartRecovery(handle, handle.api, self._assumed)
+        self._unsure: dict[str, float] = {}  # by UID: when a pod was rejected although it may well fit
+        self._paused = -math.inf
+        handle.metrics.assumed.set_function(lambda: len(self._assumed.by_uid))
+
+    async def filter(self, incoming: Incoming, names: list[str], deadline: Deadline) -> tuple[Ints, str]:
+        """Return a verdict for each node, and the reply's `Error`."""
+        pod, self.in_use, deadline = incoming.pod, True, deadline.within(MAX_WAIT)
+        if self._restart:
+            self._restart.begin()
+        previous = self._assumed.forget(pod.uid)
+        self._unsure.pop(pod.uid, None)
+        nodes, verdicts, conflicts = await self._judge(incoming, names, deadline)
+        if self._nominator and verdicts.all() and self._now() - self._paused > PAUSE_EVERY:
             await asyncio.sleep(PAUSE)
-            self._paused = self._clock()
-            nodes, verdicts, barring = await self._judge(incoming, rows, until)
+            self._paused = self._now()
+            nodes, verdicts, conflicts = await self._judge(incoming, names, deadline)
 
         passing = np.flatnonzero(verdicts == 0)
         if not len(passing):
-            return verdicts, self._rejected(incoming, nodes, verdicts, barring)
-        if len(self._flights.by_uid) >= MAX_ASSUMED:
-            return np.full(len(nodes), Verdict.IN_FLIGHT.value), "too many pods are waiting to be bound"
-        scorers, errored = (
-            self._policy.loaded.policy.scoring,
-            pod.failure and pod.failure.reason == SCHEDULER_ERROR,
-        )
+            return verdicts, self._rejected(incoming, nodes, verdicts, conflicts)
+        if len(self._assumed.by_uid) >= MAX_ASSUMED:
+            return np.full(len(nodes), Verdict.ASSUMED_POD.value), "too many pods are waiting to be bound"
+        scorers = self._handle.policy.loaded.policy.scoring
+        errored = pod.failure and pod.failure.reason == SCHEDULER_ERROR
         # Its binding has failed again, which no watch shows. On many nodes, it would bar others for good.
         if hogging := bool(errored and previous and previous.blocked):
-            kept = passing[[favourite(self._cluster, incoming, nodes[passing], scorers, hash(self._clock()))]]
+            kept = passing[[favourite(self._cluster, incoming, nodes[passing], scorers, hash(self._now()))]]
         else:
             kept = passing[shortlist(self._cluster, incoming, nodes[passing], scorers)]
         verdicts[passing], verdicts[kept] = Verdict.LEFT_OUT.value, Verdict.PASSES.value
-        self._flights.start(pod, nodes[kept], self._clock()).blocked = hogging
-        if self._hints:
-            self._hints.passed(pod.uid)
+        self._assumed.assume(pod, nodes[kept], self._now()).blocked = hogging
+        if self._nominator:
+            self._nominator.forget(pod.uid)
         return verdicts, ""
 
-    async def safe_part(self, incoming: Incoming, offer: Offer) -> Offer:
-        """The nodes of an offer on which no flight could make evictions pointless."""
-        pod = incoming.pod
-        if not self.in_use:
-            return offer
-        self._flights.end(pod.uid)
-        if self.holds(pod) or self._is_nearly_in(incoming, offer):
+    def reject_unjudged(self, incoming: Incoming) -> None:
+        """Note that the pod is being rejected only because the server is not ready."""
+        self.in_use, self._unsure[incoming.pod.uid] = True, self._now()
+        self.retry_soon(incoming)
+
+    async def tidy(self) -> None:
+        """The periodic task: forget what is over, and look again at rejected pods."""
+        if self._restart:
+            await self._restart.settle(self.in_use)
+        self._assumed.expire(self._now())
+        self._unsure = {uid: when for uid, when in self._unsure.items() if self._now() - when < ONE_ATTEMPT}
+        if self._nominator:
+            await self._nominator.check_rejected()
+
+    def must_not_preempt(self, pod: Pod) -> bool:
+        return self._now() - self._unsure.get(pod.uid, -math.inf) < ONE_ATTEMPT
+
+    async def without_conflicts(self, incoming: Incoming, offer: Offer, deadline: Deadline) -> Offer:
+        pod, names, deadline = incoming.pod, list(offer), deadline.within(WAIT_TO_PREEMPT)
+        self._assumed.forget(pod.uid)
+        if self.must_not_preempt(pod) or self._is_nearly_in(incoming, offer):
             return {}
-        names, until = list(offer), self._clock() + WAIT_TO_PREEMPT
         while True:
             nodes = self._cluster.nodes.rows(names)
             verdicts = np.where(nodes == NONE, Verdict.UNKNOWN_NODE, Verdict.PASSES)
-            barring = _barring(
-                conflicts_of(self._cluster, self._flights, pod, nodes, verdicts, self._clock())
-            )
-            if not await self._wait(barring, until):
-                barred = touched_by(barring, len(names))
-                return (
-                    {name: offer[name] for i, name in enumerate(names) if not barred[i]} if barring else offer
-                )
+            conflicts = barring(conflicts_of(self._cluster, self._assumed, pod, nodes, verdicts, self._now()))
+            if not await self._wait(conflicts, deadline):
+                return {name: offer[name] for name in compress(names, ~touched_by(conflicts, len(names)))}
 
-    def sound_part(self, incoming: Incoming, offer: Offer) -> Offer:
-        """For shadow mode: the offered sets that settle affinity too, which the scheduler does not check."""
+    def without_broken_affinity(self, incoming: Incoming, offer: Offer) -> Offer:
         known = look_up(self._cluster, offer)
         needs = needs_of(self._cluster, incoming, known.names, self._cluster.pending.nominated.values())
-        settled = needs.left_short(known.victims[needs.pods])[:, needs.anti_affinity_column] <= 0
-        return {name: offer[name] for name in compress(known.names, needs.usable & settled)}
-
-    def holds(self, pod: Pod) -> bool:
-        """Whether this attempt failed only for our own doubt, so that the pod must not preempt."""
-        return self._is_recent(self._held.get(pod.uid, math.inf))
-
-    def hold(self, incoming: Incoming) -> None:
-        """The filter is rejecting this pod without having judged it."""
-        self.in_use, self._held[incoming.pod.uid] = True, self._clock()
-        self.retry_soon(incoming)
+        met = (needs.left_short(known.victims[needs.pods])[:, needs.unenforced] <= 0).all(axis=1)
+        return {name: offer[name] for name in compress(known.names, needs.usable & met)}
 
     def retry_soon(self, incoming: Incoming) -> None:
-        if self._hints:
-            self._hints.unanswered(incoming)
+        if self._nominator:
+            self._nominator.retry_soon(incoming)
 
     def given_victims(self, pod: Pod) -> None:
-        """A nomination that follows is the scheduler's, even if it is to the node of a hint."""
-        if self._hints:
-            self._hints.passed(pod.uid)
-
-    async def tidy(self) -> None:
-        if self._inheritance:
-            await self._inheritance.settle(self.in_use)
-        self._flights.tidy(self._clock())
-        self._held = {uid: when for uid, when in self._held.items() if self._is_recent(when)}
-        if self._hints:
-            await self._hints.look_again()
-
-    def _is_recent(self, when: float) -> bool:
-        return abs(self._clock() - when) < ONE_ATTEMPT
+        if self._nominator:
+            self._nominator.forget(pod.uid)
 
     def _is_nearly_in(self, incoming: Incoming, offer: Offer) -> bool:
-        """Whether the scheduler has seen its victims go, and the cache has yet to."""
-        pod = incoming.pod
+        """True if the scheduler has seen the pod's victims go, and the cache has yet to."""
+        node, now = incoming.pod.nominated_node, self._handle.clock.wall()
         return (
-            pod.nominated_node not in offer
-            and awaits_victims(self._cluster, pod)
-            and not is_stale(self._cluster, self._preemptions, incoming, pod.nominated_node, self._clock())
+            node not in offer
+            and awaits_victims(self._cluster, incoming.pod)
+            and not is_stale(self._cluster, self._handle.preemptions, incoming, node, now)
         )
 
     async def _judge(
-        self, incoming: Incoming, rows: Callable[[], Ints], until: float
+        self, incoming: Incoming, names: list[str], deadline: Deadline
     ) -> tuple[Ints, Ints, list[Conflict]]:
-        """Return the rows, their verdicts, and the flights that bar some."""
-        pod = incoming.pod
+        """Return the nodes' rows, their verdicts, and the conflicts that bar some of them."""
+        cluster, pod = self._cluster, incoming.pod
         while True:
-            nodes = rows()
-            verdicts = filter_nodes(
-                self._cluster, pod, nodes, self._hints.nominated() if self._hints else None
-            )
-            crossed = conflicts_of(self._cluster, self._flights, pod, nodes, verdicts, self._clock())
-            if not crossed:
+            nodes = cluster.nodes.rows(names)  # again after a wait, in which rows can be reused
+            nominated = self._nominator.nominated() if self._nominator else None
+            verdicts = filter_nodes(cluster, pod, nodes, nominated)
+            conflicts = conflicts_of(cluster, self._assumed, pod, nodes, verdicts, self._now())
+            if not conflicts:
                 return nodes, verdicts, []
-            if self._can_do_without(incoming, nodes, verdicts, crossed) or not await self._wait(
-                crossed, until
-            ):
-                barring = _barring(crossed)
-                verdicts[touched_by(barring, len(nodes))] = Verdict.IN_FLIGHT
-                return nodes, verdicts, barring
+            can_answer = self._can_do_without(incoming, nodes, verdicts, conflicts)
+            if can_answer or not await self._wait(conflicts, deadline):
+                conflicts = barring(conflicts)
+                verdicts[touched_by(conflicts, len(nodes))] = Verdict.ASSUMED_POD
+                return nodes, verdicts, conflicts
 
     def _can_do_without(
-        self, incoming: Incoming, nodes: Ints, verdicts: Ints, crossed: list[Conflict]
+        self, incoming: Incoming, nodes: Ints, verdicts: Ints, conflicts: list[Conflict]
     ) -> bool:
-        """Whether the nodes that no flight touches are a full sample, and as good for the pod as the rest."""
-        passing = verdicts == 0
-        clear = ~touched_by(crossed, len(nodes))[passing]
+        """True if the nodes that no conflict touches are a full sample, and include one that scores best."""
+        passing, scorers = verdicts == 0, self._handle.policy.loaded.policy.scoring
+        clear = ~touched_by(conflicts, len(nodes))[passing]
         if np.count_nonzero(clear) < LEAST_SAMPLE or has_node_preferences(self._cluster, incoming):
             return False
-        scores = prioritize(self._cluster, incoming.pod, nodes[passing], self._policy.loaded.policy.scoring)
+        scores = prioritize(self._cluster, incoming.pod, nodes[passing], scorers)
         return bool(clear[scores == scores.max()].any())
 
-    async def _wait(self, crossed: list[Conflict], until: float) -> bool:
-        """Wait for news of these flights, while any is young. Return whether there was a wait."""
-        started, waited = self._clock(), False
-        while self._locator and (now := self._clock()) < until:
-            if await self._locator.locate_one(each.flight for each in _barring(crossed)):
-                waited = True
-                break
-            if not any(each.is_worth_waiting_for(now) for each in crossed):
-                break
-            await asyncio.sleep(POLL)
-            waited = True
-            if any(each.flight.is_over(self._cluster) for each in crossed):
-                break
-        self._metrics.waited.inc(max(0, self._clock() - started))
-        return waited
+    async def _wait(self, conflicts: list[Conflict], deadline: Deadline) -> bool:
+        """Wait for news of these assumed pods, from the cache or a claim. Return false if none is due."""
+        api, cluster, started = self._handle.api, self._cluster, self._now()
+        if not (api and conflicts) or deadline.has_passed():
+            return False
+        reading = min((each.assumed for each in barring(conflicts)), key=next_read, default=None)
+        read_at = next_read(reading) if reading else math.inf
+        if reading and started >= read_at:
+            await read_claims(api, cluster, reading, deadline)
+        elif started < (until := max(each.wait_until for each in conflicts)):
+            deadline = deadline.no_later_than(min(until, read_at))
+            await wait_for_cache(
+                cluster, lambda: any(c.assumed.is_over(cluster) for c in conflicts), deadline
+            )
+        else:
+            return False
+        self._handle.metrics.waited.inc(self._now() - started)
+        return True
 
-    def _rejected(self, incoming: Incoming, nodes: Ints, verdicts: Ints, barring: list[Conflict]) -> str:
-        pod = incoming.pod
-        for each in barring:
-            each.flight.blocked = True
-            self._held[pod.uid] = self._clock()
-        if not self._hints:
+    def _rejected(self, incoming: Incoming, nodes: Ints, verdicts: Ints, conflicts: list[Conflict]) -> str:
+        """Note that no node passes, and return the reply's `Error`."""
+        for each in conflicts:
+            each.assumed.blocked = True
+            self._unsure[incoming.pod.uid] = self._now()
+        if not self._nominator:
             return ""
-        if error := self._hints.rejected(incoming, nodes):
+        if error := self._nominator.rejected(incoming, nodes):
             return error
         # An error is retried in seconds, where a rejected pod would wait for an event that may never come.
-        if not self._hints.holds_room(incoming):
-            if any(each.flight.inherited and len(each.flight.nodes) > 1 for each in barring):
+        if not self._nominator.has_preempted(incoming):
+            if any(each.assumed.recovered and len(each.assumed.nodes) > 1 for each in conflicts):
                 return RESTARTED
             if (verdicts == Verdict.UNKNOWN_NODE).any():
                 return "a node is unknown to kube-reprieve"
         return ""
-
-
-def _barring(crossed: list[Conflict]) -> list[Conflict]:
-    return [each for each in crossed if each.effect is Effect.BARS]

@@ -20,12 +20,12 @@ TAINTS, NODE_AFFINITY, SPREAD, OUR_SCORERS = 3, 2, 2, 2
 
 
 def has_node_preferences(cluster: Cluster, incoming: Incoming) -> bool:
-    """Whether the scheduler's own scorers would mind which nodes it is left with."""
+    """True if the scheduler's own scorers could prefer a node that a short answer leaves out."""
     return bool(incoming.placement.preferred or incoming.soft_spread or cluster.nodes.softly_tainted)
 
 
 def shortlist(cluster: Cluster, incoming: Incoming, nodes: Ints, scorers: Sequence[Scorer]) -> Ints | slice:
-    """The positions of the rows to pass on. Scoring a node takes the scheduler longer than filtering it."""
+    """Return the positions of the nodes to pass on. The fewer they are, the less the scheduler scores."""
     if len(nodes) <= LEAST_SAMPLE or has_node_preferences(cluster, incoming):
         return slice(None)
     # Every zone stays, for the spreading that the scheduler gives pods with no constraints of their own.
@@ -36,7 +36,7 @@ def shortlist(cluster: Cluster, incoming: Incoming, nodes: Ints, scorers: Sequen
 
 
 def favourite(cluster: Cluster, incoming: Incoming, nodes: Ints, scorers: Sequence[Scorer], seed: int) -> int:
-    """The position of the best of these rows. seed: breaks ties, so that replicas pick different nodes."""
+    """Return the position of the best of these nodes. `seed` breaks ties, so that replicas differ."""
     pod, placement = incoming.pod, incoming.placement
     total = OUR_SCORERS * prioritize(cluster, pod, nodes, scorers) / MAX_SCORE
     if has_node_preferences(cluster, incoming):

@@ -26,6 +26,8 @@ GANG_KEYS = (
 
 
 class NamespacePolicy(NamedTuple):
+    """The part of the policy that applies in one namespace."""
+
     protected: bool
     trusted: bool
     rules: tuple[Rule, ...]  # those that reach this namespace
@@ -44,7 +46,7 @@ class NamespacePolicy(NamedTuple):
         )
 
     def protections(self, pod: Pod) -> Iterator[tuple[str, float]]:
-        """The name of each, and for how many seconds of running it lasts."""
+        """Yield the name of each protection of a pod, and for how many seconds after its start it lasts."""
         annotations = dict(pod.annotations)
         if MIRROR in annotations:
             yield BuiltIn.STATIC_POD, math.inf
@@ -74,7 +76,7 @@ def deletion_cost(pod: Pod) -> int:
 
 
 def gang(pod: Pod, more_keys: Iterable[str]) -> tuple[str, str, str] | None:
-    """(namespace, key, name), by the first key that it has."""
+    """Return the pod's gang as (namespace, key, name), by the first pod-group key that it has."""
     values = dict(pod.annotations + pod.labels)
     return next(
         ((pod.namespace, key, values[key]) for key in (*more_keys, *GANG_KEYS) if values.get(key)), None
@@ -102,7 +104,7 @@ def _owner_kinds(pod: Pod) -> set[str]:
 
 
 def _asked_for(annotations: dict[str, str], key: str) -> float:
-    """Seconds of protection."""
+    """Return the seconds of protection that an annotation asks for."""
     text = annotations.get(key, "").strip().lower()
     if text in ("", "false", "no", "off"):
         return 0

@@ -1,4 +1,4 @@
-"""How every bound pod stands under one policy, in arrays. A pod is judged again only when it changes."""
+"""Which protections cover each bound pod, in arrays. A pod is judged again only when it changes."""
 
 import math
 from collections.abc import Iterable
@@ -20,6 +20,8 @@ _ABOVE_ANY_PRIORITY = 2**31
 
 
 class ProtectionIndex:
+    """For one policy: each bound pod's protections, deletion cost and gang, by pod row."""
+
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
         self.policy, self._cluster = policy, cluster
         usual = policy.preemption.override_priority
@@ -42,7 +44,7 @@ class ProtectionIndex:
         self._ends = RaggedRows()  # pairs of a protection's number and its end, by number
 
     def overridable_by(self, preemptor: Pod) -> frozenset[str]:
-        """The names of the protections that it may pass."""
+        """Return the names of the protections that this preemptor may override."""
         # Any namespace can use a system priority class, so priority alone is not enough.
         home = NamespacePolicy.of(self.policy.preemption, self._cluster.namespace(preemptor.namespace))
         if not (home.protected or home.trusted):
@@ -54,7 +56,7 @@ class ProtectionIndex:
         return [budget for budget in budgets if self._namespace_policy(budget.namespace).trusted]
 
     def hard_budgets_of(self, victims: Iterable[Pod]) -> dict[str, tuple[Budget, ...]]:
-        """By UID, for the victims that would spend some."""
+        """Return the hard PDBs that each victim would spend, by UID."""
         running = (
             pod for pod in victims if pod.due is None and self._namespace_policy(pod.namespace).trusted
         )
@@ -62,7 +64,7 @@ class ProtectionIndex:
         return {uid: tuple(budgets) for uid, budgets in spent.items() if budgets}
 
     def protection(self, rows: Ints, now: float) -> Ints:
-        """For each pod, the protection that is hardest to override of those that hold now; or NONE."""
+        """Return, for each pod, the protection that holds now and is hardest to override; or NONE."""
         self.catch_up()
         start, stop, pairs = self._ends.view
         found, at, stop = np.full(len(rows), NONE), start[rows], stop[rows]
@@ -107,7 +109,7 @@ class ProtectionIndex:
         return most is None or len(changed) <= most
 
     def _namespace_policy(self, name: str) -> NamespacePolicy:
-        """Only `trusted`, which goes by the name alone, is sure to be current before `catch_up`."""
+        """Before `catch_up`, the result may be old but for `trusted`, which goes by the name alone."""
         if name not in self._namespace_policies:
             namespace = self._namespaces.get(name) or Namespace.unseen(name)
             self._namespace_policies[name] = NamespacePolicy.of(self.policy.preemption, namespace)

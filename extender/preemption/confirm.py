@@ -17,7 +17,7 @@ Facts = dict[tuple[Kind, str], Record | None]  # by kind and key; None for an ob
 
 
 def basis(cluster: Cluster, victims: Collection[Pod]) -> Facts:
-    """The cache's side of all that `read_again` may read."""
+    """Return the cache's records of all that `read_again` may read."""
     names = {victim.namespace for victim in victims}
     facts: Facts = {("Pod", victim.uid): victim for victim in victims}
     facts |= {("Namespace", name): cluster.namespaces.get(name) for name in names}
@@ -26,7 +26,7 @@ def basis(cluster: Cluster, victims: Collection[Pod]) -> Facts:
 
 
 async def read_again(api: Api, cluster: Cluster, policy: Preemption, victims: Collection[Pod]) -> Facts:
-    """The victims; their namespaces, where the policy looks at those; and their namespaces' hard PDBs."""
+    """Read the victims, their namespaces where the policy looks at those, and their hard PDBs."""
     facts: Facts = {}
 
     async def pod(victim: Pod) -> None:
@@ -35,10 +35,12 @@ async def read_again(api: Api, cluster: Cluster, policy: Preemption, victims: Co
         facts["Pod", victim.uid] = current if current and current.key == victim.uid else None
 
     async def namespace(name: str) -> None:
-        facts["Namespace", name] = next((read("Namespace", raw) for raw in await api.namespace(name)), None)
+        # As a list, it needs no right beyond the watch's.
+        items = await api.items("v1", "namespaces", fieldSelector=f"metadata.name={name}")
+        facts["Namespace", name] = next((read("Namespace", raw) for raw in items), None)
 
     async def budgets(name: str) -> None:
-        items = await api.budgets(name)
+        items = await api.items("policy/v1", "poddisruptionbudgets", name)
         known = (each for each in cluster.budgets.records.values() if each.namespace == name)
         facts.update({("PodDisruptionBudget", each.key): None for each in known})
         for raw in items:

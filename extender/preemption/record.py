@@ -10,10 +10,10 @@ from extender.kube.pod import Pod
 from extender.policy.model import BuiltIn, Mode
 from extender.verbs.preempt.decision import Decision, Outcome
 
-LOG_PREFIX = "preempt "
-
 
 class Victim(TypedDict):
+    """A pod that we, or stock, would evict."""
+
     pod: str  # namespace/name
     uid: str
     priority: int
@@ -23,11 +23,15 @@ class Victim(TypedDict):
 
 
 class Stock(TypedDict):
+    """What the scheduler would have picked from its own offer."""
+
     node: str
     victims: list[Victim]
 
 
 class Report(TypedDict):
+    """The record. Its keys are public, and saved logs hold them, so none may be renamed or removed."""
+
     time: str
     pod: str
     uid: str
@@ -45,7 +49,7 @@ class Report(TypedDict):
     protected: dict[str, int]  # how many of the offered victims each rule covers
     stock: Stock
     exact: bool
-    doubt: str | None
+    doubt: str | None  # the cache mismatch
     unknown: dict[str, str | None] | None
 
 
@@ -57,13 +61,13 @@ def report(
     mode: Mode,
     policy: str,
     offered_nodes: int,
-    promised: Collection[str],
+    already_named: Collection[str],
     now: float,
 ) -> Report:
-    """policy: its hash. promised: UIDs of the victims of recent replies."""
+    """Build the record. `policy` is the hash, and `already_named` the UIDs of recent replies' victims."""
 
     def is_leaving(pod: Pod) -> bool:
-        return pod.due is not None or pod.uid in promised
+        return pod.due is not None or pod.uid in already_named
 
     def entry(pod: Pod, rule: str | None) -> Victim:
         return Victim(
@@ -94,11 +98,11 @@ def report(
         protected=dict(Counter(map(str, decision.protected.values()))),
         stock=Stock(node=stock.node, victims=[entry(pod, spared_by(pod)) for pod in stock.victims]),
         exact=decision.exact,
-        doubt=decision.doubt,
+        doubt=decision.mismatch,
         unknown=decision.unknown and decision.unknown._asdict(),
     )
 
 
 def evicted(entry: Report) -> list[Victim]:
-    """Whom the reply costs. In shadow mode the scheduler picks for itself, and this is our forecast."""
+    """Return the pods that the reply evicts. In shadow mode, that is our forecast of the scheduler's pick."""
     return entry["stock"]["victims"] if entry["mode"] == "shadow" else entry["victims"]

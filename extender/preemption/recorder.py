@@ -3,21 +3,19 @@
 import heapq
 import logging
 from collections import deque
-from collections.abc import Callable
 from itertools import count
 
 import orjson
+from prometheus_client import Counter
 
-from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.policy.model import Mode
-from extender.preemption.record import LOG_PREFIX, evicted, report
-from extender.runtime.metrics import Metrics
-from extender.runtime.policy_file import PolicyFile
-from extender.server.wire import PreemptRequest
+from extender.preemption.record import Report, Victim, evicted, report
+from extender.preemption.request import PreemptRequest
+from extender.runtime.handle import Handle
+from extender.runtime.logs import LOG_PREFIX
 from extender.verbs import stock
 from extender.verbs.preempt.decision import Decision
-from extender.verbs.preempt.pending import PendingPreemptions
 
 log = logging.getLogger(__name__)
 
@@ -27,39 +25,32 @@ MAX_REFUSALS = 1000
 
 
 class Recorder:
-    def __init__(
-        self,
-        cluster: Cluster,
-        policy: PolicyFile,
-        preemptions: PendingPreemptions,
-        metrics: Metrics,
-        clock: Callable[[], float],
-    ) -> None:
-        self._cluster, self._policy, self._preemptions = cluster, policy, preemptions
-        self._metrics, self._clock = metrics, clock
+    """Logs and counts each decision, and keeps the recent ones for /decisions."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle, self._metrics = handle, handle.metrics
         self._evictions: deque[tuple[int, bytes]] = deque(maxlen=MAX_EVICTIONS)
         self._refusals: deque[tuple[int, bytes]] = deque(maxlen=MAX_REFUSALS)
         self._order = count()
 
     def record(self, incoming: Incoming, request: PreemptRequest, decision: Decision, mode: Mode) -> Decision:
-        """Call it before the preemptions has the decision. Return stock's choice."""
-        now, offer = self._clock(), request.offer if incoming.may_preempt else {}
-        theirs = stock.pick(self._cluster, offer, request.violations, decision.node)
-        promises = self._preemptions.open(self._cluster, now).values()
+        """Return stock's choice. Call this before the decision becomes a pending preemption."""
+        handle, offer = self._handle, request.offer if incoming.may_preempt else {}
+        theirs = stock.pick(handle.cluster, offer, request.violations, decision.node)
         entry = report(
             incoming.pod,
             decision,
             theirs,
             mode=mode,
-            policy=self._policy.loaded.digest,
+            policy=handle.policy.loaded.digest,
             offered_nodes=len(request.offer),
-            promised={victim.uid for promise in promises for victim in promise.victims},
-            now=now,
+            already_named={pod.uid for each in handle.preemptions.current().values() for pod in each.victims},
+            now=handle.clock.wall(),
         )
         line = orjson.dumps(entry)
         log.info("%s%s", LOG_PREFIX, line.decode(), extra={"decision": entry})
         (self._evictions if evicted(entry) else self._refusals).append((next(self._order), line))
-        self._metrics.count(entry)
+        self._count(entry)
         return theirs
 
     def undecided(self, cause: str) -> None:
@@ -67,6 +58,26 @@ class Recorder:
         log.warning("passed an offer through without a decision: %r", cause)
 
     def as_json(self) -> bytes:
-        """Oldest first."""
+        """Return the body of /decisions, oldest first."""
         lines = (line for _, line in heapq.merge(self._evictions, self._refusals))
         return b'{"decisions":[%b]}' % b",".join(lines)
+
+    def _count(self, entry: Report) -> None:
+        metrics, shadow = self._metrics, entry["mode"] == "shadow"
+        metrics.follow_rules()
+        metrics.decisions.labels("shadow" if shadow else entry["outcome"]).inc()
+        metrics.inexact.inc(not entry["exact"])
+        if entry["doubt"]:
+            metrics.mismatches.labels(entry["doubt"]).inc()
+        _count_rules(metrics.differences if shadow else metrics.spared, entry["stock"]["victims"])
+        if not shadow:
+            metrics.victims.inc(len(entry["victims"]))
+            _count_rules(metrics.overrides, entry["victims"])
+            for rule in entry["heldBy"]:
+                metrics.held_back.labels(rule).inc()
+
+
+def _count_rules(counter: Counter, victims: list[Victim]) -> None:
+    for victim in victims:
+        if victim["rule"]:
+            counter.labels(victim["rule"]).inc()

@@ -1,33 +1,31 @@
 """Clearing nominations that lead nowhere.
 
-One reserves room on its node, keeps node autoscalers from acting on the pod, and can keep the scheduler from
-letting the pod preempt again. The scheduler clears none after an empty reply, or for a victim that is stuck.
+A nomination reserves room on its node, keeps node autoscalers from acting on the pod, and can keep the pod
+from preempting again. The scheduler clears none after an empty reply, or for a victim that is stuck.
 """
 
 import logging
-from collections.abc import Callable
 
-from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.kube.placement import read_placement
 from extender.kube.pod import Pod
+from extender.runtime.handle import Handle
 from extender.runtime.pod_writer import PodWriter
 from extender.verbs.preempt.decision import Decision
-from extender.verbs.preempt.pending import PendingPreemptions
 from extender.verbs.preempt.room import is_stale, waiting_on_stuck_pods
 
 log = logging.getLogger(__name__)
 
-# Seconds before a write that failed is tried again.
-RETRY_AFTER = 10
+RETRY_AFTER = 10  # seconds before a failed write is tried again, so that missing RBAC does not flood the log
 
 
 class StaleNominations:
-    def __init__(
-        self, cluster: Cluster, preemptions: PendingPreemptions, writes: PodWriter, clock: Callable[[], float]
-    ) -> None:
-        self._cluster, self._preemptions, self._writes, self._clock = cluster, preemptions, writes, clock
-        # Those that have called us. The pods of others are not ours to change.
+    """Finds and clears the nominations of pods that were refused, or that wait for a stuck victim."""
+
+    def __init__(self, handle: Handle, writer: PodWriter) -> None:
+        self._cluster, self._preemptions = handle.cluster, handle.preemptions
+        self._writer, self._clock = writer, handle.clock
+        # The scheduler names that have called us. The pods of others are not ours to change.
         self._schedulers: set[str] = set()
         # By UID.
         self._calls: dict[str, tuple[Incoming, bool]] = {}  # the last call, and whether it was refused
@@ -39,13 +37,12 @@ class StaleNominations:
         self._calls[incoming.pod.uid] = incoming, not decision.victims
 
     def stale(self) -> list[Pod]:
-        """Those that were stale at the last look too. The first look may be halfway through a change."""
-        pending, now = self._cluster.pending, self._clock()
+        """Return the pods that were stale at the last look too. One look may be halfway through a change."""
+        pending, now = self._cluster.pending, self._clock.monotonic()
         self._calls = {uid: call for uid, call in self._calls.items() if uid in pending.records}
-        self._failed = {uid: when for uid, when in self._failed.items() if abs(now - when) < RETRY_AFTER}
-        uids = {
-            pod.uid for pod in waiting_on_stuck_pods(self._cluster, now) if pod.scheduler in self._schedulers
-        }
+        self._failed = {uid: when for uid, when in self._failed.items() if now - when < RETRY_AFTER}
+        stuck = waiting_on_stuck_pods(self._cluster, self._clock.wall())
+        uids = {pod.uid for pod in stuck if pod.scheduler in self._schedulers}
         uids |= {uid for uid, (_, refused) in self._calls.items() if refused and uid in pending.nominated}
         suspects = {uid for uid in uids - self._failed.keys() if self._is_stale(pending.nominated[uid])}
         pods = (pending.nominated[uid] for uid in sorted(suspects & self._suspects))
@@ -57,15 +54,15 @@ class StaleNominations:
         if self._cluster.pod(pod.uid) != pod or not self._is_stale(pod):
             return
         self._suspects.discard(pod.uid)
-        if await self._writes.clear_nomination(pod):
+        if await self._writer.set_nomination(pod, ""):
             log.info("cleared the nomination of %r to %r", pod.full_name, pod.nominated_node)
-            await self._writes.wake(pod, self._clock())  # before 1.33, clearing brings no retry
+            await self._writer.wake(pod)  # before 1.33, clearing brings no retry
         else:
-            self._failed[pod.uid] = self._clock()
+            self._failed[pod.uid] = self._clock.monotonic()
 
     def _is_stale(self, pod: Pod) -> bool:
         if pod.uid in self._calls:
             incoming, _ = self._calls[pod.uid]
         else:  # nominated before we started, so its tolerations and spread constraints are not known
             incoming = Incoming(pod, True, read_placement({"tolerations": [{"operator": "Exists"}]}), ())
-        return is_stale(self._cluster, self._preemptions, incoming, pod.nominated_node, self._clock())
+        return is_stale(self._cluster, self._preemptions, incoming, pod.nominated_node, self._clock.wall())

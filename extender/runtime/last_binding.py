@@ -4,41 +4,40 @@ The scheduler binds in the background, and in a burst it runs dozens of pods ahe
 goes by how full nodes are would then see none of them.
 """
 
-import asyncio
-import time
-from collections.abc import Sequence
-
-from prometheus_client import Counter
-
-from extender.cache.cluster import Cluster
 from extender.kube.pod import Pod
-from extender.policy.plugins.choice import Scorer
-from extender.verbs.preempt.pending import is_settled
+from extender.runtime.clock import Deadline, wait_for_cache
+from extender.runtime.handle import Handle
 
-# Seconds. The rest follows a wait in vain, so that pods that are held, as by a permit, cost little.
-PATIENCE, REST = 0.25, 1.0
-POLL = 0.001
+# Seconds.
+MAX_WAIT = 0.25  # a binding shows in milliseconds, so one that takes this long is being held
+# If a wait times out, say in a gang's Permit phase, waiting is off for this long. Such pods then cost the
+# scheduler a fifth of its time at most.
+OFF_AFTER_TIMEOUT = 1.0
 
 
 class LastBinding:
-    def __init__(self, cluster: Cluster, waited: Counter) -> None:
-        self._cluster, self._waited = cluster, waited
-        self._uid, self._until, self._rest_until = "", 0.0, 0.0
+    """Remembers the pod that was scored last, and makes the next call wait until the cache shows it bound."""
 
-    def expect(self, pod: Pod, scorers: Sequence[Scorer]) -> None:
-        """The scheduler is about to place this pod."""
+    def __init__(self, handle: Handle) -> None:
+        self._handle, self._now = handle, handle.clock.monotonic
+        self._uid, self._until, self._off_until = "", 0.0, 0.0
+
+    def expect(self, pod: Pod) -> None:
+        """Note that the scheduler is about to place this pod."""
         # Affinity is chosen for speed, and has offload for when it must be exact. A claim can take minutes.
-        worth_it = any(scorer.name != "affinity" for scorer in scorers) and not pod.has_claims
-        now = time.monotonic()
-        self._uid, self._until = pod.uid if worth_it and now >= self._rest_until else "", now + PATIENCE
+        scorers = self._handle.policy.loaded.policy.scoring
+        worth_it = (
+            self._handle.api and any(each.name != "affinity" for each in scorers) and not pod.has_claims
+        )
+        self._uid = pod.uid if worth_it and self._now() >= self._off_until else ""
+        self._until = self._now() + MAX_WAIT
 
-    async def wait(self, pod: Pod) -> None:
-        started = now = time.monotonic()
-        while self._uid not in ("", pod.uid) and not is_settled(self._cluster, self._uid):
-            if now >= self._until:
-                self._uid, self._rest_until = "", now + REST * (now > started)
-                break
-            await asyncio.sleep(POLL)
-            now = time.monotonic()
-        if now > started:
-            self._waited.inc(now - started)
+    async def wait(self, pod: Pod, deadline: Deadline) -> None:
+        cluster, uid, started = self._handle.cluster, self._uid, self._now()
+        if uid in ("", pod.uid) or started >= self._until or cluster.is_settled(uid):
+            return
+        if not await wait_for_cache(
+            cluster, lambda: cluster.is_settled(uid), deadline.no_later_than(self._until)
+        ):
+            self._uid, self._off_until = "", self._now() + OFF_AFTER_TIMEOUT
+        self._handle.metrics.waited.inc(self._now() - started)

@@ -6,10 +6,13 @@ import textwrap
 from datetime import UTC, datetime
 
 from extender.kube.schema import printable
-from extender.preemption.record import LOG_PREFIX
+
+LOG_PREFIX = "preempt "  # before the record of a decision
 
 
 class Text(logging.Formatter):
+    """One line for each message, with tracebacks indented under it."""
+
     def format(self, record: logging.LogRecord) -> str:
         # A decision is JSON, which has its own escapes.
         message = record.getMessage() if hasattr(record, "decision") else printable(record.getMessage())
@@ -21,6 +24,8 @@ class Text(logging.Formatter):
 
 
 class Json(logging.Formatter):
+    """One JSON object for each message."""
+
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         fields: dict[str, object] = {"time": time.replace("+00:00", "Z"), "level": record.levelname.lower()}

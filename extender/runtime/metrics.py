@@ -17,49 +17,27 @@ from prometheus_client.registry import Collector
 from extender.cache.cluster import Cluster
 from extender.kube.kinds import KINDS
 from extender.policy.model import BuiltIn
-from extender.preemption.record import Report, Victim
 from extender.runtime.policy_file import PolicyFile
 from extender.sources.watch import Watcher
 from extender.verbs.preempt.decision import Mismatch, Outcome
 
-_MILLISECONDS = (
-    0.05,
-    0.1,
-    0.15,
-    0.2,
-    0.3,
-    0.5,
-    0.75,
-    1,
-    2,
-    3,
-    5,
-    10,
-    25,
-    50,
-    100,
-    250,
-    500,
-    1000,
-    2500,
-    5000,
-)
-_BUCKETS = [round(each / 1000, 6) for each in _MILLISECONDS]
+_MILLISECONDS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2, 3, 5, 10, 25, 50, 100, 250, 500)
+_BUCKETS = [round(each / 1000, 6) for each in _MILLISECONDS] + [1, 2.5, 5]
 
 # They would double the series of each counter.
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
-class _Mirror(Collector):
+class _Cache(Collector):
+    """Reads the sizes of the cache and the health of the watches at each scrape."""
+
     def __init__(self, cluster: Cluster, watcher: Watcher | None) -> None:
         self._cluster, self._watcher = cluster, watcher
 
     def collect(self) -> Iterator[Metric]:
         objects = GaugeMetricFamily("reprieve_mirror_objects", "Objects in the cache.", labels=["kind"])
         unreadable = CounterMetricFamily(
-            "reprieve_unreadable_objects",
-            "Objects from the API server that could not be read.",
-            labels=["kind"],
+            "reprieve_unreadable_objects", "Objects that could not be read.", labels=["kind"]
         )
         age = GaugeMetricFamily(
             "reprieve_mirror_age_seconds", "Time since the API server was last heard.", labels=["kind"]
@@ -77,6 +55,8 @@ class _Mirror(Collector):
 
 
 class _Policy(Collector):
+    """Reads the state of the policy file at each scrape."""
+
     def __init__(self, policy: PolicyFile) -> None:
         self._policy = policy
 
@@ -91,11 +71,13 @@ class _Policy(Collector):
 
 
 class Metrics:
+    """Every metric that /metrics serves. The names are public, and keep their first spelling."""
+
     def __init__(self, cluster: Cluster, watcher: Watcher | None, policy: PolicyFile) -> None:
         self._policy = policy
         self._rules: set[str] = set()  # those of the policy that have series
         registry = self._registry = CollectorRegistry()
-        registry.register(_Mirror(cluster, watcher))
+        registry.register(_Cache(cluster, watcher))
         registry.register(_Policy(policy))
         registry.register(policy.guard)
         ProcessCollector(registry=registry)
@@ -113,25 +95,25 @@ class Metrics:
         self.errors = counter("request_errors", "Requests that were refused, or failed.", "verb")
         self.writes = counter("api_writes", "PodWriter to the API server.", "write", "result")
         self.waited = counter("in_flight_wait_seconds", "Time spent waiting for bindings to show.")
-        self.in_flight = Gauge("reprieve_in_flight", "Pods passed and not seen bound.", registry=registry)
+        self.assumed = Gauge("reprieve_in_flight", "Pods passed and not seen bound.", registry=registry)
         self.ready = Gauge("reprieve_ready", "1 while it is ready.", registry=registry)
         self.tls_is_current = Gauge(
             "reprieve_tls_last_reload_successful", "0 while the TLS files are bad.", registry=registry
         )
-        self._decisions = counter("preemptions", "Preempt replies.", "outcome")
-        self._victims = counter("victims", "Pods named as victims.")
-        self._doubts = counter("doubts", "Preempt replies limited to the offered sets.", "doubt")
-        self._inexact = counter("search_limit_reached", "Victim searches that ran out of steps.")
-        self._spared = counter("spared", "Pods that stock would have evicted, and we did not.", "rule")
-        self._held_back = counter("held_back", "Refusals that a rule had a part in.", "rule")
-        self._overrides = counter("overrides", "Victims named despite a protection.", "rule")
-        self._differences = counter("shadow_differences", "Pods that enforcing would have spared.", "rule")
+        self.decisions = counter("preemptions", "Preempt replies.", "outcome")
+        self.victims = counter("victims", "Pods named as victims.")
+        self.mismatches = counter("doubts", "Preempt replies limited to the offered sets.", "doubt")
+        self.inexact = counter("search_limit_reached", "Victim searches that ran out of steps.")
+        self.spared = counter("spared", "Pods that stock would have evicted, and we did not.", "rule")
+        self.held_back = counter("held_back", "Refusals that a rule had a part in.", "rule")
+        self.overrides = counter("overrides", "Victims named despite a protection.", "rule")
+        self.differences = counter("shadow_differences", "Pods that enforcing would have spared.", "rule")
         # A series that is born at 1 shows no increase, so an alert would miss its first step.
         for counted, values in (
-            (self._decisions, [*Outcome, "shadow"]),
-            (self._doubts, [*Mismatch]),
-            *((each, [*BuiltIn, *Outcome]) for each in (self._spared, self._differences)),
-            *((each, [*BuiltIn]) for each in (self._held_back, self._overrides)),
+            (self.decisions, [*Outcome, "shadow"]),
+            (self.mismatches, [*Mismatch]),
+            *((each, [*BuiltIn, *Outcome]) for each in (self.spared, self.differences)),
+            *((each, [*BuiltIn]) for each in (self.held_back, self.overrides)),
         ):
             for value in values:
                 counted.labels(value)
@@ -140,35 +122,15 @@ class Metrics:
                 self.writes.labels(write, result)
 
     def scrape(self) -> bytes:
-        self._follow_rules()
+        self.follow_rules()
         return generate_latest(self._registry)
 
-    def _follow_rules(self) -> None:
-        """A rule has series for as long as it is in the policy."""
+    def follow_rules(self) -> None:
+        """Give each rule of the policy in force its series, and drop those of rules that are gone."""
         rules = {rule.name for rule in self._policy.loaded.policy.preemption.protect} - set(Outcome)
-        for counted in (self._spared, self._differences, self._held_back, self._overrides):
+        for counted in (self.spared, self.differences, self.held_back, self.overrides):
             for rule in rules - self._rules:
                 counted.labels(rule)
             for rule in self._rules - rules:
                 counted.remove(rule)
         self._rules = rules
-
-    def count(self, entry: Report) -> None:
-        self._follow_rules()
-        shadow = entry["mode"] == "shadow"
-        self._decisions.labels("shadow" if shadow else entry["outcome"]).inc()
-        self._inexact.inc(not entry["exact"])
-        if entry["doubt"]:
-            self._doubts.labels(entry["doubt"]).inc()
-        _count_rules(self._differences if shadow else self._spared, entry["stock"]["victims"])
-        if not shadow:
-            self._victims.inc(len(entry["victims"]))
-            _count_rules(self._overrides, entry["victims"])
-            for rule in entry["heldBy"]:
-                self._held_back.labels(rule).inc()
-
-
-def _count_rules(counter: Counter, victims: list[Victim]) -> None:
-    for victim in victims:
-        if victim["rule"]:
-            counter.labels(victim["rule"]).inc()

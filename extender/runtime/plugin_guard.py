@@ -16,19 +16,17 @@ from scoring.plugins.api import Kind
 
 log = logging.getLogger(__name__)
 
-LOG_EVERY = 60  # seconds, for each plugin: a broken one fails for every pod
+LOG_EVERY = 60  # seconds, for each plugin: a broken one fails for every pod, and would flood the log
 _BUCKETS = [0.00001 * 4**power for power in range(10)]  # 10 µs to 2.6 s
 
 
 class PluginGuard(Collector):
+    """Wraps every call to a plugin of the policy in force, and holds the plugins' metrics."""
+
     def __init__(self) -> None:
         labels = ["kind", "plugin"]
         self._seconds = Histogram(
-            "reprieve_plugin_seconds",
-            "Time in one call to a plugin.",
-            labels,
-            buckets=_BUCKETS,
-            registry=None,
+            "reprieve_plugin_seconds", "Time in one plugin call.", labels, buckets=_BUCKETS, registry=None
         )
         self._errors = Counter(
             "reprieve_plugin_errors", "Answers that a failing plugin was left out of.", labels, registry=None
@@ -42,7 +40,7 @@ class PluginGuard(Collector):
         yield from self._errors.collect()
 
     def watching(self, policy: Policy) -> Policy:
-        """The same policy under this guard. Only its plugins keep their series, which bounds the labels."""
+        """Return the policy with its plugins wrapped. Others lose their series, to bound the labels."""
         keys = [(plugin.kind, plugin.name) for plugin in policy.plugins()]
         for key in self._timers.keys() - keys:
             self._seconds.remove(*key)

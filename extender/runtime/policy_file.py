@@ -28,8 +28,9 @@ log = logging.getLogger(__name__)
 
 PODS_PER_TURN = 200  # judged between two chances for a request
 # Seconds.
-SWITCH_INTERVAL = 0.0001
-LOAD_TIMEOUT, LOOK_EVERY = 120, 0.5
+SWITCH_INTERVAL = 0.0001  # for the GIL while a plugin compiles: short beside a request
+LOAD_TIMEOUT = 120  # compiling all of our own kernels takes a quarter of this
+LOOK_EVERY = 0.5  # at the files while plugins load, as often as at other times
 
 T = TypeVar("T")
 
@@ -38,8 +39,10 @@ Contents = tuple[bytes | str, ...]
 
 
 class PolicyFile:
+    """The policy in force, with its protection index. A bad edit leaves the last good policy in force."""
+
     def __init__(self, cluster: Cluster, path: Path | None = None) -> None:
-        """path: None for the default policy. Raises InputError: there is no last good policy yet."""
+        """Without a path, use the default policy. Raises InputError: there is no last good policy yet."""
         self.failures = 0
         self.is_current = True  # the file as it stands is the policy in force
         self.guard = PluginGuard()
@@ -53,14 +56,14 @@ class PolicyFile:
         return self.loaded.policy.preemption.mode == "shadow"
 
     async def warm_up(self) -> None:
-        """For the first policy, before it is used. Our own kernels must be compiled. Raises InputError."""
+        """Call the first policy's plugins once, after our own kernels are compiled. Raises InputError."""
         require_thread_safety()
         sample = sample_of(self._cluster)
         passed = await _in_background(partial(_warm, self._path, self._first, sample, ()))
         self.is_warm = passed or bool(sample.nodes)
 
     async def warm_on_cluster(self) -> None:
-        """Once the cache is filled, for plugins that fail without real nodes."""
+        """Once the cache is filled, warm up the plugins that failed without real nodes."""
         try:
             if not self.is_warm:
                 await self.warm_up()
@@ -69,7 +72,7 @@ class PolicyFile:
         self.is_warm = True
 
     async def poll(self) -> None:
-        """Reading by path sees an edit, a rename and a ConfigMap's symlink swap alike."""
+        """Reload the policy if it has changed. Reading by path also sees a ConfigMap's symlink swap."""
         if self._path is None:
             return
         before, self._last_read = self._last_read, await asyncio.to_thread(_contents, self._path)
@@ -89,7 +92,7 @@ class PolicyFile:
         self._enforce(loaded, protections)
 
     async def _load(self, path: Path, contents: Contents) -> Loaded:
-        """A plugin that hangs must not hold up the next edit, which may protect something."""
+        """Load in a thread: a plugin that hangs must not hold up the next edit, which may protect a pod."""
         sample, in_force = sample_of(self._cluster), self.loaded.policy.plugins()
 
         def load() -> Loaded:
@@ -109,11 +112,11 @@ class PolicyFile:
         raise InputError(f"{path}: its plugins did not load in {LOAD_TIMEOUT} s; only a restart stops them")
 
     async def judge_ahead(self) -> None:
-        """Keep the protections current, so that a request finds little to do."""
+        """Keep the protection index current, so that a request finds little to do."""
         await _catch_up(self.protections)
 
     def _enforce(self, loaded: Loaded, protections: ProtectionIndex) -> None:
-        self.is_warm = True  # false while the plugins wait to be rehearsed on real nodes
+        self.is_warm = True  # false while the plugins wait for a warm-up on real nodes
         policy = protections.policy = self.guard.watching(loaded.policy)
         self.loaded, self.protections, self.is_current = loaded._replace(policy=policy), protections, True
         log.info(
@@ -130,7 +133,7 @@ class PolicyFile:
 
 @contextmanager
 def _giving_way() -> Iterator[None]:
-    """A thread that compiles keeps the GIL for 5 ms at a time, and one request asks for it many times."""
+    """Make threads hand over the GIL sooner. By default a compile holds it for 5 ms at each turn."""
     usual = sys.getswitchinterval()
     sys.setswitchinterval(SWITCH_INTERVAL)
     try:
@@ -145,7 +148,7 @@ async def _catch_up(protections: ProtectionIndex) -> None:
 
 
 def _parse(path: Path | None, contents: Contents) -> Loaded:
-    """Without a path, it imports no plugin."""
+    """Parse the policy file's bytes. Without a path, no plugin is imported."""
     with naming(path or Path()):
         if isinstance(contents[0], str):
             raise InputError(contents[0])
@@ -153,7 +156,7 @@ def _parse(path: Path | None, contents: Contents) -> Loaded:
 
 
 def _warm(path: Path | None, loaded: Loaded, sample: Sample, in_force: Collection[Choice]) -> bool:
-    """Return whether every plugin answered."""
+    """Warm up the plugins, and return whether every one answered."""
     with naming(path or Path()):
         warnings = warm_up(loaded.policy, sample, in_force)
     for warning in warnings:
@@ -162,7 +165,7 @@ def _warm(path: Path | None, loaded: Loaded, sample: Sample, in_force: Collectio
 
 
 def _in_background(work: Callable[[], T]) -> asyncio.Future[T]:
-    """Unlike `asyncio.to_thread`, it holds no worker, and not the exit, if the work never ends."""
+    """Like `asyncio.to_thread`, but work that never ends neither uses up a worker nor blocks the exit."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 

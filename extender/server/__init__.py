@@ -1,1 +1,1 @@
-"""The HTTP service."""
+"""HTTP only: the routes, the wire format, TLS, and starting and stopping."""

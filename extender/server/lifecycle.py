@@ -14,7 +14,9 @@ from yarl import URL
 from extender.cache.cluster import Cluster
 from extender.kube.kinds import Record
 from extender.kube.schema import InputError
-from extender.server.app import Service
+from extender.runtime.clock import Clock
+from extender.server.routes import Routes
+from extender.server.service import Service
 from extender.server.tls import Tls
 from extender.sources.api import Api
 from extender.sources.watch import Watcher
@@ -24,8 +26,8 @@ log = logging.getLogger(__name__)
 
 # Seconds. The scheduler keeps idle connections for 90, and does not resend a POST if we close one under it.
 KEEP_ALIVE = 120
-SHUTDOWN = 5  # for the verbs that have begun
-LAST_WRITES = 1  # for all else
+SHUTDOWN = 5  # for the verbs that have begun; the scheduler waits no longer for them
+LAST_WRITES = 1  # for sending the last replies, which are small
 YOUNG_OBJECTS = 20_000
 
 
@@ -51,7 +53,7 @@ async def serving(
 ) -> AsyncIterator[URL]:
     """Listen at once, and enter when the kernels are compiled. A live source may not be in sync by then.
 
-    status: a second host and port, for the probes and metrics.
+    `status` is a second host and port, for the probes and metrics.
     """
     cluster = Cluster()
     watcher = Watcher(source, cluster) if isinstance(source, Api) else None
@@ -59,26 +61,32 @@ async def serving(
     async with AsyncExitStack() as stack, AsyncExitStack() as listeners:
         if watcher:
             stack.push_async_callback(watcher.api.close)
-        service = Service(cluster, watcher, policy, tls=tls)
+        service = Service(cluster, watcher, policy, Clock())
+        routes = Routes(service)
+        service.metrics.tls_is_current.set_function(lambda: tls is None or tls.is_current)
+        if tls:
+            service.tasks.periodically(tls.poll)
+        stack.callback(service.tasks.stop)
+        service.tasks.start()
         if status:
-            url = await listeners.enter_async_context(_listening(service, service.status_app(), *status))
+            url = await listeners.enter_async_context(_listening(routes, routes.status_app(), *status))
             log.info("probes and metrics are on %s", url)
-        url = await listeners.enter_async_context(_listening(service, service.app(), host, port, tls))
+        url = await listeners.enter_async_context(_listening(routes, routes.app(), host, port, tls))
         log.info("listening on %s; compiling kernels, unless they are cached", url)
 
         # By default, collections would come 30 times as often while the cache fills.
         gc.set_threshold(YOUNG_OBJECTS)
         # Before the cache fills, because its indexes call kernels too.
         await asyncio.to_thread(compile_kernels)
-        await service.warm_up()
+        await service.policy.warm_up()
         if watcher:
-            for work in (watcher.run(), _announce_sync(service, watcher, cluster)):
-                stack.callback(asyncio.create_task(work).cancel)
+            service.tasks.spawn(watcher.run())
+            service.tasks.spawn(_announce_sync(service, watcher, cluster))
         elif not isinstance(source, Api):
             for record in source:
                 cluster.put(record)
             del source  # the cache keeps smaller copies
-            await service.warm_on_cluster()
+            await service.policy.warm_on_cluster()
             _announce(cluster)
         service.started = True
         yield url
@@ -86,7 +94,7 @@ async def serving(
 
 @asynccontextmanager
 async def _listening(
-    service: Service, app: web.Application, host: str, port: int, tls: Tls | None = None
+    routes: Routes, app: web.Application, host: str, port: int, tls: Tls | None = None
 ) -> AsyncIterator[URL]:
     runner = web.AppRunner(
         app,
@@ -107,22 +115,21 @@ async def _listening(
             yield URL.build(scheme="https" if tls else "http", host=host or "0.0.0.0", port=site.port)
         finally:
             await site.stop()
-            await _drain(service)
+            await _drain(routes)
     finally:
         await runner.cleanup()
 
 
-async def _drain(service: Service) -> None:
+async def _drain(routes: Routes) -> None:
     """aiohttp's own shutdown stops reading, so it would never answer a request that is still arriving."""
     with suppress(TimeoutError):
         async with asyncio.timeout(SHUTDOWN):
-            while service.answering:  # noqa: ASYNC110 (an event would cost every request something)
-                await asyncio.sleep(0.005)
+            await routes.idle.wait()
 
 
 async def _announce_sync(service: Service, watcher: Watcher, cluster: Cluster) -> None:
     await watcher.in_sync.wait()
-    await service.warm_on_cluster()
+    await service.policy.warm_on_cluster()
     _announce(cluster)
 
 

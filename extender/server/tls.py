@@ -15,12 +15,16 @@ MAX_FILE = 2**20  # bytes
 
 
 class TlsFiles(NamedTuple):
+    """The server's certificate and key, and the CA of its callers."""
+
     cert: Path
     key: Path
     client_ca: Path
 
 
 class _Connection(ssl.SSLObject):
+    """A TLS connection that logs why its handshake failed."""
+
     def do_handshake(self) -> None:
         try:
             super().do_handshake()
@@ -40,8 +44,9 @@ class _Latest(ssl.SSLContext):
 
 
 class Tls:
+    """The listener's SSL context, which follows its files. Raises InputError if they are bad at the start."""
+
     def __init__(self, files: TlsFiles) -> None:
-        """Raises InputError: there is no last good set yet."""
         self.is_current = True  # the files as they stand are the ones in use
         self.context = _Latest(ssl.PROTOCOL_TLS_SERVER)
         self._files = files
@@ -72,7 +77,7 @@ def _read(path: Path) -> bytes:
 
 
 def _contents(files: TlsFiles) -> list[bytes] | str:
-    """Or why they cannot be read."""
+    """Return the bytes of the files, or why they cannot be read."""
     try:
         return list(map(_read, files))
     except InputError as error:

@@ -14,6 +14,7 @@ from typing_extensions import TypedDict
 from extender.kube.incoming import Incoming, read_incoming
 from extender.kube.kinds import Record, read
 from extender.kube.schema import InputError, Int32, List, Map, Name, quote, validate
+from extender.preemption.request import PreemptRequest
 from extender.verbs.filter import MESSAGES, UNRESOLVABLE, Verdict
 from extender.verbs.preempt.decision import Decision
 from extender.verbs.preempt.offer import Offer
@@ -24,20 +25,13 @@ MAX_BODY = 256 * 2**20
 
 
 class NodesRequest(NamedTuple):
-    """filter or prioritize."""
+    """A filter or prioritize call: the pod, and the nodes that it is asked about."""
 
     incoming: Incoming
     names: list[str]
     # If whole Nodes were sent: their records by name, and their JSON in order.
     nodes: dict[str, Record]
     items: list[object] | None
-
-
-class PreemptRequest(NamedTuple):
-    pod: object  # its JSON; shadow mode passes the offer through even if this cannot be read
-    offer: Offer
-    violations: dict[str, int]  # of PDBs, by node
-    field: str  # the one that held the offer
 
 
 class _NodeList(TypedDict, total=False):
@@ -123,13 +117,13 @@ def read_preempt_request(body: bytes) -> PreemptRequest:
 def filter_reply(request: NodesRequest, verdicts: Ints, error: str | None = None) -> bytes:
     """Encode the verdicts. Unless `error` is given, the reply has one if only an unknown node might pass."""
     names, codes = request.names, verdicts.tolist()
-    if error is None and Verdict.UNKNOWN_NODE in codes and all(codes):
+    if error is None and all(codes) and Verdict.UNKNOWN_NODE in codes:
         # An error is retried in seconds. A rejected pod would wait for an event that has already passed.
         error = (
             f"NodeNames: node {quote(names[codes.index(Verdict.UNKNOWN_NODE)])} is unknown to kube-reprieve"
         )
-    passes = (verdicts == Verdict.PASSES).tolist()
-    failed = [(name, code) for name, code in zip(names, codes, strict=True) if code in MESSAGES]
+    passes = (verdicts == Verdict.PASSES.value).tolist()
+    failed = [(names[i], codes[i]) for i in (verdicts > Verdict.LEFT_OUT.value).nonzero()[0].tolist()]
     reply: dict[str, object] = {
         "NodeNames": list(compress(names, passes)),
         "FailedNodes": {name: MESSAGES[code] for name, code in failed if code not in UNRESOLVABLE},

@@ -16,6 +16,8 @@ _TOKEN = "BearerToken"
 
 
 class Credentials:
+    """Holds the Kubernetes client, with the address, token and certificates that it was last given."""
+
     client: client.ApiClient  # once they are loaded
 
     def __init__(self, kubeconfig: Path | None) -> None:
@@ -24,7 +26,7 @@ class Credentials:
         self._pools: list[RESTClientObject] = []  # older ones may still carry watches
 
     async def load(self) -> None:
-        """Raises InputError."""
+        """Read the service account or the kubeconfig. Raises InputError."""
         files = str(self._kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
         try:
             await self._configure(files)

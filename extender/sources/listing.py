@@ -6,19 +6,51 @@ from typing import Any
 import numpy as np
 import orjson
 
-from scoring.json_items import STATE_SIZE, edges
+from scoring.arrays import Bytes, Ints
+from scoring.jit import kernel
+
+_QUOTE, _BACKSLASH, _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b'"\\{}[]'
+
+
+@kernel
+def _edges(text: Bytes, state: Ints) -> Ints:
+    """Return where each item starts and stops, in turn. Items are the members of the top object's arrays.
+
+    `state` is four zeros at first, and carries over from one piece of the document to the next.
+    """
+    found, count = np.empty(len(text), np.int64), 0
+    depth, in_string, escaped, in_array = state[0], state[1], state[2], state[3]
+    for at, byte in enumerate(text):
+        if in_string:
+            in_string = escaped or byte != _QUOTE
+            escaped = not escaped and byte == _BACKSLASH
+        elif byte == _QUOTE:
+            in_string = 1
+        elif byte in (_OPEN_OBJECT, _OPEN_ARRAY):
+            depth += 1
+            in_array = byte == _OPEN_ARRAY if depth == 2 else in_array
+            if depth == 3 and in_array:
+                found[count], count = at, count + 1
+        elif byte in (_CLOSE_OBJECT, _CLOSE_ARRAY):
+            depth -= 1
+            if depth == 2 and in_array:
+                found[count], count = at + 1, count + 1
+    state[0], state[1], state[2], state[3] = depth, in_string, escaped, in_array
+    return found[:count]
 
 
 class ListReader:
+    """Parses the items of a JSON list while it is still arriving."""
+
     def __init__(self) -> None:
-        self._state = np.zeros(STATE_SIZE, np.int64)
+        self._state = np.zeros(4, np.int64)
         self._envelope = bytearray()  # all but the items, each of which is left as {}
         self._item: list[bytes] | None = None  # the pieces of one that has begun
 
     def feed(self, data: bytes) -> Iterator[Any]:
-        """The items that end in this piece."""
+        """Yield the items that end in this piece of the list."""
         start = 0
-        for edge in edges(np.frombuffer(data, np.uint8), self._state).tolist():
+        for edge in _edges(np.frombuffer(data, np.uint8), self._state).tolist():
             if self._item is None:
                 self._envelope += data[start:edge] + b"{}"
                 self._item = []
@@ -32,6 +64,6 @@ class ListReader:
             self._item.append(data[start:])
 
     def metadata(self) -> dict[str, Any]:
-        """The list's own. Raises ValueError if it was cut short."""
+        """Return the list's own metadata. Raises ValueError if the list was cut short."""
         metadata: dict[str, Any] = orjson.loads(self._envelope)["metadata"]
         return metadata

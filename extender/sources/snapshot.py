@@ -14,19 +14,21 @@ K = TypeVar("K", bound=str)
 
 
 class Found(NamedTuple):
+    """One object of a snapshot file, as JSON."""
+
     kind: str
     raw: Any
     where: str  # its place in the file
 
 
 def load(path: Path) -> list[Record]:
-    """Raises InputError, naming the file and the field."""
+    """Return the records in a file. Raises InputError, naming the file and the field."""
     with naming(path):
         return records_of(objects(path))
 
 
 def records_of(found: Iterable[Found]) -> list[Record]:
-    """Kinds that are not cached are passed over."""
+    """Read the objects of the watched kinds, and pass over the rest."""
     records: dict[tuple[Kind, str], Record] = {}
     for kind, raw, where in of_kinds(found, KINDS):
         record = read(kind, raw, where)
@@ -50,7 +52,7 @@ def objects(path: Path) -> Iterator[Found]:
 
 
 def of_kinds(found: Iterable[Found], kinds: Iterable[K]) -> Iterator[tuple[K, Any, str]]:
-    """Those of these kinds, in any letter case."""
+    """Select the objects of these kinds, which may be spelt in any letter case."""
     by_lower = {kind.lower(): kind for kind in kinds}
     return ((by_lower[kind.lower()], raw, where) for kind, raw, where in found if kind.lower() in by_lower)
 

@@ -25,19 +25,19 @@ MAX_EVENT = 64 * 2**20
 
 
 class Timing(NamedTuple):
-    """All in seconds."""
+    """The watch's timeouts, in seconds."""
 
     # A healthy server ends each watch on time, so a longer silence means a dead connection.
     watch: int = 30
     silence: float = 40
-    first_backoff: float = 0.2
-    last_backoff: float = 10
+    first_backoff: float = 0.2  # short, since nothing is preempted while a watch is down
+    last_backoff: float = 10  # as the scheduler's backoff for a pod
     # A resumed watch opens before what we missed arrives, or the news that it has expired.
     settle: float = 0.25
 
 
 def _can_resume(error: Exception) -> bool:
-    """Whether the watch can go on from its last event. If not, only a new list will do."""
+    """True if the watch can go on from its last event. If not, only a new list will do."""
     if isinstance(error, ApiError):
         return error.status not in (410, 504)  # our version is too old, or ahead of the server's
     # Anything else came from an event that we could not even decode, and would come again.
@@ -45,11 +45,14 @@ def _can_resume(error: Exception) -> bool:
 
 
 class Watcher:
+    """Lists and watches every kind into the cache, as client-go's reflectors do."""
+
     def __init__(self, api: Api, cluster: Cluster, timing: Timing = Timing()) -> None:  # noqa: B008
         self.api = api
         self.in_sync = asyncio.Event()  # every kind is listed, and its watch is open
         self.unreadable: Counter[Kind] = Counter()
         self.failures: Counter[Kind] = Counter()
+        self.unavailable: set[Kind] = set()  # optional kinds that the API server does not give us
         self._cluster, self._timing = cluster, timing
         self._heard = dict.fromkeys(KINDS, time.monotonic())
         self._versions: dict[Kind, str] = {}  # where to resume; absent until a list is complete
@@ -57,7 +60,7 @@ class Watcher:
         self._watching: set[Kind] = set()
 
     def behind(self) -> list[Kind]:
-        return [kind for kind in KINDS if kind not in self._watching]
+        return [kind for kind in KINDS if kind not in self._watching | self.unavailable]
 
     def age(self, kind: Kind) -> float:
         """Seconds since a list, event or bookmark, or since a watch ran its course."""
@@ -68,7 +71,11 @@ class Watcher:
 
     async def list_once(self) -> None:
         for kind in KINDS:
-            await self._list(kind)
+            try:
+                await self._list(kind)
+            except ApiError as error:
+                if not self._do_without(kind, error):
+                    raise
 
     async def _follow(self, kind: Kind) -> None:
         clock, backoff = asyncio.get_running_loop().time, self._timing.first_backoff
@@ -82,10 +89,11 @@ class Watcher:
                 healthy = True
             except Exception as error:  # whatever it was, the cure is to try again
                 healthy, asked = False, error.retry_after if isinstance(error, ApiError) else 0
-                self.failures[kind] += 1
-                if not _can_resume(error):
-                    self._versions.pop(kind, None)
-                log.warning("cannot follow %s objects: %r", kind, error)
+                if not self._do_without(kind, error):
+                    self.failures[kind] += 1
+                    if not _can_resume(error):
+                        self._versions.pop(kind, None)
+                    log.warning("cannot follow %s objects: %r", kind, error)
             if kind in self._versions and clock() - started > self._timing.last_backoff:
                 backoff = self._timing.first_backoff
                 if healthy:
@@ -93,9 +101,19 @@ class Watcher:
                     continue
             # Also after a watch that ended cleanly but at once, or a bad proxy would make us spin.
             self._watching.discard(kind)
-            self.in_sync.clear()
+            self._update_sync()
             await asyncio.sleep(asked + backoff * random.uniform(0.5, 1))
             backoff = min(2 * backoff, self._timing.last_backoff)
+
+    def _do_without(self, kind: Kind, error: Exception) -> bool:
+        """If the error says that an optional kind is absent or forbidden, forget its objects."""
+        if not (KINDS[kind].optional and isinstance(error, ApiError) and error.status in (403, 404)):
+            return False
+        self.unavailable.add(kind)
+        self._versions.pop(kind, None)
+        for key in list(self._cluster.keys(kind)):
+            self._cluster.remove(kind, key)
+        return True
 
     async def _list(self, kind: Kind) -> None:
         stale = set(self._cluster.keys(kind))
@@ -123,8 +141,11 @@ class Watcher:
 
     def _trust(self, kind: Kind) -> None:
         self._watching.add(kind)
-        if not self.behind():
-            self.in_sync.set()
+        self.unavailable.discard(kind)
+        self._update_sync()
+
+    def _update_sync(self) -> None:
+        (self.in_sync.clear if self.behind() else self.in_sync.set)()
 
     async def _read(self, kind: Kind, lines: aiohttp.StreamReader) -> None:
         count = 0
@@ -173,4 +194,4 @@ def _key(kind: Kind, raw: object) -> str:
     full_name = f"{_metadata(raw, 'namespace') or 'default'}/{name}"
     if kind == "Pod":
         return _metadata(raw, "uid") or full_name
-    return full_name if kind == "PodDisruptionBudget" else name
+    return full_name if KINDS[kind].namespaced else name

@@ -1,1 +1,5 @@
-"""filter, prioritize and preempt. Each is a synchronous function that changes nothing."""
+"""filter, prioritize and preempt, as synchronous functions with no I/O.
+
+The only state kept here is `preempt.pending`, the recent replies. The verbs read it, and their caller
+writes it.
+"""

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extender.cache.anchors import AnchorIndex
 from extender.cache.cluster import Cluster
 from extender.cache.labels import in_namespaces
+from extender.cache.selectors import SelectorIndex
 from extender.cache.storage import ints
 from extender.cache.terms import Owned
 from extender.kube.affinity import Term
@@ -38,7 +38,7 @@ def matched_by(cluster: Cluster, terms: Iterable[Term]) -> Iterator[Matched]:
             yield Matched(term.topology_key, rows, np.full(len(rows), term.weight))
 
 
-def matching(cluster: Cluster, index: AnchorIndex[Owned], pod: Pod) -> Iterator[Matched]:
+def matching(cluster: Cluster, index: SelectorIndex[Owned], pod: Pod) -> Iterator[Matched]:
     """The pods that have a term, in this index, which matches the incoming pod."""
     by_key: defaultdict[str, list[Owned]] = defaultdict(list)
     for owned in index.candidates(pod.namespace, pod.labels):
@@ -62,9 +62,9 @@ def has_keys(cluster: Cluster, keys: Iterable[str], nodes: Ints) -> Bools:
 
 
 def required_affinity_holds(cluster: Cluster, pod: Pod, nodes: Ints, *, preempting: bool = False) -> Bools:
-    """For each node. If preempting, as if that node's lower-priority pods were gone.
+    """Check the pod's required affinity on each node; if preempting, without that node's lower-priority pods.
 
-    What holds without all of them holds without any of them: each is in every domain of its node.
+    Terms that hold without all of those pods hold without any subset: each is in every domain of its node.
     """
     terms = pod.affinity.required
     if not terms:
@@ -89,7 +89,7 @@ def required_affinity_holds(cluster: Cluster, pod: Pod, nodes: Ints, *, preempti
 
 
 def would_be_first(cluster: Cluster, pod: Pod) -> bool:
-    """Whether its required affinity holds only because no pod that it requires is in any domain."""
+    """True if the pod's required affinity holds only because no pod that it requires is in any domain."""
     terms = pod.affinity.required
     hosts = cluster.pods.nodes_of(_matching_all(cluster, terms))
     return all(
@@ -99,7 +99,7 @@ def would_be_first(cluster: Cluster, pod: Pod) -> bool:
 
 
 def repels(cluster: Cluster, owner: Pod, other: Pod, node: int) -> bool:
-    """Whether the owner's required anti-affinity forbids the two pods to share this node."""
+    """True if the owner's required anti-affinity forbids the two pods to share this node."""
     return any(
         term_matches(cluster, term, other) and cluster.nodes.domains(term.topology_key)[node] != NONE
         for term in owner.affinity.required_anti

@@ -14,11 +14,11 @@ from scoring.topology import mark_domains
 
 
 class Verdict(IntEnum):
-    """On one node. Of several failures, the one with the highest number is given."""
+    """The filter's answer for one node. Of several failures, the one with the highest number is given."""
 
     PASSES = 0
     LEFT_OUT = 1  # it passes, but offload does not pass it on
-    IN_FLIGHT = 2
+    ASSUMED_POD = 2
     EXISTING_ANTI_AFFINITY = 3
     ANTI_AFFINITY = 4
     AFFINITY = 5
@@ -28,7 +28,7 @@ class Verdict(IntEnum):
 # The scheduler counts nodes per message in the pod's events, which its owner can read. So the messages are
 # few and name nothing. The middle three are InterPodAffinity's own.
 MESSAGES = {
-    Verdict.IN_FLIGHT: "node(s) may be taking a pod that conflicts with this one",
+    Verdict.ASSUMED_POD: "node(s) may be taking a pod that conflicts with this one",
     Verdict.EXISTING_ANTI_AFFINITY: "node(s) didn't satisfy existing pods anti-affinity rules",
     Verdict.ANTI_AFFINITY: "node(s) didn't match pod anti-affinity rules",
     Verdict.AFFINITY: "node(s) didn't match pod affinity rules",
@@ -38,7 +38,7 @@ UNRESOLVABLE = (Verdict.AFFINITY, Verdict.UNKNOWN_NODE)  # no eviction would hel
 
 
 def filter_nodes(cluster: Cluster, pod: Pod, nodes: Ints, nominated: Collection[Pod] | None = None) -> Ints:
-    """A Verdict for each node row. nominated: by default, the cache's nominated pods."""
+    """Return a Verdict for each node row. By default, the nominated pods are those in the cache."""
     if len(nodes) and nodes[nodes.argmin()] == NONE:
         verdicts = np.full(len(nodes), Verdict.UNKNOWN_NODE.value)
         verdicts[nodes != NONE] = filter_nodes(cluster, pod, nodes[nodes != NONE], nominated)
@@ -77,7 +77,7 @@ def _mark(
 
 
 def _applies(cluster: Cluster, pod: Pod, blockers: list[affinity.Matched]) -> bool:
-    """InterPodAffinity skips any other pod before it looks at nominated pods, so their terms go unseen."""
+    """True if InterPodAffinity filters this pod at all. If not, it misses the terms of nominated pods too."""
     return bool(pod.affinity.required or pod.affinity.required_anti) or any(
         affinity.has_keys(cluster, [key], cluster.pods.nodes_of(rows)).any() for key, rows, _ in blockers
     )

@@ -10,7 +10,7 @@ from scoring.arrays import NONE, Ints
 
 
 def ahead_of(cluster: Cluster, pod: Pod, nominated: Iterable[Pod], nodes: Ints) -> list[tuple[int, Pod]]:
-    """Those that this pod must leave room for, each with the position of its node among these rows.
+    """Return the nominated pods that this pod must leave room for, each with its node's position in `nodes`.
 
     As in the scheduler, they count on their own node only, and not in the rest of its domains.
     """

@@ -15,7 +15,7 @@ from scoring.scaling import add_scaled, whole_scores
 
 
 def prioritize(cluster: Cluster, pod: Pod, nodes: Ints, scorers: Sequence[Scorer] = DEFAULT.scoring) -> Ints:
-    """A score for each node row; 0 for NONE, a node that the cache does not have."""
+    """Return a score for each node row; 0 for NONE, a node that the cache does not have."""
     if not len(nodes) or nodes[nodes.argmin()] == NONE:
         scores, known = np.zeros(len(nodes), np.int64), nodes != NONE
         if known.any():

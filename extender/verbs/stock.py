@@ -1,6 +1,7 @@
-"""What the stock scheduler would offer and pick.
+"""A model of DefaultPreemption: what the stock scheduler would offer, and what it picks from an offer.
 
-Volume and device filters are not modelled. No reply to a real scheduler depends on this.
+Volume and device filters are not modelled. No victim that we name comes from here. But shadow mode takes
+`pick` for the scheduler's choice, and goes by it when it answers a repeat call with no victims.
 """
 
 from collections import Counter
@@ -13,6 +14,7 @@ import numpy as np
 from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
+from extender.verbs.fit.filters import admitting
 from extender.verbs.fit.needs import needs_of
 from extender.verbs.preempt.decision import Decision, Outcome
 from extender.verbs.preempt.offer import Offer, victim_rows
@@ -20,14 +22,17 @@ from scoring.arrays import NONE, Bools, Ints
 
 
 class Candidate(NamedTuple):
+    """The scheduler's victims on one node, and how many of them violate a PDB."""
+
     victims: list[Pod]  # most important first
     violations: int
 
 
-def candidates(cluster: Cluster, incoming: Incoming, names: list[str] | None = None) -> dict[str, Candidate]:
-    """DefaultPreemption's victims on every node where it finds some. names: the nodes that admit the pod."""
-    if names is None:
-        names = [name for name, node in cluster.nodes.records.items() if incoming.placement.admits(node)]
+def candidates(cluster: Cluster, incoming: Incoming) -> dict[str, Candidate]:
+    """Return DefaultPreemption's victims on every node where it finds some."""
+    names = list(
+        map(cluster.nodes.names.key, admitting(cluster, incoming, cluster.nodes.all_rows()).tolist())
+    )
     needs = needs_of(cluster, incoming, names, cluster.pending.nominated.values())
     priority, started = (cluster.pods.facts[name][needs.pods] for name in ("priority", "started"))
     lower = priority < incoming.pod.priority
@@ -55,7 +60,7 @@ def candidates(cluster: Cluster, incoming: Incoming, names: list[str] | None = N
 
 
 def pick(cluster: Cluster, offer: Offer, violations: Mapping[str, int], favourite: str = "") -> Decision:
-    """What the scheduler takes from an offer, as far as the cache has its victims.
+    """Return the candidate that the scheduler would take from an offer, as far as the cache has its victims.
 
     The scheduler breaks a tie by chance, and here `favourite` wins it.
     """
@@ -86,7 +91,7 @@ def as_offer(found: dict[str, Candidate]) -> tuple[Offer, dict[str, int]]:
 
 
 def _violating(cluster: Cluster, rows: Ints, node: Ints) -> Bools:
-    """Which pods overspend a PDB, if all that share a node go in this order."""
+    """Mark the pods that violate a PDB, if the pods of each node are evicted in this order."""
     spent: Counter[tuple[int, str]] = Counter()
     violating = np.zeros(len(rows), np.bool_)
     start, stop, _ = cluster.budgets.of_pods(rows)

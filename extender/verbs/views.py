@@ -23,7 +23,7 @@ A = TypeVar("A", bound=NDArray[Any])
 
 
 def _read_only(array: A) -> A:
-    """Each is a copy as well, so a plugin that lifts the flag still cannot touch the cache."""
+    """Lock an array. It is a copy as well, so a plugin that lifts the flag still cannot touch the cache."""
     array.setflags(write=False)
     return array
 
@@ -42,6 +42,8 @@ def _checked(resource: str) -> str:
 
 
 class PodView:
+    """The plugin API's `Pod`, over a pod record."""
+
     def __init__(self, pod: Pod) -> None:
         self.name, self.namespace, self.priority = pod.name, pod.namespace, pod.priority
         self._pod = pod
@@ -59,6 +61,8 @@ class PodView:
 
 
 class CandidatesView:
+    """The plugin API's `Candidates`, over some node rows."""
+
     def __init__(self, cluster: Cluster, pod: Pod, nodes: Ints) -> None:
         self._cluster, self._pod, self._nodes = cluster, pod, nodes
 
@@ -116,6 +120,8 @@ class CandidatesView:
 
 
 class VictimsView:
+    """The plugin API's `Victims`, over some pod rows."""
+
     def __init__(
         self, cluster: Cluster, protections: ProtectionIndex, preemptor: Pod, rows: Ints, now: float
     ) -> None:

@@ -21,7 +21,7 @@ SAMPLE_SIZE = 8  # nodes, and pods
 
 
 class Sample(NamedTuple):
-    """Records, which another thread may read."""
+    """A few nodes and pods to call plugins on. They are plain records, which another thread may read."""
 
     nodes: list[Node]
     pods: list[Pod]  # on those nodes
@@ -51,7 +51,7 @@ _MADE_UP = Sample(
 def warm_up(policy: Policy, real: Sample | None = None, in_force: Collection[Choice] = ()) -> list[str]:
     """Return a warning for each plugin that fails on the real sample or, without one, on the made-up cluster.
 
-    policy: unguarded. in_force: these are warm, and another thread is calling them.
+    The policy must have no guard. Plugins `in_force` are skipped: they are warm, and the event loop has them.
     Raises InputError for a kernel that cannot take its arguments, which would fail in every request.
     """
     plugins = [each for each in policy.plugins() if not any(map(each.runs_as, in_force))]
@@ -64,10 +64,8 @@ def warm_up(policy: Policy, real: Sample | None = None, in_force: Collection[Cho
 def _failures(policy: Policy, plugins: list[Choice], sample: Sample) -> list[str]:
     cluster = Cluster([*sample.nodes, *sample.pods])
     nodes, protections = cluster.nodes.all_rows(), ProtectionIndex(cluster, policy)
-    victims, now = (
-        np.flatnonzero(cluster.pods.serials),
-        max(pod.started or 0 for pod in sample.pods or _MADE_UP.pods) + 60,
-    )
+    victims = np.flatnonzero(cluster.pods.serials)
+    now = max(pod.started or 0 for pod in sample.pods or _MADE_UP.pods) + 60  # so that all have run a while
     failures: dict[tuple[str, str], str] = {}
     for pod, plugin in product(sample.pods or _MADE_UP.pods, plugins):
         try:

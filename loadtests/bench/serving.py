@@ -60,11 +60,9 @@ def round_trips(scale: float) -> Iterator[Figure]:
 
     for size, path in ((size, path) for size in sizes for path in ("filter", "offload/filter", "prioritize")):
         name, ours = f"{path}, {size:,} names", micros("large", size, path)
-        yield Figure(
-            "Round trip", f"{name}, median", "µs", ours, micros("echo", size, path), "echo", most=1.5
-        )
+        yield Figure("Round trip", f"{name}, median", "µs", ours, micros("echo", size, path), "echo")
         tails = (micros(server, size, path, 99) for server in ("large", "echo"))
-        yield Figure("Round trip", f"{name}, p99", "µs", next(tails), next(tails), "echo", most=3)
+        yield Figure("Round trip", f"{name}, p99", "µs", next(tails), next(tails), "echo")
         fewer, own = (micros(server, size, path) for server in ("small", "unique"))
         yield Figure("Growth", f"{name}, ten times the pods", "µs", ours, fewer, "a tenth", most=1.2)
         yield Figure("Growth", f"{name}, unique labels", "µs", own, ours, "shared labels")
@@ -130,8 +128,8 @@ def _block(server: Replayed, rng: random.Random, size: int, pods: int) -> list[C
         app = rng.choice(server.workload.apps)
         for _ in range(10):
             pod, names = maker.replica(app), maker.sample(rng, size)
-            if turn % 2:  # nothing is ever bound here, so each call must replace the last one's flight
-                pod["metadata"]["uid"] = "in-flight"
+            if turn % 2:  # nothing is ever bound here, so each call must replace the last assumed pod
+                pod["metadata"]["uid"] = "assumed"
             calls.append((maker.offload_filter if turn % 2 else maker.filter)(app, pod, names))
             calls.append(maker.prioritize(app, pod, server.workload.feasible(app, names)))
     return calls

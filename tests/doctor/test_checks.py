@@ -3,7 +3,9 @@
 import pytest
 import yaml
 
-from extender.server.app import Service
+from extender.runtime.clock import Clock
+from extender.server.routes import Routes
+from extender.server.service import Service
 from extender.tools.doctor import access, protection, server, wiring
 from extender.tools.doctor.census import Census
 from extender.tools.doctor.findings import RULES, exit_status
@@ -113,9 +115,9 @@ def test_the_share_of_nodes_offered_against_the_clusters_size(percentage, nodes,
 
 
 async def test_a_server_on_a_snapshot_is_not_in_sync_with_anything(aiohttp_server):
-    service = Service(build.cluster())
+    service = Service(build.cluster(), None, None, Clock())
     service.started = True
-    url = (await aiohttp_server(service.app())).make_url
+    url = (await aiohttp_server(Routes(service).app())).make_url
     finding, _ = await server.probe(server.Target("it", lambda route: from_url(str(url(route))), "its log"))
     only([finding], "error", "serves a snapshot")
 

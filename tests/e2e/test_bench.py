@@ -4,10 +4,7 @@ import json
 import subprocess
 import sys
 
-import pytest
 
-
-@pytest.mark.long
 def test_a_small_run_writes_its_figures(tmp_path):
     command = [
         sys.executable,

@@ -23,8 +23,6 @@ from tests.e2e.helm import CHART, Release
 from tests.e2e.kubelet import kubelet
 from tests.e2e.support import our_events, pod_names
 
-long = pytest.mark.long
-
 GAMES = [{"name": "games", "namespaces": ["games"]}]
 # Stock would take the game, which has the lower priority.
 FULL_NODE = [
@@ -115,7 +113,6 @@ def test_it_installs_without_a_warning_and_protects_a_pod(plane, release, policy
     assert "forbidden" not in (running_pod.log("kube-scheduler") + running_pod.log("reprieve")).lower()
 
 
-@long
 def test_a_chart_that_breaks_the_restricted_level_would_draw_a_warning(release, tmp_path):
     chart = shutil.copytree(CHART, tmp_path / "chart")
     helpers = chart / "templates" / "_helpers.tpl"
@@ -125,7 +122,6 @@ def test_a_chart_that_breaks_the_restricted_level_would_draw_a_warning(release, 
     assert "would violate PodSecurity" in said
 
 
-@long
 def test_its_pods_are_admitted_and_placed_apart(plane, release, start, tmp_path):
     release.install()
     linux = {"kubernetes.io/os": "linux"}
@@ -145,7 +141,6 @@ def test_its_pods_are_admitted_and_placed_apart(plane, release, start, tmp_path)
     assert {each["spec"]["priority"] for each in pods} == {2_000_000_000}
 
 
-@long
 def test_its_account_can_do_little_beyond_scheduling(release):
     release.install()
 
@@ -160,7 +155,6 @@ def test_its_account_can_do_little_beyond_scheduling(release):
         assert not may(*action.split()), action
 
 
-@long
 def test_a_preemptor_of_the_default_scheduler_is_not_held_back(plane, release, policy, start, tmp_path):
     """What the chart's notes warn of."""
     release.install(policy())
@@ -171,7 +165,6 @@ def test_a_preemptor_of_the_default_scheduler_is_not_held_back(plane, release, p
     assert pod_names(plane.api) == {"batch", "p"}
 
 
-@long
 def test_shadow_becomes_enforce_with_no_restart(plane, release, policy, start, tmp_path):
     release.install(policy(mode="shadow"))
     template = template_of(release)
@@ -193,7 +186,6 @@ def test_shadow_becomes_enforce_with_no_restart(plane, release, policy, start, t
     assert template_of(release) != template
 
 
-@long
 def test_an_upgrade_that_forgets_the_policy_is_refused(release, policy):
     release.install()
     release.install("--set=logFormat=text")
@@ -204,7 +196,6 @@ def test_an_upgrade_that_forgets_the_policy_is_refused(release, policy):
     assert "games" in release.get("configmap", f"{release.name}-policy")["data"]["policy.yaml"]
 
 
-@long
 def test_doctor_finds_it_and_has_no_complaint(plane, release, policy, start, tmp_path):
     release.install(policy())
     running_pod, forwarder = start(replica(release, tmp_path)), start(kubelet())
@@ -231,7 +222,6 @@ def by_size(victims: Victims):
 """
 
 
-@long
 def test_a_plugin_from_the_values_is_used_and_replaced_with_no_restart(
     plane, release, policy, start, tmp_path
 ):
@@ -255,7 +245,6 @@ def test_a_plugin_from_the_values_is_used_and_replaced_with_no_restart(
     assert evicted_on("n2") == {"small-n2"}
 
 
-@long
 def test_under_offload_a_dead_sidecar_gives_the_lease_away(plane, release, policy, start, tmp_path):
     release.install(policy(), "--set=profile=offload")
     plane.api.create(*FULL_NODE)
@@ -278,7 +267,6 @@ def test_under_offload_a_dead_sidecar_gives_the_lease_away(plane, release, polic
     assert second.status.metric("reprieve_victims_total") == 1
 
 
-@long
 def test_routing_is_refused_where_the_api_is_off(release):
     if version() >= (1, 36):
         pytest.skip("MutatingAdmissionPolicy is on by default from 1.36")
@@ -300,7 +288,6 @@ def plane_with_mutation(tmp_path):
         yield plane
 
 
-@long
 def test_routing_gives_new_pods_this_scheduler(plane_with_mutation, tmp_path):
     api, release = plane_with_mutation.api, Release(plane_with_mutation, "reprieve", tmp_path)
     release.kubectl("label", "namespace", "reprieve", "pod-security.kubernetes.io/enforce-")

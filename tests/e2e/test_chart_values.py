@@ -11,8 +11,6 @@ from loadtests.rig.reprieve import scheduler_config
 from tests.build import DEPLOY
 from tests.e2e.helm import CHART, IMAGE, rendered, run
 
-pytestmark = pytest.mark.long
-
 
 def containers(objects):
     spec = objects["Deployment", "reprieve"]["spec"]["template"]["spec"]

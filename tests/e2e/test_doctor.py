@@ -186,7 +186,6 @@ def test_a_laptop_finds_the_real_leader_checks_it_and_explains_its_eviction(site
     assert result.stdout.endswith("Errors: 0. Warnings: 0. Not checked: 0.\n")
 
 
-@pytest.mark.long
 def test_each_break_in_the_live_wiring_is_found(site):
     site.api.create(replica("one"))
     extender = site.serve("one")
@@ -242,7 +241,6 @@ def test_each_break_in_the_live_wiring_is_found(site):
     assert site.run("explain", "--shadow").exit_code == 1
 
 
-@pytest.mark.long
 def test_the_sidecars_own_account_is_judged_and_a_cache_out_of_sync_is_found(site, plane, start, tmp_path):
     account = {"kind": "ServiceAccount", "metadata": {"name": "powerless", "namespace": HOME}}
     site.api.create(account, replica("one", serviceAccountName="powerless"))
@@ -261,7 +259,6 @@ def test_the_sidecars_own_account_is_judged_and_a_cache_out_of_sync_is_found(sit
     site.expect(1, "error server: reprieve/one is not ready: not in sync", *[denial] * 17)
 
 
-@pytest.mark.long
 def test_what_the_laptop_may_not_see_is_said_and_not_passed(site):
     site.api.create(replica("one"))
     site.serve("one")
@@ -276,7 +273,6 @@ def test_what_the_laptop_may_not_see_is_said_and_not_passed(site):
     assert "The server's policy was not read" in site.run("explain", "urgent", user="kube-reprieve").stdout
 
 
-@pytest.mark.long
 def test_no_plugin_code_from_the_cluster_runs_on_the_laptop(site, tmp_path, monkeypatch):
     code = f"open({str(tmp_path / 'ran')!r}, 'w').close()\n"
     (tmp_path / "mine.py").write_text(code)  # nor a local file or module that the cluster's policy names
@@ -296,7 +292,6 @@ def test_no_plugin_code_from_the_cluster_runs_on_the_laptop(site, tmp_path, monk
     assert (tmp_path / "ran").exists()
 
 
-@pytest.mark.long
 def test_which_pods_count_as_sidecars(site, monkeypatch):
     status, lines = site.doctor()
     assert (status, lines[0][:31]) == (1, "error leader: Found no sidecar:")
@@ -326,7 +321,6 @@ def test_which_pods_count_as_sidecars(site, monkeypatch):
     site.expect(0, arguments=["--lease", LEASE])
 
 
-@pytest.mark.long
 def test_a_pod_written_by_hand(site):
     site.store("scheduler", site.config + "leaderElection: {leaderElect: false}\n")
     site.serve("one", "two")
@@ -353,7 +347,6 @@ def test_a_pod_written_by_hand(site):
     )
 
 
-@pytest.mark.long
 def test_the_kubeadm_patch_has_its_files_on_the_host(site, tmp_path):
     patch = yaml.safe_load((build.DEPLOY / "kubeadm" / "kube-scheduler-reprieve.yaml").read_text())
     containers = [each | {"image": "none"} for each in patch["spec"]["containers"]]
@@ -394,7 +387,6 @@ def test_the_kubeadm_patch_has_its_files_on_the_host(site, tmp_path):
     site.expect(3, "unchecked leader", arguments=[*copies, "--url", extender.url, "--user", "kube-reprieve"])
 
 
-@pytest.mark.long
 def test_a_sidecar_with_mutual_tls_is_checked_on_its_status_port(site, plane, start, tmp_path):
     authority, ca, pem = trustme.CA(), tmp_path / "ca.pem", tmp_path / "both.pem"
     authority.cert_pem.write_to_path(ca)
@@ -428,7 +420,6 @@ def test_a_sidecar_with_mutual_tls_is_checked_on_its_status_port(site, plane, st
     assert run("explain", "--shadow", f"--url=https://127.0.0.1:{verbs}", *calling).exit_code == 0
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("profile", ["guard", "score", "offload"])
 def test_the_chart_has_no_fault_and_each_permission_taken_from_it_is_missed(
     site, plane, tmp_path, start, profile

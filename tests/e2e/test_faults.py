@@ -115,7 +115,6 @@ def rig(tmp_path):
         print(f"--- {path.name}", *list(lines)[-25:], sep="\n")
 
 
-@pytest.mark.long
 def test_stock_evicts_the_protected_pods_of_this_scene(rig):
     rig.control_plane()
     rig.enter_context(rig.plane.scheduler(STOCK_CONFIG))
@@ -138,7 +137,6 @@ def test_the_api_server_is_killed_and_restarted(rig):
     rig.check_the_end(extender)
 
 
-@pytest.mark.long
 def test_etcd_is_compacted(rig):
     # With its cache, the API server would go on answering from a history of its own.
     extender, siege = rig.begin("--watch-cache=false", proxied=True)
@@ -156,7 +154,6 @@ def test_etcd_is_compacted(rig):
     assert "cannot follow Pod objects: ApiError('the API server answered 410" in extender.log.read_text()
 
 
-@pytest.mark.long
 def test_the_watches_go_silent(rig):
     extender, siege = rig.begin(proxied=True)
     rig.proxy.silence_watches()
@@ -172,7 +169,6 @@ def test_the_watches_go_silent(rig):
     assert extender.metric("reprieve_mirror_age_seconds", kind="Pod") < 20
 
 
-@pytest.mark.long
 def test_the_api_server_answers_429(rig):
     extender, siege = rig.begin(proxied=True)
     rig.proxy.refusing = 429
@@ -189,7 +185,6 @@ def test_the_api_server_answers_429(rig):
     rig.check_the_end(extender)
 
 
-@pytest.mark.long
 def test_the_token_is_rotated(rig):
     extender, siege = rig.begin(proxied=True)
     rig.api.delete(ACCOUNT)
@@ -203,7 +198,6 @@ def test_the_token_is_rotated(rig):
     rig.check_the_end(extender)
 
 
-@pytest.mark.long
 def test_the_extender_is_killed(rig):
     port = free_port()
     extender, siege = rig.begin(port=port)
@@ -213,7 +207,6 @@ def test_the_extender_is_killed(rig):
     rig.check_the_end(rig.extender("restarted", port))
 
 
-@pytest.mark.long
 def test_the_policy_is_broken(rig):
     extender, siege = rig.begin()
     good = rig.policy.read_text()
@@ -228,7 +221,6 @@ def test_the_policy_is_broken(rig):
     rig.check_the_end(extender)
 
 
-@pytest.mark.long
 def test_the_other_scheduler_and_sidecar_take_over(rig):
     rig.control_plane()
     first, second = rig.extender("first-extender"), rig.extender("second-extender")

@@ -17,8 +17,6 @@ from loadtests.rig.processes import free_port, wait_for
 from loadtests.rig.reprieve import Extender
 from tests.build import DEPLOY
 
-pytestmark = pytest.mark.long
-
 ANOTHER_CPU = """
 import llvmlite.binding
 llvmlite.binding.get_host_cpu_name = lambda: "nehalem"

@@ -3,7 +3,6 @@
 import os
 import subprocess
 
-import pytest
 import yaml
 
 from loadtests.rig import reprieve
@@ -14,8 +13,6 @@ from tests import build
 from tests.build import namespace, node, pod
 from tests.e2e import containers
 from tests.e2e.support import our_events, pod_names
-
-pytestmark = pytest.mark.long
 
 KUBECONFIG = "/etc/kubernetes/scheduler.conf"
 

@@ -18,8 +18,6 @@ from tests import build
 from tests.build import namespace, node, pod, term
 from tests.e2e.support import pod_names
 
-pytestmark = pytest.mark.long
-
 ADMINS = Path(__file__).parents[1] / "scheduler_config" / "admins.yaml"
 
 

@@ -132,7 +132,6 @@ def mix(rng):
     return rng.sample(pods, len(pods))
 
 
-@pytest.mark.long
 def test_a_mix_with_deletions_and_failing_binds_breaks_no_term(plane, wire_up, start):
     api, rng = plane.api, random.Random(4)
     pods = mix(rng)
@@ -155,7 +154,6 @@ def test_a_mix_with_deletions_and_failing_binds_breaks_no_term(plane, wire_up, s
     assert sum(count < 0 for count in refusals.values()) >= len(pods) - 25
 
 
-@pytest.mark.long
 def test_a_restart_in_mid_burst_breaks_no_term(plane, start):
     api, port, held = plane.api, free_port(), []
 
@@ -193,7 +191,6 @@ def test_a_pod_whose_binding_always_fails_does_not_starve_its_siblings(plane, wi
     assert len(set(hosts(plane.api, "web"))) == 4
 
 
-@pytest.mark.long
 def test_replicas_that_wait_on_their_volumes_are_placed_side_by_side(plane, wire_up):
     names = [f"data-{i}" for i in range(6)]
     wire_up([*NODES[:6], *late_claims(*names)], *OFFLOAD)
@@ -218,7 +215,6 @@ def hidden_rule(config):
 
 
 @pytest.mark.parametrize("policy", ["PreemptLowerPriority", "Never"])
-@pytest.mark.long
 def test_a_hinted_node_that_fails_in_tree_is_no_trap(plane, wire_up, policy):
     api = plane.api
     rack = [node("full", 4, "rack"), *(node(f"h{i}", 4, "rack", {"hidden": "yes"}) for i in range(5))]

@@ -90,7 +90,6 @@ def test_work_lost_takes_two_notebooks_before_a_training_job(plane, wire_up):
     assert sorted(map(build.name_of, plane.api.all("Pod"))) == ["job", "urgent"]
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(("scorer", "pods", "gpus"), [("least-allocated", 60, 60), ("bin-pack", 65, 80)])
 def test_the_simulator_agrees_with_the_real_scheduler(tmp_path, scorer, pods, gpus):
     """Small pods fill three quarters of the cluster, and then large ones want whole nodes."""

@@ -8,8 +8,6 @@ import pytest
 from loadtests.rig.binaries import tool
 from tests.monitoring import ALERTS, ALERTS_FILE, PANEL_QUERIES
 
-pytestmark = pytest.mark.long
-
 ONE = {"job": "reprieve", "instance": "a"}
 OTHER = 'reprieve_policy_info{instance="b",job="reprieve",hash="%s"}'
 BUCKET = 'reprieve_request_seconds_bucket{verb="preempt",le="%s"}'

@@ -12,8 +12,6 @@ import pytest
 from loadtests.rig.processes import wait_for
 from loadtests.rig.reprieve import COMMAND
 
-pytestmark = pytest.mark.long
-
 AS_PID_1 = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--kill-child"]
 
 

@@ -18,8 +18,6 @@ from tests.certificates import Certificates
 from tests.e2e.siege import GAME, POLICY
 from tests.e2e.support import pod_names
 
-pytestmark = pytest.mark.long
-
 URGENT = pod("urgent", cpu=2, priority=1000)
 
 

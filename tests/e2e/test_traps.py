@@ -26,7 +26,6 @@ def test_repeat_calls_evict_nobody_more(plane, wire_up, profile):
     assert len(set(map(name_of, running)) - pod_names(plane.api)) == 15
 
 
-@pytest.mark.long
 def test_the_one_usable_node_of_a_thousand_is_offered_to_every_preemptor(plane, wire_up, profile):
     names = [f"n{i}" for i in range(999)]
     games = [pod(f"game-{name}", name, 4, labels={"app": "game"}) for name in names]

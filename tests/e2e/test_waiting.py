@@ -78,7 +78,6 @@ def test_a_preemptor_whose_victim_is_stuck_tries_elsewhere(plane, wire_up):
 
 
 @pytest.mark.usefixtures("_retries_when_cleared")
-@pytest.mark.long
 def test_with_nowhere_else_it_ends_unschedulable_and_not_nominated(plane, wire_up):
     api, game = plane.api, pod("game", "n2", 4, 10, labels={"app": "game"})
     wire_up([node("n1"), node("n2"), pod("stuck", "n1", 4, **STUCK), game], **GAMES)
@@ -186,7 +185,6 @@ def test_an_edit_takes_effect_and_a_bad_one_does_not(plane, wire_up, policy_file
     assert pod_names(api) == {"game", "one", "two"}
 
 
-@pytest.mark.long
 def test_the_schedulers_flag_shortens_the_wait_after_a_protection_lapses(plane, wire_up):
     api = plane.api
     flags = ["--pod-max-in-unschedulable-pods-duration=1s"]

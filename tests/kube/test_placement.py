@@ -1,11 +1,13 @@
 import pytest
 
 from extender.kube.incoming import read_incoming
-from tests.build import REQUIRED, expression, node, pod, record
+from extender.verbs.fit.filters import admitting
+from tests.build import REQUIRED, cluster, expression, node, pod
 
 
 def admits(candidate, **spec):
-    return read_incoming(pod("p", **spec)).placement.admits(record(candidate))
+    one = cluster(candidate)
+    return len(admitting(one, read_incoming(pod("p", **spec)), one.nodes.all_rows())) == 1
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tests.reference.affinity import World
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_a_node_that_no_flight_touches_has_its_true_verdict(seed):
+def test_a_node_that_no_assumed_pod_touches_has_its_true_verdict(seed):
     rng, wrong_without, untouched = random.Random(seed), 0, 0
     for _ in range(15):
         objects = [
@@ -23,13 +23,15 @@ def test_a_node_that_no_flight_touches_has_its_true_verdict(seed):
             if not each.get("status", {}).get("nominatedNodeName")
         ]
         cluster, names, unseen = build.cluster(*objects), [f"n{i}" for i in range(10)], []
-        flights = AssumedPods(cluster)
+        assumed = AssumedPods(cluster)
         for i in range(25):
             raw, sample = generate.pod(rng, f"new-{i}", terms=0.35), rng.sample(names, 4)
             pod, nodes = build.record(raw), cluster.nodes.rows(sample)
             verdicts = filter_nodes(cluster, pod, nodes)
-            crossed = conflicts_of(cluster, flights, pod, nodes, verdicts, NOW)
-            clear = ~touched_by((each for each in crossed if each.effect is not Effect.RESCORES), len(nodes))
+            conflicts = conflicts_of(cluster, assumed, pod, nodes, verdicts, NOW)
+            clear = ~touched_by(
+                (each for each in conflicts if each.effect is not Effect.RESCORES), len(nodes)
+            )
 
             truth = np.array([World(objects).rejection(raw, name) is None for name in sample])
             assert ((verdicts == 0) == truth)[clear].all()
@@ -37,7 +39,7 @@ def test_a_node_that_no_flight_touches_has_its_true_verdict(seed):
             untouched += clear.sum() * bool(unseen)
 
             if (passing := np.flatnonzero((verdicts == 0) & clear)).size:
-                flights.start(pod, nodes[passing], NOW)
+                assumed.assume(pod, nodes[passing], NOW)
                 raw["spec"]["nodeName"] = sample[rng.choice(passing)]
                 objects.append(raw)
                 unseen.append(raw)

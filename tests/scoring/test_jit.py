@@ -76,7 +76,8 @@ def test_other_argument_types_raise_and_do_not_compile():
 
 
 def test_the_server_compiles_every_kernel_but_the_simulators():
-    files = Path(scoring.__file__).parent.rglob("*.py")
+    root = Path(scoring.__file__).parents[1]
+    files = (path for package in ("scoring", "extender") for path in (root / package).rglob("*.py"))
     sources = "".join(path.read_text() for path in files if path.name != "seeding.py")
     script = "import extender.server.lifecycle, scoring.jit; print(len(scoring.jit._kernels))"
     assert int(subprocess.check_output([sys.executable, "-c", script])) == sources.count("@kernel\n")

@@ -1,32 +1,82 @@
+import asyncio
+from contextlib import asynccontextmanager
+
 import pytest
 
-from extender.runtime import periodic as chores
-from extender.server.app import Service
+from extender.runtime import tasks
+from extender.runtime.clock import Clock
+from extender.server.routes import Routes
+from extender.server.service import Service
 from tests import build
 from tests.build import NOW
+from tests.fake_api import until
 
 
-class Clock:
-    now = NOW
+class FakeClock(Clock):
+    """It stands still until a test moves it, so a wait ends only with news or with `advance`."""
 
-    def __call__(self):
-        return self.now
+    def __init__(self):
+        self.elapsed, self.wall_step, self.waits = 0, 0, {}
+
+    def monotonic(self):
+        return 1000 + self.elapsed
+
+    def wall(self):
+        return NOW + self.elapsed + self.wall_step
+
+    @asynccontextmanager
+    async def timeout_at(self, when):
+        async with asyncio.timeout(None) as timeout:
+            self.waits[timeout] = when
+            self.advance(0)
+            try:
+                yield
+            finally:
+                self.waits.pop(timeout, None)
+
+    def advance(self, seconds):
+        self.elapsed += seconds
+        for timeout, when in list(self.waits.items()):
+            if when <= self.monotonic():
+                del self.waits[timeout]
+                timeout.reschedule(0)
+
+    async def waiting(self, call, count=1):
+        """Start a call, and return its task once the server is waiting on this many deadlines."""
+        task = asyncio.create_task(call)
+        await until(lambda: len(self.waits) >= count or task.done())
+        assert not task.done()
+        return task
+
+    async def after(self, seconds, call):
+        """Return the answer of a call that has to wait, for which this much time passes."""
+        task = await self.waiting(call)
+        self.advance(seconds)
+        return await task
 
 
 @pytest.fixture
 def clock():
-    return Clock()
+    return FakeClock()
 
 
 @pytest.fixture
-def serve(aiohttp_client, policy_file, monkeypatch):
-    monkeypatch.setattr(chores, "INTERVAL", 0.01)
+async def serve(aiohttp_client, policy_file, clock, monkeypatch):
+    """With `periodic=False`, the periodic tasks run only when the test calls `client.turn()`."""
+    monkeypatch.setattr(tasks, "INTERVAL", 0.01)
+    services = []
 
-    async def serve(cluster, watcher=None, started=True, clock=lambda: NOW, **policy):
+    async def serve(cluster, watcher=None, started=True, periodic=True, **policy):
         if not policy_file.exists():
             policy_file.write_text(build.policy(**policy))
-        service = Service(cluster, watcher, policy_file, clock)
+        services.append(service := Service(cluster, watcher, policy_file, clock))
         service.started = started
-        return await aiohttp_client(service.app())
+        if periodic:
+            service.tasks.start()
+        client = await aiohttp_client(Routes(service).app())
+        client.service, client.turn = service, service.tasks.run_once
+        return client
 
-    return serve
+    yield serve
+    for service in services:
+        service.tasks.stop()

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from extender.cli import app
 from extender.kube.schema import InputError
-from extender.runtime import periodic as chores
+from extender.runtime import tasks
 from extender.server.lifecycle import serving
 from extender.server.tls import Tls
 from loadtests.rig.processes import free_port
@@ -24,7 +24,7 @@ from tests.fake_api import until
 
 @pytest.fixture
 def ours(tmp_path, monkeypatch):
-    monkeypatch.setattr(chores, "INTERVAL", 0.01)
+    monkeypatch.setattr(tasks, "INTERVAL", 0.01)
     return Certificates(tmp_path / "ours")
 
 

@@ -1,12 +1,14 @@
 """Preemption when the watch lags behind the API server, or the API server fails."""
 
 import asyncio
+import sys
+from pathlib import Path
 
 import pytest
 
+from extender.offload import hooks
 from extender.policy.namespace_policy import EVICT, PROTECT
-from extender.preemption import enforce as preemption
-from extender.server import app
+from extender.preemption import enforce
 from tests import build
 from tests.build import namespace, node, offer, pdb, pod
 from tests.cache.contents import contents
@@ -89,13 +91,56 @@ async def test_a_victim_that_is_gone_has_made_the_room(client, live, fate):
 
 
 @pytest.mark.parametrize("fault", [403, 429, 500, "close", "hang"])
-async def test_no_read_no_eviction(client, live, monkeypatch, fault):
+async def test_no_read_no_eviction(client, live, clock, fault):
     live.fake.faults["get", "Pod"] = [fault]
-    with monkeypatch.context() as patch:
-        patch.setattr(preemption, "DEADLINE", 0.3)
-        assert await preempt(client) == {}
-    # Nothing was promised, so the next try need not wait.
+    call = asyncio.create_task(preempt(client))
+    await until(lambda: live.fake.queries("get"))
+    clock.advance(3 if fault == "hang" else 0)
+    assert await call == {}
+    # No victim was named, so the next try need not wait.
     assert await preempt(client) == offer(a=["low"])
+
+
+async def test_waiting_for_the_watch_and_reading_the_victims_share_one_deadline(client, live, clock):
+    live.fake.faults["watch", "Pod"], live.fake.faults["get", "Pod"] = [403] * 1000, ["hang"]
+    live.fake.send("Pod", "cut")
+    await until(live.watcher.behind)
+    call = await clock.waiting(preempt(client))
+    clock.advance(1)
+    live.fake.faults["watch", "Pod"].clear()
+    await until(lambda: live.fake.queries("get"))
+    clock.advance(2)
+    assert await call == {}
+    assert (await support.decisions(client))[0]["outcome"] == "victims-unconfirmed"
+
+
+@pytest.mark.parametrize("step", [-3600, 3600])
+async def test_a_step_of_the_wall_clock_does_not_change_how_long_a_reply_counts(client, clock, step):
+    assert await preempt(client) == offer(a=["low"])
+    clock.wall_step = step
+    clock.advance(4)
+    assert await preempt(client) == {}
+    clock.advance(1)
+    assert await preempt(client) == offer(a=["low"])
+
+
+@pytest.mark.parametrize("mode", ["enforce", "shadow"])
+async def test_under_guard_a_preempt_call_touches_no_offload_state(live, serve, mode):
+    async def files_run_by_a_call(name):
+        files = set()
+        sys.setprofile(lambda frame, *_: files.add(Path(frame.f_code.co_filename)))
+        try:
+            assert await preempt(client, name)
+            await support.decisions(client)  # by now shadow mode has decided too
+        finally:
+            sys.setprofile(None)
+        return {path.name for path in files if path.parent == Path(hooks.__file__).parent}
+
+    await live.synced(node("a"), node("b"), pod("low", "a", 4), pod("high", "b", 4, 10))
+    client = await serve(live.cluster, live.watcher, periodic=False, mode=mode)
+    assert await files_run_by_a_call("one") == {"hooks.py"}
+    await client.post("/offload/filter", json={"Pod": pod("p"), "NodeNames": ["a"]})
+    assert "nominator.py" in await files_run_by_a_call("two")
 
 
 def change_before_each_read(live, monkeypatch, changed):
@@ -131,31 +176,30 @@ async def test_calls_at_the_same_time_do_not_share_room(client):
 
 
 async def test_it_pauses_for_the_watch_to_catch_up(client, live, monkeypatch):
-    decide = preemption.preempt
+    decide = enforce.preempt
 
     def announce_after_deciding(*args):
         live.fake.put(node("c"))
         live.fake.put(pod("late", "c", 4, -1))
         return decide(*args)
 
-    monkeypatch.setattr(preemption, "preempt", announce_after_deciding)
-    monkeypatch.setattr(preemption, "PAUSES", (0.05,) * 40)
+    monkeypatch.setattr(enforce, "preempt", announce_after_deciding)
+    monkeypatch.setattr(enforce, "PAUSES", (0.05,) * 40)
     assert await preempt(client, offered=offer(a=["low"], c=["late"])) == offer(c=["late"])
 
 
-async def test_out_of_sync_it_is_not_ready_and_evicts_nobody(client, live, monkeypatch):
+async def test_out_of_sync_it_is_not_ready_and_evicts_nobody(client, live, clock):
     assert (await client.get("/readyz")).status == 200
     live.fake.faults["watch", "Pod"] = [403] * 1000
     live.fake.send("Pod", "cut")
     await until(live.watcher.behind)
     response = await client.get("/readyz")
     assert (response.status, await response.text()) == (503, "not in sync with the API server (Pod)\n")
-    monkeypatch.setattr(app, "READY_WAIT", 0.01)
-    assert await preempt(client) == {}
+    assert await clock.after(1.5, preempt(client)) == {}
 
-    monkeypatch.setattr(app, "READY_WAIT", 20)
+    call = await clock.waiting(preempt(client))
     live.fake.faults.clear()
-    assert await preempt(client) == offer(a=["low"])
+    assert await call == offer(a=["low"])
 
 
 async def test_a_busy_api_server_gets_a_second_chance(client, live):

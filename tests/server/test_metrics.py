@@ -83,7 +83,7 @@ async def test_readiness_follows_the_watch(serve, live):
 
 
 async def test_a_bug_counts_as_an_error(serve, monkeypatch):
-    monkeypatch.setattr("extender.server.app.prioritize", None)
+    monkeypatch.setattr("extender.server.routes.prioritize", None)
     client = await serve(build.cluster(node("a")))
     assert (await client.post("/prioritize", json={"Pod": pod("p"), "NodeNames": ["a"]})).status == 500
     assert await metric(client, "reprieve_request_errors_total", verb="prioritize") == 1

@@ -1,20 +1,16 @@
-"""Offload's filter against a scripted watch. The clock stands still, so a wait ends only with news."""
-
-import asyncio
+"""Offload's filter against a scripted watch. The tests move the clock, and run the periodic tasks."""
 
 import pytest
 
 from extender.kube.claims import SELECTED_NODE
-from extender.offload import nominator as hints
-from extender.server import app
+from extender.offload import nominator
 from extender.verbs.filter import MESSAGES, Verdict
-from tests.build import NOW, PREFERRED, ZONE, claim, expression, node, offer, pod, record, spread, term
+from tests.build import PREFERRED, ZONE, claim, expression, node, offer, pod, record, spread, term
 from tests.fake_api import until
-from tests.server.support import decisions, metric, preempt, until_metric
+from tests.server.support import decisions, metric, preempt
 
 NAMES = [f"n{i}" for i in range(300)]
 WEB = {"labels": {"app": "web"}, "apart": [term("web")]}
-SOME_TURNS = 0.15  # seconds
 
 
 def failed(reason, message="x"):
@@ -39,35 +35,45 @@ class Scheduler:
     async def passes(self, raw, names):
         return (await self.filter(raw, names))["NodeNames"]
 
+    async def after(self, seconds):
+        self.clock.advance(seconds)
+        await self.client.turn()
+
     async def nominations(self):
-        await asyncio.sleep(SOME_TURNS)
+        await self.after(nominator.FAILURE_SHOWS)
         return [body[-1].get("value") for _, body in self.live.fake.written if isinstance(body, list)]
+
+    async def wakes(self):
+        return await metric(self.client, "reprieve_api_writes_total", write="wake")
 
 
 @pytest.fixture
-def start(live, serve, clock, monkeypatch):
-    monkeypatch.setattr(hints, "FAILURE_SHOWS", 0.01)
-
+def start(live, serve, clock):
     async def start(*objects):
         await live.synced(*objects)
         for i, name in enumerate(NAMES):
             live.fake.put(node(name, zone=f"z{i // 100}", labels={"fast": str(i == 250)}))
         await until(lambda: len(live.cluster.nodes.records) == len(NAMES))
-        scheduler = Scheduler(await serve(live.cluster, live.watcher, clock=clock), live, clock)
+        scheduler = Scheduler(await serve(live.cluster, live.watcher, periodic=False), live, clock)
         await scheduler.call(pod("warm-up"), [])
         return scheduler
 
     return start
 
 
-async def test_a_replica_waits_for_the_last_ones_binding_and_loses_no_node(start):
+async def test_a_replica_waits_for_the_last_ones_binding_and_loses_no_node(start, clock):
     scheduler = await start()
     assert await scheduler.passes(pod("one", **WEB), NAMES[:3]) == NAMES[:3]
-    second = asyncio.create_task(scheduler.passes(pod("two", **WEB), NAMES[:3]))
-    await asyncio.sleep(SOME_TURNS)
-    assert not second.done()
+    second = await clock.waiting(scheduler.passes(pod("two", **WEB), NAMES[:3]))
     await scheduler.put(pod("one", "n1", **WEB))
     assert await second == ["n0", "n2"]
+
+
+async def test_the_wait_ends_when_the_assumed_pod_is_two_seconds_old(start, clock):
+    scheduler = await start()
+    await scheduler.filter(pod("one", **WEB), NAMES[:2])
+    clock.advance(1.5)
+    assert await clock.after(0.5, scheduler.passes(pod("two", **WEB), NAMES[:3])) == ["n2"]
 
 
 async def test_it_does_not_wait_when_a_full_sample_is_left_or_nothing_conflicts(start):
@@ -92,13 +98,13 @@ async def test_no_answer_is_short_where_the_scheduler_has_preferences_of_its_own
     assert await scheduler.passes(pod("plain"), NAMES) == NAMES
 
 
-async def test_old_doubt_fails_only_its_own_nodes_and_starts_no_preemption(start, clock):
+async def test_an_old_conflict_fails_only_its_own_nodes_and_starts_no_preemption(start, clock):
     scheduler = await start(pod("low", "n9", 4))
     await scheduler.filter(pod("one", **WEB), NAMES[:2])
-    clock.now += 2
+    clock.advance(2)
     reply = await scheduler.filter(pod("two", **WEB), NAMES[:2])
     assert (reply["FailedNodes"], reply["Error"]) == (
-        dict.fromkeys(NAMES[:2], MESSAGES[Verdict.IN_FLIGHT]),
+        dict.fromkeys(NAMES[:2], MESSAGES[Verdict.ASSUMED_POD]),
         "",
     )
     assert await preempt(scheduler.client, offer(n9=["low"]), "two", **WEB) == {}
@@ -109,7 +115,7 @@ async def test_old_doubt_fails_only_its_own_nodes_and_starts_no_preemption(start
 async def test_nobody_is_evicted_from_a_node_that_a_conflicting_pod_may_be_taking(start, clock):
     scheduler = await start(pod("low", "n0", 4), pod("high", "n1", 4, 10))
     await scheduler.filter(pod("one", **WEB), ["n0"])
-    clock.now += 2
+    clock.advance(2)
     assert await preempt(scheduler.client, offer(n0=["low"], n1=["high"]), **WEB) == offer(n1=["high"])
 
 
@@ -124,15 +130,13 @@ async def test_nobody_is_evicted_from_a_node_that_a_conflicting_pod_may_be_takin
         ({"status": failed("SchedulerError")}, 601, True),
     ],
 )
-async def test_what_ends_a_flight(start, clock, news, after, is_over):
+async def test_when_a_pod_is_no_longer_assumed(start, clock, news, after, is_over):
     scheduler = await start()
     await scheduler.filter(pod("one", status=failed("SchedulerError"), **WEB), ["n0"])
-    clock.now += after
-    await asyncio.sleep(SOME_TURNS)
+    await scheduler.after(after)
     await scheduler.put(pod("one", **WEB | news))
-    await asyncio.sleep(SOME_TURNS)
-    clock.now += 2
-    await asyncio.sleep(SOME_TURNS)
+    await scheduler.after(0)
+    await scheduler.after(2)
     assert await scheduler.passes(pod("two", **WEB), ["n0"]) == ["n0"] * is_over
 
 
@@ -142,21 +146,20 @@ async def test_a_claim_tells_where_a_waiting_pod_is_going(start, live, clock, vo
     await scheduler.filter(pod("one", volumes=claim(), **WEB), NAMES[:3])
     metadata = {"name": "data", "annotations": {SELECTED_NODE: "n1"}}
     live.fake.put({"kind": "PersistentVolumeClaim", "metadata": metadata, "spec": {"volumeName": volume}})
-    clock.now += 2
+    clock.advance(2)
     assert await scheduler.passes(pod("two", **WEB), NAMES[:3]) == passing
 
 
 async def test_after_a_start_pending_pods_may_be_anywhere_until_bindings_stop(start, clock):
     scheduler = await start(pod("old-1", **WEB), pod("old-2", **WEB))
     assert await scheduler.passes(pod("unrelated"), ["n0"]) == ["n0"]
-    for after, bound in ((0, None), (9, "old-1"), (18, None)):
-        clock.now = NOW + after
+    for after, bound in ((0, None), (9, "old-1"), (9, None)):
         if bound:
             await scheduler.put(pod(bound, "n9", **WEB))
-        await asyncio.sleep(SOME_TURNS)
+        await scheduler.after(after)
         assert "just started" in (await scheduler.filter(pod("new", **WEB), ["n0"]))["Error"]
-    clock.now = NOW + 19
-    await until_metric(scheduler.client, "reprieve_in_flight", 1)
+    await scheduler.after(1)
+    assert await metric(scheduler.client, "reprieve_in_flight") == 1
     assert await scheduler.passes(pod("new", **WEB), ["n0"]) == ["n0"]
 
 
@@ -164,40 +167,48 @@ ANCHOR = pod("anchor", "n299", labels={"app": "anchor"})
 NEAR = {"near": [term("anchor", ZONE)]}
 
 
-async def test_the_hint_is_the_node_that_the_pod_prefers(start):
+async def test_the_nominated_node_is_the_node_that_the_pod_prefers(start):
     scheduler, new = await start(ANCHOR), pod("new", **NEAR)
     new["spec"]["affinity"]["nodeAffinity"] = {
         PREFERRED: [{"weight": 1, "preference": expression("fast", "In", "True")}]
     }
-    assert (await scheduler.filter(new, NAMES[:100]))["Error"] == hints.HINTED
+    assert (await scheduler.filter(new, NAMES[:100]))["Error"] == nominator.NOMINATING
     assert await scheduler.nominations() == ["n250"]
 
 
-async def test_replicas_are_hinted_to_different_nodes(start):
+async def test_the_nomination_is_written_as_soon_as_the_failure_shows(start, live):
+    scheduler = await start(ANCHOR)
+    await scheduler.filter(pod("new", near=[term("anchor")]), NAMES[:100])
+    assert live.fake.written == []
+    await scheduler.put(pod("new", near=[term("anchor")], status=failed("SchedulerError")))
+    await scheduler.after(0)
+    assert [body[-1]["value"] for _, body in live.fake.written] == ["n299"]
+
+
+async def test_replicas_are_nominated_to_different_nodes(start):
     scheduler, fields = await start(ANCHOR), {"near": [term("anchor")], **WEB}
     errors = [(await scheduler.filter(pod(name, **fields), NAMES[:100]))["Error"] for name in ("one", "two")]
-    assert (errors, await scheduler.nominations()) == ([hints.HINTED, ""], ["n299"])
+    assert (errors, await scheduler.nominations()) == ([nominator.NOMINATING, ""], ["n299"])
 
 
-async def test_a_pod_with_claims_is_given_more_samples_and_no_hint(start):
+async def test_a_pod_with_claims_is_given_more_samples_and_no_nomination(start):
     scheduler, new = await start(ANCHOR), pod("new", volumes=claim(), **NEAR)
     errors = [(await scheduler.filter(new, NAMES[:100]))["Error"] for _ in range(11)]
-    assert (errors, await scheduler.nominations()) == ([hints.RESAMPLING] * 9 + [""] * 2, [])
+    assert (errors, await scheduler.nominations()) == ([nominator.RESAMPLING] * 9 + [""] * 2, [])
 
 
-async def test_a_pod_with_victims_outstanding_gets_no_error_and_no_hint(start, live, monkeypatch):
+async def test_a_pod_with_victims_outstanding_gets_no_error_and_no_nomination(start, live, clock):
     scheduler = await start(ANCHOR, pod("victim", "n298", 4, due=30))
     new = pod("new", cpu=4, priority=10, nominated="n298", **NEAR)
     assert (await scheduler.filter(new, [*NAMES[:100], "unknown"]))["Error"] == ""
     assert await scheduler.nominations() == []
 
-    monkeypatch.setattr(app, "READY_WAIT", 0.01)
     live.fake.faults["watch", "Pod"] = [403] * 1000
     live.fake.send("Pod", "cut")
     await until(live.watcher.behind)
-    reply = await scheduler.call(new, ["n0"])
+    reply = await clock.after(1.5, scheduler.call(new, ["n0"]))
     assert (reply["NodeNames"], reply["Error"]) == ([], "")
-    assert "not ready" in (await scheduler.call(pod("other"), ["n0"]))["Error"]
+    assert "not ready" in (await clock.after(1.5, scheduler.call(pod("other"), ["n0"])))["Error"]
 
 
 async def test_a_pod_that_was_rejected_while_the_watch_lagged_is_woken(start, live, clock):
@@ -206,51 +217,50 @@ async def test_a_pod_that_was_rejected_while_the_watch_lagged_is_woken(start, li
     assert await scheduler.passes(new, ["n0"]) == []
     live.fake.delete(old)
     await until(lambda: not live.cluster.pod("old"))
-    clock.now += 1.5
-    await until(lambda: len(live.fake.written) == 2)
-    # A hint that the scheduler does not use is taken back.
+    await scheduler.after(1.5)
+    assert len(live.fake.written) == 2
+    # A nomination that the scheduler does not use is taken back.
     await scheduler.put(new | {"status": {"nominatedNodeName": "n0"}})
-    clock.now += 16
-    await until(lambda: len(live.fake.written) == 3)
+    await scheduler.after(16)
+    assert len(live.fake.written) == 3
     await scheduler.put(new)
-    clock.now += 60
+    clock.advance(60)
     assert await scheduler.nominations() == ["n0", None]
-    assert await metric(scheduler.client, "reprieve_api_writes_total", write="wake") == 1
+    assert await scheduler.wakes() == 1
 
 
-async def test_a_flight_lasts_although_the_watch_never_showed_its_pod(start, clock):
+async def test_a_pod_stays_assumed_although_the_watch_never_showed_it(start, clock):
     scheduler = await start()
     await scheduler.call(pod("unseen", **WEB), ["n0"])
-    clock.now += 599
-    await asyncio.sleep(SOME_TURNS)
+    await scheduler.after(599)
     assert await scheduler.passes(pod("two", **WEB), ["n0"]) == []
 
 
-async def test_a_hint_stands_while_its_pod_is_in_a_long_queue(start, clock):
+async def test_a_nomination_stands_while_its_pod_is_in_a_long_queue(start, clock):
     scheduler = await start(ANCHOR)
     await scheduler.filter(pod("new", near=[term("anchor")]), NAMES[:100])
-    await until(lambda: scheduler.live.fake.written)
+    assert await scheduler.nominations() == ["n299"]
     await scheduler.put(pod("new", near=[term("anchor")], nominated="n299", status=failed("SchedulerError")))
-    clock.now += 200
+    clock.advance(200)
     assert await scheduler.nominations() == ["n299"]
 
 
 async def test_a_hold_covers_one_attempt_and_brings_another(start, clock):
     scheduler, offered = await start(pod("low", "n9", 4)), offer(n9=["low"])
     await scheduler.filter(pod("one", **WEB), ["n0"])
-    clock.now += 2
+    clock.advance(2)
     await scheduler.filter(pod("two", nodeSelector={"absent": "label"}, **WEB), ["n0"])
     assert await preempt(scheduler.client, offered, "two", **WEB) == {}
-    clock.now += 5
-    await until_metric(scheduler.client, "reprieve_api_writes_total", 1, write="wake")
+    await scheduler.after(5)
+    assert await scheduler.wakes() == 1
     assert await preempt(scheduler.client, offered, "two", **WEB) == offered
 
 
-async def test_a_flight_is_no_reason_to_override(start, clock):
+async def test_an_assumed_pod_is_no_reason_to_override(start, clock):
     scheduler = await start(pod("batch", "n0", 4), pod("dns", "n1", 4, namespace="kube-system"))
     critical = {"namespace": "kube-system", "priority": 2 * 10**9, **WEB}
     await scheduler.filter(pod("one", **critical), ["n0"])
-    clock.now += 2
+    clock.advance(2)
     assert await preempt(scheduler.client, offer(n0=["batch"], n1=["dns"]), **critical) == {}
 
 
@@ -260,5 +270,6 @@ async def test_a_preemptor_whose_victim_we_have_yet_to_see_go_evicts_no_more(sta
     assert await scheduler.passes(pod("urgent", cpu=4, priority=1000, **fields), ["n0"]) == []
     assert await preempt(scheduler.client, offer(n1=["other"]), **fields) == {}
     live.fake.delete(victim)
-    clock.now += 2
-    await until_metric(scheduler.client, "reprieve_api_writes_total", 1, write="wake")
+    await until(lambda: not live.cluster.pod("victim"))
+    await scheduler.after(2)
+    assert await scheduler.wakes() == 1

@@ -7,7 +7,6 @@ import threading
 import pytest
 
 from extender.kube.schema import InputError
-from extender.runtime import last_binding
 from extender.runtime import policy_file as policy_file_module
 from extender.server.lifecycle import serving
 from tests import build
@@ -110,7 +109,7 @@ async def test_a_kernel_that_needs_real_nodes_is_compiled_on_some_of_them(
     assert "mine.py raised" not in caplog.text
 
 
-async def test_a_plugin_that_fails_in_rehearsal_is_taken_with_a_warning(serve, policy_file, tmp_path, caplog):
+async def test_a_plugin_that_fails_in_warm_up_is_taken_with_a_warning(serve, policy_file, tmp_path, caplog):
     client = await serve(build.cluster(*OBJECTS))
     body = "return {'new': [0, 1, 2]}[view.pod.name]"
     policy_file.write_text(build.policy([{"name": build.plugin(tmp_path / "mine.py", body)}]))
@@ -171,25 +170,19 @@ async def test_at_the_start_a_kernel_that_needs_real_nodes_is_compiled_before_it
         assert shared.kernel.signatures
 
 
-async def test_scoring_waits_for_the_last_binding_and_rests_after_a_wait_in_vain(live, serve, monkeypatch):
+async def test_scoring_waits_for_the_last_binding_and_pauses_after_a_wait_times_out(live, serve, clock):
     async def best(name, **fields):
         args = {"Pod": pod(name, cpu=1, **fields), "NodeNames": list("ab")}
         reply = await (await client.post("/prioritize", json=args)).json()
         return [each["Host"] for each in reply if each["Score"] == 10]
 
-    monkeypatch.setattr(last_binding, "PATIENCE", 600)
-    monkeypatch.setattr(last_binding, "REST", 600)
     await live.synced(node("a"), node("b"))
     client = await serve(live.cluster, live.watcher, scoring=[{"name": "bin-pack"}])
-    async with asyncio.timeout(30):
-        assert [await best("claimant", volumes=build.claim()), await best("first"), await best("first")] == [
-            []
-        ] * 3
-        second = asyncio.create_task(best("second"))
-        assert not (await asyncio.wait([second], timeout=0.1))[0]
-        monkeypatch.setattr(last_binding, "PATIENCE", 1)
-        live.fake.put(pod("first", "b", 1))
-        assert await second == ["b"]
+    assert await best("claimant", volumes=build.claim()) == await best("first") == await best("first") == []
+    second = await clock.waiting(best("second"))
+    live.fake.put(pod("first", "b", 1))
+    assert await second == ["b"]
 
-        monkeypatch.setattr(last_binding, "PATIENCE", 600)
-        assert [await best("waits-in-vain"), await best("does-not-wait")] == [["b"]] * 2
+    assert await clock.after(0.25, best("waits-in-vain")) == await best("does-not-wait") == ["b"]
+    clock.advance(1)
+    assert await best("is-waited-for") == await clock.after(0.25, best("waits-again")) == ["b"]

@@ -6,37 +6,36 @@ from unittest.mock import Mock
 import pytest
 
 from extender.preemption import events
+from extender.runtime.clock import Clock
 from extender.runtime.pod_writer import PodWriter
 from tests.build import NOW, claim, node, offer, pod, record
-from tests.fake_api import until
-from tests.server.support import metric, preempt, until_metric
+from tests.server.support import metric, preempt
 
 GAMES = {"protect": [{"name": "games", "namespaces": ["games"]}]}
 GAME = pod("game", "a", 4, namespace="games")
-SOME_TURNS = 0.2  # seconds: twenty turns of each chore
 
 
 @pytest.fixture
-def start(live, serve, clock):
+def start(live, serve):
     async def start(*objects, **policy):
         await live.synced(node("a"), node("b"), *objects)
-        return await serve(live.cluster, live.watcher, clock=clock, **GAMES | policy)
+        return await serve(live.cluster, live.watcher, periodic=False, **GAMES | policy)
 
     return start
 
 
-async def written(live):
-    await asyncio.sleep(SOME_TURNS)
+async def written(client, live):
+    for _ in range(3):  # a nomination must be stale at two turns
+        await client.turn()
     return [path.removeprefix("/api/v1/namespaces/") for path, _ in live.fake.written]
 
 
 async def test_a_pod_that_is_held_back_is_told_once_in_ten_minutes(start, live, clock):
     client = await start(GAME)
-    for after, count in ((0, 1), (599, 1), (600, 2)):
-        clock.now = NOW + after
+    for after, count in ((0, 1), (599, 1), (1, 2)):
+        clock.advance(after)
         await preempt(client, offer(a=["game"]), namespace="team")
-        await until(lambda: len(live.fake.written) >= count)  # noqa: B023
-        assert await written(live) == ["team/events"] * count
+        assert await written(client, live) == ["team/events"] * count
     _, event = live.fake.written[0]
     assert event["message"] == "No pod was preempted: those that would make room are protected by games"
     assert event["involvedObject"]["uid"] == "urgent"
@@ -67,13 +66,14 @@ async def test_an_event_that_fails_is_counted_and_tried_at_the_next_refusal(star
     live.fake.faults["write", "Pod"] = [fault]
     for result in ("failed", "ok"):
         assert await preempt(client, offer(a=["game"])) == {}
-        await until_metric(client, "reprieve_api_writes_total", 1, result=result)
+        await client.turn()
+        assert await metric(client, "reprieve_api_writes_total", result=result) == 1
 
 
 async def test_a_refusal_that_no_rule_caused_has_no_event(start, live):
     client = await start(pod("stuck", "a", 4, due=-60))
     assert await preempt(client, offer(a=["stuck"])) == {}
-    assert await written(live) == []
+    assert await written(client, live) == []
 
 
 def waiting(name="waiting", **fields):
@@ -101,10 +101,9 @@ NOMINATIONS = {
 @pytest.mark.parametrize(("objects", "cleared"), NOMINATIONS.values(), ids=NOMINATIONS)
 async def test_a_nomination_from_before_the_start(start, live, objects, cleared):
     client = await start(*objects)
-    assert await written(live) == []  # no scheduler has called yet
+    assert await written(client, live) == []  # no scheduler has called yet
     await preempt(client, {})
-    await until(lambda: live.fake.written or not cleared)
-    assert set(await written(live)) == ({"default/pods/waiting/status"} if cleared else set())
+    assert set(await written(client, live)) == ({"default/pods/waiting/status"} if cleared else set())
 
 
 @pytest.mark.parametrize(
@@ -114,38 +113,37 @@ async def test_a_nomination_from_before_the_start(start, live, objects, cleared)
 async def test_a_refused_pod_keeps_only_a_nomination_that_will_do(start, live, others, nominated, cleared):
     client = await start(GAME, *others, waiting(nominated=nominated))
     assert await preempt(client, offer(a=["game"]), "waiting") == {}
-    await until(lambda: len(live.fake.written) >= 1 + cleared)
-    assert ("default/pods/waiting/status" in await written(live)) == cleared
+    assert ("default/pods/waiting/status" in await written(client, live)) == cleared
 
 
 async def test_a_nomination_that_cannot_be_cleared_is_not_tried_at_every_turn(start, live, clock):
     client = await start(STUCK, waiting())
     live.fake.faults["write", "Pod"] = [403]
     await preempt(client, {})
-    await until_metric(client, "reprieve_api_writes_total", 1, result="failed")
-    assert await written(live) == []
-    clock.now += 10
-    await until(lambda: live.fake.written)
+    assert await written(client, live) == []
+    assert await metric(client, "reprieve_api_writes_total", result="failed") == 1
+    clock.advance(10)
+    assert set(await written(client, live)) == {"default/pods/waiting/status"}
 
 
 async def test_shadow_mode_neither_writes_nor_reads(start, live):
     client = await start(GAME, pod("stuck", "b", 4, due=-99), waiting(nominated="b"), mode="shadow")
     assert await preempt(client, offer(a=["game"])) == offer(a=["game"])
-    assert (await written(live), live.fake.queries("get")) == ([], [])
+    assert (await written(client, live), live.fake.queries("get")) == ([], [])
     assert await metric(client, "reprieve_shadow_differences_total", rule="games") == 1
 
 
-async def test_a_write_that_ends_as_the_server_stops_does_not_keep_its_chore_alive():
+async def test_a_write_that_ends_as_the_server_stops_does_not_keep_its_task_alive():
     class Api:
-        async def nominate(self, _):
-            asyncio.get_running_loop().call_soon(chore.cancel)
+        async def send(self, *_):
+            asyncio.get_running_loop().call_soon(task.cancel)
 
-    writes = PodWriter(Api(), Mock())
+    writes = PodWriter(Api(), Mock(), Clock())
 
     async def write_and_go_on():
-        await writes.nominate(record(GAME))
+        await writes.set_nomination(record(GAME), "a")
         await asyncio.sleep(0)
 
-    chore = asyncio.create_task(write_and_go_on())
-    await asyncio.wait([chore])
-    assert chore.cancelled()
+    task = asyncio.create_task(write_and_go_on())
+    await asyncio.wait([task])
+    assert task.cancelled()

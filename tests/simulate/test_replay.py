@@ -9,7 +9,7 @@ import pytest
 from extender.kube.incoming import read_incoming
 from extender.policy.file import Loaded
 from extender.tools.explain.dry_run import explain
-from extender.tools.simulate.scheduler import Scheduler
+from extender.verbs.fit.filters import feasible
 from loadtests.workload import REQUIRED, Workload
 from tests import build, generate
 from tests.build import GPU, NOW, node, pod
@@ -196,7 +196,7 @@ def test_its_filters_pass_the_nodes_that_explain_does(seed):
         objects = [each for each in objects if each["kind"] != "Pod" or each["spec"].get("nodeName")]
         cluster = build.cluster(*sorted(objects, key=lambda each: each["kind"] != "Node"))
         incoming = read_incoming(generate.preemptor(rng))._replace(may_preempt=False)
-        rows = Scheduler(cluster, Loaded().policy, np.random.default_rng(0)).feasible(incoming)
+        rows = feasible(cluster, incoming, cluster.nodes.all_rows(), cluster.pending.nominated.values())
         expected = {each["node"] for each in explain(cluster, Loaded(), incoming, NOW)["feasible"]}
         assert set(map(cluster.nodes.names.key, rows)) == expected
         outcomes[min(len(expected), 2)] += 1

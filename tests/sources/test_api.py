@@ -59,7 +59,7 @@ async def test_a_rotated_token_costs_no_call(in_a_pod, tmp_path):
     api = await connect(None)
     in_a_pod.token = "second"
     (tmp_path / "token").write_text("second")
-    assert await api.namespace("none") == []
+    assert await api.items("v1", "namespaces", fieldSelector="metadata.name=none") == []
     await api.close()
 
 
@@ -77,14 +77,14 @@ async def test_a_token_file_may_end_in_a_newline_or_be_gone_for_a_while(aiohttp_
         tmp_path / "config", (await aiohttp_server(fake.app())).make_url(""), {"tokenFile": "token"}
     )
     api = await connect(tmp_path / "config")
-    assert await api.namespace("none") == []
+    assert await api.items("v1", "namespaces", fieldSelector="metadata.name=none") == []
     fake.token = "second"
     token.unlink()
     with pytest.raises(ApiError, match="401"):
-        await api.namespace("none")
+        await api.items("v1", "namespaces", fieldSelector="metadata.name=none")
     assert "keeping the old credentials" in caplog.text
     token.write_text("second\r\n")
-    assert await api.namespace("none") == []
+    assert await api.items("v1", "namespaces", fieldSelector="metadata.name=none") == []
     await api.close()
 
 
@@ -109,7 +109,7 @@ async def test_certificates_are_loaded_again(aiohttp_server, tmp_path, rotated):
     configure(**{"client": new, "server": new, rotated: old})
     api = await connect(tmp_path / "config")
     with pytest.raises((ApiError, ssl.SSLError)):
-        await api.namespace("none")
+        await api.items("v1", "namespaces", fieldSelector="metadata.name=none")
     configure(new, new)
-    assert await api.namespace("none") == []
+    assert await api.items("v1", "namespaces", fieldSelector="metadata.name=none") == []
     await api.close()

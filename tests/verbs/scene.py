@@ -15,13 +15,14 @@ from tests.build import GPU, NOW, node, pod
 def decide(objects, preemptor, offer, **policy):
     cluster = build.cluster(*objects)
     protections = ProtectionIndex(cluster, build.loaded(**policy).policy)
-    return preempt(cluster, protections, PendingPreemptions(), read_incoming(preemptor), offer, NOW)
+    return preempt(cluster, protections, PendingPreemptions(cluster), read_incoming(preemptor), offer, NOW)
 
 
 class Scene:
     def __init__(self, *objects, **policy):
         nodes = [node("a", zone="east", resources={GPU: "4"}), node("b", zone="west")]
-        self.cluster, self.preemptions = build.cluster(*nodes, *objects), PendingPreemptions()
+        self.cluster, self.elapsed = build.cluster(*nodes, *objects), 0
+        self.preemptions = PendingPreemptions(self.cluster, lambda: self.elapsed)
         self.protections = ProtectionIndex(self.cluster, build.loaded(**policy).policy)
 
     def put(self, *objects):
@@ -30,13 +31,14 @@ class Scene:
 
     def decide(self, offer=None, name="new", after=0, **fields):
         """With no offer given, the scheduler's is used."""
+        self.elapsed = after
         incoming = read_incoming(pod(name, **{"cpu": 2, "priority": 1000} | fields))
         if offer is None:
             candidates = stock.candidates(self.cluster, incoming)
             offer = {n: [victim.uid for victim in each.victims] for n, each in candidates.items()}
         decision = preempt(self.cluster, self.protections, self.preemptions, incoming, offer, NOW + after)
         if decision.victims:
-            self.preemptions.record(self.cluster, incoming.pod, decision, NOW + after)
+            self.preemptions.record(incoming.pod, decision)
         return decision
 
     def victims(self, *args, **fields):

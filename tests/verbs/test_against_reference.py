@@ -55,7 +55,7 @@ def test_preempt(seed):
         reference = Preemption(objects, pod, NOW)
         offer = {node: list(map(name_of, victims)) for node, victims in reference.offer().items()}
         decision = decide(objects, pod, offer)
-        assert decision.doubt is None
+        assert decision.mismatch is None
         if decision.victims:
             reference.check(decision.node, [victim.name for victim in decision.victims], offer)
             priorities = [victim.priority for victim in decision.victims]
@@ -85,6 +85,6 @@ def test_preempt_keeps_its_rules_whatever_is_offered(seed):
             victims = [other for other in reference.lower(decision.node) if name_of(other) in names]
             assert len(victims) == len(names)
             assert reference.fits(decision.node, victims)
-            assert decision.doubt is None or names == set(offer[decision.node])
+            assert decision.mismatch is None or names == set(offer[decision.node])
             evictions += 1
     assert evictions > 10

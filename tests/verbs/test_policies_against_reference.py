@@ -74,7 +74,8 @@ def test_a_run_of_preemptors_never_overspends_a_hard_budget(seed):
         objects = [*random_cluster(rng, node_count=5, terminating=False), build.pdb("all", {}, 3, "red")]
         by_name = {name_of(each): each for each in objects}
         reference = Protection(objects, None, NOW, policy)
-        cluster, preemptions, now = build.cluster(*objects), PendingPreemptions(), NOW
+        cluster, now = build.cluster(*objects), NOW
+        preemptions = PendingPreemptions(cluster, lambda: now)  # noqa: B023
         protections, evicted, late = ProtectionIndex(cluster, build.loaded(**policy).policy), set(), []
         preemptors = [read_incoming(generate.preemptor(rng, f"new-{i}", terms=0)) for i in range(8)]
         for incoming in rng.choices(preemptors, k=16):
@@ -83,7 +84,7 @@ def test_a_run_of_preemptors_never_overspends_a_hard_budget(seed):
             decision = preempt(cluster, protections, preemptions, incoming, offer, now)
             held += "disruption-budget" in decision.protected.values()
             if decision.victims:
-                preemptions.record(cluster, incoming.pod, decision, now)
+                preemptions.record(incoming.pod, decision)
             late += decision.victims if rng.random() < 0.7 else ()
             step = rng.choice([0, 0, 0, 6])
             while late and (step or rng.random() < 0.5):
@@ -99,7 +100,7 @@ def test_a_run_of_preemptors_never_overspends_a_hard_budget(seed):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_standings_that_follow_changes_equal_fresh_ones(seed):
+def test_an_index_that_follows_changes_equals_a_fresh_one(seed):
     rng = random.Random(seed)
     cluster, policy = (
         build.cluster(),

@@ -148,12 +148,12 @@ def test_with_in_tree_affinity_off_the_conflicting_pod_is_added():
 def test_offered_victims_with_volumes_stay_victims_if_the_preemptor_has_volumes():
     objects = [pod("disk", "a", 0, 10, volumes=claim()), *BIG_AND_SMALL]
     decision = Scene(*objects).decide({"a": ["disk", *SMALL]}, volumes=claim())
-    assert ([victim.name for victim in decision.victims], decision.doubt) == (["disk", "big"], None)
+    assert ([victim.name for victim in decision.victims], decision.mismatch) == (["disk", "big"], None)
 
 
 WAITING = pod("waiting", volumes=claim(), metadata={"creationTimestamp": timestamp(-60)})
 
-# What else there is besides node a, what is offered on b, and the doubt that follows.
+# What else there is besides node a, what is offered on b, and the mismatch that follows.
 DOUBTS = {
     "unknown UID": ([], ["stranger"], Mismatch.UNKNOWN_POD),
     "UID from another node": ([], ["big"], Mismatch.UNKNOWN_POD),
@@ -165,22 +165,22 @@ DOUBTS = {
 }
 
 
-@pytest.mark.parametrize(("objects", "on_b", "doubt"), DOUBTS.values(), ids=DOUBTS)
-def test_in_doubt_only_an_offered_set_is_chosen(objects, on_b, doubt):
+@pytest.mark.parametrize(("objects", "on_b", "mismatch"), DOUBTS.values(), ids=DOUBTS)
+def test_in_mismatch_only_an_offered_set_is_chosen(objects, on_b, mismatch):
     decision = Scene(*BIG_AND_SMALL, *objects).decide({"a": SMALL, "b": on_b})
-    assert ([victim.name for victim in decision.victims], decision.doubt) == (SMALL, doubt)
+    assert ([victim.name for victim in decision.victims], decision.mismatch) == (SMALL, mismatch)
 
 
-def test_an_unknown_node_is_a_doubt():
+def test_an_unknown_node_is_a_mismatch():
     decision = Scene(*BIG_AND_SMALL).decide({"z": ["big"], "a": SMALL})
-    assert (len(decision.victims), decision.doubt, decision.unknown) == (
+    assert (len(decision.victims), decision.mismatch, decision.unknown) == (
         4,
         Mismatch.UNKNOWN_NODE,
         Unknown("z", None),
     )
 
 
-def test_an_old_or_gated_or_own_claim_is_no_doubt():
+def test_an_old_or_gated_or_own_claim_is_no_mismatch():
     assert Scene(*BIG_AND_SMALL, WAITING).victims(after=600) == ["big"]
     assert Scene(*BIG_AND_SMALL, WAITING).victims(name="waiting") == ["big"]
     assert Scene(
@@ -279,7 +279,10 @@ def test_a_preemptor_that_lost_its_room_may_try_again_at_once(loss):
 
 def test_a_resource_that_the_scheduler_ignores_does_not_block_preemption():
     decision = Scene(*BIG_AND_SMALL).decide({"a": SMALL}, requests={"example.com/licence": "1"})
-    assert ([victim.name for victim in decision.victims], decision.doubt) == (SMALL, Mismatch.TOO_FEW_VICTIMS)
+    assert ([victim.name for victim in decision.victims], decision.mismatch) == (
+        SMALL,
+        Mismatch.TOO_FEW_VICTIMS,
+    )
 
 
 def test_two_preemptors_do_not_count_on_the_same_room():
@@ -292,7 +295,7 @@ def test_two_preemptors_share_a_victim_that_frees_enough_for_both():
     assert scene.victims({"b": ["y"]}, "one") == scene.victims(name="two") == ["y"]
 
 
-def test_our_own_reply_casts_no_doubt_on_other_nodes():
+def test_our_own_reply_causes_no_mismatch_on_other_nodes():
     scene = Scene(*BIG_AND_SMALL, pod("x", "b", 4))
     assert scene.victims({"b": ["x"]}, "one", cpu=4) == ["x"]
     assert scene.victims({"a": SMALL, "b": ["x"]}, "two") == ["big"]
@@ -310,7 +313,7 @@ def test_room_is_released_when_the_preemptor_is_bound_or_gone(fate):
     assert scene.victims({"a": ["x"]}, "two", cpu=4) == ["x"]
 
 
-def test_the_ledger_forgets():
+def test_old_replies_are_forgotten():
     scene = Scene(pod("x", "a", 4))
     for i in range(20):
         assert scene.victims(name=f"p{i}", after=5 * i) == ["x"]

@@ -268,7 +268,7 @@ def test_a_status_that_had_no_need_to_change_frees_it_after_two_minutes():
     scene.act("p", *scene.take("p"))
     scene.put(pod("replacement", "a", labels=W))
     assert [scene.take("q", after=after) for after in (119, 120)] == [[], ["w1"]]
-    assert len(scene.preemptions) == 2  # only q's promise and charge
+    assert len(scene.preemptions) == 2  # only q's preemption and disruption
 
 
 def test_a_reply_that_was_never_acted_on_gives_the_budget_back():

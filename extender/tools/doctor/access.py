@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from extender.kube.kinds import KINDS
 from extender.tools.doctor.findings import ACCESS, Finding, sentence
 from extender.tools.sidecar.files import volume_of
 from extender.tools.sidecar.replicas import SIDECAR, Replica
@@ -14,6 +15,8 @@ _ACCOUNT = "system:serviceaccount"
 
 
 class Permission(NamedTuple):
+    """One right that the extender or its scheduler needs, and what goes wrong without it."""
+
     verb: str
     resource: str  # as a role names it
     without: str  # what happens
@@ -26,8 +29,9 @@ class Permission(NamedTuple):
 _UNSYNCED = "the cache is never in sync, so nothing is preempted"
 NEEDED = (
     *(
-        Permission(verb, resource, _UNSYNCED, "policy" if resource == "poddisruptionbudgets" else "")
-        for resource in ("nodes", "namespaces", "pods", "poddisruptionbudgets")
+        Permission(verb, watched.resource, _UNSYNCED, watched.api_version.rpartition("/")[0])
+        for watched in KINDS.values()
+        if not watched.optional
         for verb in ("list", "watch")
     ),
     Permission("get", "pods", "victims cannot be read again, so nothing is preempted"),
@@ -38,7 +42,7 @@ FOR_OFFLOAD = Permission("get", "persistentvolumeclaims", "replicas with volumes
 
 
 def user_of(replica: Replica) -> str | None:
-    """None if only a file on the node says."""
+    """Return the sidecar's user name, or None if only a file on the node has it."""
     if path := replica.flag(SIDECAR, "--kubeconfig"):
         _, volume, inside = volume_of(replica, SIDECAR, path)
         on_host = "hostPath" in volume and PurePosixPath(volume["hostPath"]["path"], inside)
@@ -49,7 +53,7 @@ def user_of(replica: Replica) -> str | None:
 
 
 def of_scheduler(lease: str) -> list[Permission]:
-    """What it needs to lead, and some from each of its two built-in roles, whose rules vary by version."""
+    """The scheduler's rights to its Lease, and a few of its built-in roles, whose rules vary by version."""
     namespace, _, name = lease.partition("/")
     leases = Permission("create", "leases", "the scheduler cannot lead", "coordination.k8s.io", namespace)
     return [
@@ -64,7 +68,7 @@ def of_scheduler(lease: str) -> list[Permission]:
 async def check(
     session: Session, user: str | None, offload: bool | None, more: Iterable[Permission] = ()
 ) -> list[Finding]:
-    """offload: None if the scheduler's config is not known."""
+    """Ask the API server about each permission. `offload` is None if the profile is not known."""
     if user is None:
         return [ACCESS.unchecked("The extender's user name is not known.", "Give it with --user.")]
     wanted = [*NEEDED, *([] if offload is False else [FOR_OFFLOAD]), *more]

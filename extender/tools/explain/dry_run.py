@@ -9,17 +9,12 @@ from typing_extensions import TypedDict
 
 from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
-from extender.kube.node import Node
-from extender.kube.placement import CORDON
-from extender.kube.resources import PODS
 from extender.policy.file import Loaded
 from extender.policy.plugins.choice import PluginError
 from extender.policy.protection_index import ProtectionIndex
 from extender.preemption.record import Report, report
 from extender.verbs import stock
-from extender.verbs.affinity import has_keys
-from extender.verbs.filter import MESSAGES, filter_nodes
-from extender.verbs.fit.needs import HOST_PORTS, SPREAD, needs_of
+from extender.verbs.fit.filters import failures
 from extender.verbs.preempt.decide import preempt
 from extender.verbs.preempt.pending import PendingPreemptions
 from extender.verbs.prioritize import weighted_sum
@@ -27,29 +22,33 @@ from scoring.arrays import Floats
 from scoring.plugins.api import Kind
 from scoring.scaling import MAX_SCORE, whole_scores
 
-# The scheduler's own words, as in a pod's FailedScheduling Event.
-_SPREAD = "node(s) didn't match pod topology spread constraints"
-_PORTS = "node(s) didn't have free ports for the requested pod ports"
-
 
 class Failed(TypedDict):
+    """A node that the pod does not fit on."""
+
     node: str
     reasons: list[str]  # in the order of the scheduler's filters
 
 
 class Feasible(TypedDict):
+    """A node that the pod fits on, with its scores."""
+
     node: str
     score: int  # what prioritize answers
     scores: dict[str, float]  # by scorer, on the same scale
 
 
 class Spared(TypedDict):
+    """One of the scheduler's would-be victims that a rule protects."""
+
     pod: str
     node: str
     rule: str
 
 
 class Explanation(TypedDict):
+    """What `explain -o json` prints for a pending pod or a manifest."""
+
     pod: str
     priority: int
     policy: str
@@ -72,7 +71,7 @@ def explain(cluster: Cluster, loaded: Loaded, incoming: Incoming, now: float) ->
             return None
 
     loaded = loaded._replace(policy=loaded.policy.guarded(noting_failure))
-    reasons = _reasons(cluster, incoming)
+    reasons = failures(cluster, incoming, sorted(cluster.nodes.records))
     feasible = _scored(cluster, loaded, incoming, [name for name in reasons if not reasons[name]])
     preemption, spared = (None, []) if feasible else _preemption(cluster, loaded, incoming, now)
     return Explanation(
@@ -85,41 +84,6 @@ def explain(cluster: Cluster, loaded: Loaded, incoming: Incoming, now: float) ->
         preemption=preemption,
         spared=spared,
     )
-
-
-def _reasons(cluster: Cluster, incoming: Incoming) -> dict[str, list[str]]:
-    names = sorted(cluster.nodes.records)
-    needs = needs_of(cluster, incoming, names, cluster.pending.nominated.values())
-    rows = cluster.nodes.rows(names)
-    spreads = has_keys(cluster, [each.topology_key for each in incoming.spread], rows)
-    verdicts = filter_nodes(cluster, incoming.pod, rows)
-
-    def reasons(i: int, name: str) -> Iterator[str]:
-        short = needs.short_of(i)
-        yield from _static_reasons(incoming, cluster.nodes.records[name])
-        if HOST_PORTS in short:
-            yield _PORTS
-        for resource in (each for each in needs.resources if each in short):
-            yield "Too many pods" if resource == PODS else f"Insufficient {resource}"
-        if not spreads[i]:
-            yield f"{_SPREAD} (missing required label)"
-        elif SPREAD in short:
-            yield _SPREAD
-        if verdicts[i]:
-            yield MESSAGES[verdicts[i]]
-
-    return {name: list(reasons(i, name)) for i, name in enumerate(names)}
-
-
-def _static_reasons(incoming: Incoming, node: Node) -> Iterator[str]:
-    placement = incoming.placement
-    if node.cordoned and not placement.tolerates((CORDON,)):
-        yield "node(s) were unschedulable"
-    for taint in node.taints:
-        if not placement.tolerates((taint,)):
-            yield f"node(s) had untolerated taint {{{taint.key}: {taint.value}}}"
-    if not placement.selects(node):
-        yield "node(s) didn't match Pod's node affinity/selector"
 
 
 def _scored(cluster: Cluster, loaded: Loaded, incoming: Incoming, names: list[str]) -> list[Feasible]:
@@ -145,7 +109,7 @@ def _preemption(
     candidates = stock.candidates(cluster, incoming) if incoming.may_preempt else {}
     offer, violations = stock.as_offer(candidates)
     decision = preempt(
-        cluster, ProtectionIndex(cluster, loaded.policy), PendingPreemptions(), incoming, offer, now
+        cluster, ProtectionIndex(cluster, loaded.policy), PendingPreemptions(cluster), incoming, offer, now
     )
     entry = report(
         incoming.pod,
@@ -154,7 +118,7 @@ def _preemption(
         mode=loaded.policy.preemption.mode,
         policy=loaded.digest,
         offered_nodes=len(offer),
-        promised=(),
+        already_named=(),
         now=now,
     )
     spared = [

@@ -16,7 +16,8 @@ from typing_extensions import TypedDict
 
 from extender.kube.documents import naming
 from extender.kube.schema import InputError, List, validate
-from extender.preemption.record import LOG_PREFIX, Report, evicted
+from extender.preemption.record import Report, evicted
+from extender.runtime.logs import LOG_PREFIX
 from extender.tools.sidecar.fetching import Reply, from_url
 from extender.tools.sidecar.session import RemoteError
 

@@ -64,7 +64,9 @@ async def from_cluster(kubeconfig: Path | None, wanted: PodName | None) -> Scene
             if wanted:
                 return Scene(cluster, await api.pod(*wanted), [], time.time())
             try:
-                return Scene(cluster, None, await api.priority_classes(), time.time())
+                return Scene(
+                    cluster, None, await api.items("scheduling.k8s.io/v1", "priorityclasses"), time.time()
+                )
             except ApiError as error:
                 if error.status != 403:
                     raise

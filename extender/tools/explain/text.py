@@ -17,7 +17,7 @@ _REFUSALS: dict[str, str] = {
     Outcome.NOT_PENDING: "the pod is no longer pending",
     Outcome.AWAITING_VICTIMS: "the pod was given victims a moment before",
     Outcome.FITS: "a node has room already",
-    Outcome.IN_FLIGHT: "a pod that conflicts with it was still being bound",
+    Outcome.ASSUMED_POD: "a pod that conflicts with it was still being bound",
     Outcome.NO_VICTIMS: "no set of lower-priority pods makes room",
     Outcome.UNCONFIRMED: "the victims could not be read again",
 }

@@ -1,32 +1,24 @@
 """PodTopologySpread's hard constraints, as a number of pods that must leave each node's domain."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
-from extender.cache.cluster import Cluster
 from extender.cache.storage import ints
-from extender.kube.incoming import Incoming, Spread
-from extender.kube.pod import Pod
+from extender.kube.incoming import Spread
 from extender.verbs.affinity import has_keys, pods_in_domain
-from scoring.arrays import Bools, Ints
+from extender.verbs.fit.need import Attempt, Need
+from extender.verbs.fit.node import node_affinity, taints
+from scoring.arrays import Ints
+
+_NAME, _MESSAGE = "topology-spread", "node(s) didn't match pod topology spread constraints"
 
 
-class Excess(NamedTuple):
-    """One constraint, for some nodes."""
-
-    counted: Ints  # rows of the pods that it counts
-    excess: Ints  # by node: how many of those must leave its domain
-    eligible: Bools  # by node: whether the constraint takes the node into account at all
-
-
-def excesses(
-    cluster: Cluster, incoming: Incoming, nodes: Ints, nominated: list[tuple[int, Pod]]
-) -> Iterator[Excess]:
-    pod = incoming.pod
+def topology_spread(attempt: Attempt) -> Iterator[Need]:
+    cluster, incoming, nodes, pod = attempt.cluster, attempt.incoming, attempt.nodes, attempt.incoming.pod
     for spread in incoming.spread:
-        eligible = _eligible_nodes(cluster, incoming, spread)
+        eligible = _eligible_nodes(attempt, spread)
         # Until 1.38, an empty selector counts no bound pod.
         rows = cluster.pods.labels.select_in(pod.namespace, spread.selector) if spread.selector else ints()
         rows = rows[
@@ -42,21 +34,26 @@ def excesses(
         if len(counts) < spread.min_domains:
             excess = here - spread.max_skew
         elif len(counts) == 1:  # no skew is possible, whatever is added below
-            excess = np.full(len(nodes), -len(nominated) - 1)
+            excess = np.full(len(nodes), -len(attempt.ahead) - 1)
         else:
             excess = here - np.where(here == counts[0], counts[1], counts[0]) - spread.max_skew
         excess += spread.counts(pod, pod.namespace)
-        for i, other in nominated:
+        for i, other in attempt.ahead:
             excess[i] += spread.counts(other, pod.namespace)
-        yield Excess(rows, excess, np.isin(nodes, eligible))
+
+        labelled = has_keys(cluster, [each.topology_key for each in incoming.spread], nodes)
+        yield Need(_NAME, f"{_MESSAGE} (missing required label)", ~labelled)
+        # The constraint leaves these nodes out for a taint or a label, which another filter reports.
+        yield Need(_NAME, lambda _: (), ~np.isin(nodes, eligible))
+        yield Need(_NAME, _MESSAGE, excess * labelled, partial(np.isin, test_elements=rows))
 
 
-def _eligible_nodes(cluster: Cluster, incoming: Incoming, spread: Spread) -> Ints:
-    rows = cluster.nodes.all_rows()
-    eligible = has_keys(cluster, {each.topology_key for each in incoming.spread}, rows)
-    placement, nodes = incoming.placement, cluster.nodes.records.values()
-    if spread.honors_node_affinity and (placement.node_selector or placement.terms is not None):
-        eligible &= np.fromiter(map(placement.selects, nodes), np.bool_)
-    if spread.honors_taints:
-        eligible &= np.fromiter((placement.tolerates(node.taints) for node in nodes), np.bool_)
-    return rows[eligible]
+def _eligible_nodes(attempt: Attempt, spread: Spread) -> Ints:
+    """Return the rows of all the nodes whose pods the constraint counts."""
+    everywhere = attempt._replace(nodes=attempt.cluster.nodes.all_rows())
+    keys = {each.topology_key for each in attempt.incoming.spread}
+    eligible = has_keys(attempt.cluster, keys, everywhere.nodes)
+    for honoured, needs in ((spread.honors_node_affinity, node_affinity), (spread.honors_taints, taints)):
+        for need in needs(everywhere) if honoured else ():
+            eligible &= need.short <= 0
+    return everywhere.nodes[eligible]

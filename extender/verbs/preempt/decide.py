@@ -1,7 +1,7 @@
 """The preempt verb. The scheduler deletes whatever this names, unchecked."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -17,12 +17,12 @@ from extender.verbs.preempt.offer import (
     Offer,
     allowing_for,
     among,
-    audit,
     claimants,
     look_up,
+    validate,
     waive_unadvertised,
 )
-from extender.verbs.preempt.pending import PendingPreemption, PendingPreemptions, is_settled
+from extender.verbs.preempt.pending import PendingPreemption, PendingPreemptions
 from extender.verbs.preempt.room import fits_without
 from scoring.arrays import NONE, Bools, Ints
 from scoring.victims.search import least_harmful
@@ -42,10 +42,10 @@ def preempt(
     pod = incoming.pod
     if not incoming.may_preempt:
         return Decision(Outcome.NEVER)
-    if pod.due is not None or is_settled(cluster, pod.uid):
+    if pod.due is not None or cluster.is_settled(pod.uid):
         return Decision(Outcome.NOT_PENDING)
-    promises, nominated = preemptions.open(cluster, now), preemptions.nominated(cluster, now)
-    if pod.uid in promises and _must_wait(cluster, incoming, promises[pod.uid], nominated):
+    pending, nominated = preemptions.current(), preemptions.nominated()
+    if pod.uid in pending and _must_wait(cluster, incoming, pending[pod.uid], nominated):
         return Decision(Outcome.AWAITING_VICTIMS)
 
     known = look_up(cluster, offer)
@@ -53,8 +53,10 @@ def preempt(
     offered = known.victims[modelled.pods]
     # Volume and device filters are not modelled. Any of these may have been chosen for their sake.
     for_volumes = offered & cluster.pods.facts["attaches"][modelled.pods] & pod.attaches
-    doubt, suspect = audit(cluster, pod, known, modelled.insisting_on(for_volumes), promises.values(), now)
-    modelled = waive_unadvertised(cluster, known.names, modelled) if doubt else modelled
+    mismatch, suspect = validate(
+        cluster, pod, known, modelled.insisting_on(for_volumes), pending.values(), now
+    )
+    modelled = waive_unadvertised(cluster, known.names, modelled) if mismatch else modelled
     attributes = attributes_of(cluster, protections, preemptions, pod, modelled.pods, now)
 
     def search(attributes: VictimAttributes, needs: Needs, considered: Bools) -> tuple[int, Ints, bool]:
@@ -67,15 +69,15 @@ def preempt(
         return {cluster.pods.records[attributes.rows[at]].uid: rule for at, rule in found}
 
     protected = rules_against(np.flatnonzero(offered & modelled.usable[modelled.node]))
-    needs, as_offered = modelled.insisting_on(for_volumes), suspect | bool(doubt)
-    if doubt is Mismatch.PENDING_CLAIM and protected:
-        # Any tenant can keep this doubt going, and so shelter its pods behind a protected neighbour.
+    needs, as_offered = modelled.insisting_on(for_volumes), suspect | bool(mismatch)
+    if mismatch is Mismatch.PENDING_CLAIM and protected:
+        # Any tenant can keep this mismatch going, and so shelter its pods behind a protected neighbour.
         sheltering = {cluster.pods.records[cluster.pods.rows[uid]].node for uid in protected}
         as_offered = suspect | ~among(known.names, sheltering)
         needs = allowing_for(claimants(cluster, pod, now), needs, offered, ~as_offered)
     needs = needs.insisting_on(offered & as_offered[needs.node])
     unknown = next(iter(known.unknown), None)
-    decision = Decision(Outcome.NO_VICTIMS, doubt=doubt, unknown=unknown, protected=protected)
+    decision = Decision(Outcome.NO_VICTIMS, mismatch=mismatch, unknown=unknown, protected=protected)
     if (needs.usable & (needs.need <= 0).all(axis=1)).any():
         # Room has come free since the scheduler looked, and that event will make it try again.
         return decision._replace(outcome=Outcome.FITS)
@@ -90,7 +92,7 @@ def preempt(
         return _held_back(decision, set(overridden.values()))
     if (
         overridden
-        and (doubt or suspect.any() or for_volumes.any())
+        and (mismatch or suspect.any() or for_volumes.any())
         and not fits_without(cluster, incoming, pod.nominated_node, (), nominated)
     ):
         # Caution alone is no reason to pass a protection, so a set that is enough by the cache gets one try.
@@ -109,23 +111,23 @@ def preempt(
         cost=attributes.cost_name,
         short_of=modelled.short_of(node),
         overridden=overridden,
-        charges=protections.hard_budgets_of(victims),
+        hard_budgets=protections.hard_budgets_of(victims),
     )
 
 
 def _must_wait(
-    cluster: Cluster, incoming: Incoming, promise: PendingPreemption, nominated: Iterable[Pod]
+    cluster: Cluster, incoming: Incoming, reply: PendingPreemption, nominated: Collection[Pod]
 ) -> bool:
-    """The scheduler often asks again before its own watch shows the evictions, even when ours does."""
-    if not all(cluster.is_going(victim.uid) for victim in promise.victims):
+    """True if this call repeats the last one. The scheduler often asks again before it sees its evictions."""
+    if not all(cluster.is_going(victim.uid) for victim in reply.victims):
         return True
-    return fits_without(cluster, incoming, promise.preemptor.nominated_node, promise.victims, nominated)
+    return fits_without(cluster, incoming, reply.preemptor.nominated_node, reply.victims, nominated)
 
 
 def _seems_unprotected(
     cluster: Cluster, protections: ProtectionIndex, uids: Iterable[str], now: float
 ) -> bool:
-    """For an offered set of which the cache lacks a part."""
+    """True if no protection covers those of an offered set's pods that the cache has."""
     rows = ints(cluster.pods.rows[uid] for uid in uids if uid in cluster.pods.rows)
     return bool((protections.protection(rows, now) == NONE).all())
 

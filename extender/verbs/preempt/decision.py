@@ -1,4 +1,4 @@
-"""What the preempt verb returns: a reply, with its reasons and its effects."""
+"""What the preempt verb returns: the victims, and the reasons for them."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -12,18 +12,22 @@ _EMPTY: Mapping[str, Any] = MappingProxyType({})
 
 
 class Outcome(StrEnum):
+    """Why a reply names victims or none. The values are in the record and the metrics."""
+
     EVICT = "evict"
     NEVER = "preemption-policy-never"
     NOT_PENDING = "preemptor-not-pending"
     AWAITING_VICTIMS = "awaiting-victims"
     FITS = "fits-without-victims"
     HELD_BACK = "held-back"
-    IN_FLIGHT = "placements-in-flight"
+    ASSUMED_POD = "placements-in-flight"
     NO_VICTIMS = "no-victims-will-do"
     UNCONFIRMED = "victims-unconfirmed"
 
 
 class Mismatch(StrEnum):
+    """How the scheduler's offer disagrees with the cache. The record and the metrics call it `doubt`."""
+
     UNKNOWN_NODE = "unknown-node"
     UNKNOWN_POD = "unknown-pod"
     TOO_FEW_VICTIMS = "too-few-victims"
@@ -32,22 +36,26 @@ class Mismatch(StrEnum):
 
 
 class Unknown(NamedTuple):
+    """A part of an offer that the cache lacks."""
+
     node: str
     uid: str | None  # None if the node itself is unknown
 
 
 class Decision(NamedTuple):
+    """The answer for one preemptor. `victims` is empty unless the outcome is EVICT."""
+
     outcome: Outcome
     node: str = ""
     victims: tuple[Pod, ...] = ()  # highest priority first
     violations: int = 0  # of PDBs
     exact: bool = True  # false if the search ran out of steps
     cost: str | None = None  # the plugin that weighed the victims
-    doubt: Mismatch | None = None  # why only the offered sets were considered
+    mismatch: Mismatch | None = None  # why only the offered sets were considered
     unknown: Unknown | None = None  # the first part of the offer that the cache lacks
     short_of: Mapping[str, int] = _EMPTY  # what the node lacked
     held_by: tuple[str, ...] = ()  # the rules that stood in the way, for HELD_BACK
     # By a pod's UID.
     protected: Mapping[str, str] = _EMPTY  # the rule that covers each of the scheduler's victims, if any
     overridden: Mapping[str, str] = _EMPTY  # the same for our victims
-    charges: Mapping[str, tuple[Budget, ...]] = _EMPTY  # the hard PDBs that our victims spend
+    hard_budgets: Mapping[str, tuple[Budget, ...]] = _EMPTY  # the hard PDBs that our victims spend

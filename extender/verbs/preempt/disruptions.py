@@ -7,23 +7,25 @@ from typing import NamedTuple
 from extender.cache.cluster import Cluster
 from extender.kube.budget import Budget
 
-# Seconds. The Eviction API gives the disruption controller the same.
+# Seconds for a PDB's status to show an eviction. The Eviction API gives the disruption controller the same.
 STATUS_TIMEOUT = 120
 
 
 class PendingDisruption(NamedTuple):
+    """The eviction of one pod that hard PDBs cover."""
+
     preemptor: str  # UID
-    made: float
+    made: float  # monotonic
     budgets: tuple[Budget, ...]  # the cache's records at that time
 
 
-def uncounted(cluster: Cluster, charges: Mapping[str, PendingDisruption], now: float) -> dict[str, int]:
-    """By PDB key: how many of these victims, by UID, its status has yet to count."""
+def uncounted(cluster: Cluster, disruptions: Mapping[str, PendingDisruption], now: float) -> dict[str, int]:
+    """Return, by PDB key, how many of these victims its status has yet to count. `now` is monotonic."""
     by_budget: defaultdict[str, list[tuple[bool, bool]]] = defaultdict(list)
-    for uid, charge in charges.items():
-        for budget in charge.budgets:
+    for uid, disruption in disruptions.items():
+        for budget in disruption.budgets:
             if current := cluster.budgets.records.get(budget.key):
-                unchanged = current is budget and abs(now - charge.made) < STATUS_TIMEOUT
+                unchanged = current is budget and now - disruption.made < STATUS_TIMEOUT
                 by_budget[budget.key].append((cluster.is_going(uid), unchanged))
     counts = {}
     for key, victims in by_budget.items():
@@ -34,12 +36,12 @@ def uncounted(cluster: Cluster, charges: Mapping[str, PendingDisruption], now: f
     return counts
 
 
-def is_over(cluster: Cluster, uid: str, charge: PendingDisruption, now: float) -> bool:
-    if abs(now - charge.made) < STATUS_TIMEOUT:
+def is_over(cluster: Cluster, uid: str, disruption: PendingDisruption, now: float) -> bool:
+    if now - disruption.made < STATUS_TIMEOUT:
         return False
     if not cluster.is_going(uid):  # the scheduler never acted
         return True
-    return cluster.pod(uid) is None and all(_overcount(cluster, each.key) <= 0 for each in charge.budgets)
+    return cluster.pod(uid) is None and all(_overcount(cluster, each.key) <= 0 for each in disruption.budgets)
 
 
 def _overcount(cluster: Cluster, key: str) -> int:

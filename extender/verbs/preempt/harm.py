@@ -12,7 +12,6 @@ from extender.kube.pod import Pod
 from extender.policy.model import BuiltIn
 from extender.policy.protection_index import ProtectionIndex
 from extender.verbs.fit.needs import Needs
-from extender.verbs.preempt.disruptions import uncounted
 from extender.verbs.preempt.pending import PendingPreemptions
 from extender.verbs.views import VictimsView
 from scoring.arrays import NONE, Bools, Ints, Ragged
@@ -21,13 +20,15 @@ from scoring.plugins.costs import default
 from scoring.scaling import whole_costs
 from scoring.victims.problem import FORBIDDEN, OVERRIDE, VIOLATION, Problem
 
-# Seconds.
-LEAVING_WITHIN = 120  # a pod that will be gone this soon costs nothing to name
-OVERDUE_AFTER = 5  # past its grace period; a healthy kubelet needs a moment, and clocks differ
+# A pod whose grace period ends within this many seconds costs nothing to name. That is four times the default
+# grace period, and a preemptor should not wait much longer for a free victim.
+LEAVING_WITHIN = 120
+# Seconds past its grace period, after which a pod is never named. A healthy kubelet needs a moment.
+OVERDUE_AFTER = 5
 
 
 class VictimAttributes(NamedTuple):
-    """For one preemptor and P pods."""
+    """For one preemptor and P pods: which of them it may evict, and what each eviction would cost."""
 
     rows: Ints  # (P,)
     eligible: Bools  # (P,) protection aside
@@ -43,7 +44,7 @@ class VictimAttributes(NamedTuple):
     def rules_against(
         self, protections: ProtectionIndex, pods: Ints, node: Ints
     ) -> Iterator[tuple[int, str]]:
-        """Those of these pods that a rule covers, with the rule, if all that share a node go together."""
+        """Yield each of these pods that a rule covers, with the rule. A node's pods spend PDBs together."""
         for pod in pods[self.protection[pods] != NONE].tolist():
             yield pod, protections.names[self.protection[pod]]
         if self.hard.any():
@@ -53,7 +54,7 @@ class VictimAttributes(NamedTuple):
             yield from ((pod, BuiltIn.BUDGET) for pod in overspent if self.protection[pod] == NONE)
 
     def spending(self, pods: Ints) -> Iterator[tuple[int, int]]:
-        """(pod, PDB) pairs."""
+        """Yield a (pod, PDB) pair for each PDB that evicting one of these pods would spend."""
         start, stop, budgets = self.budgets
         for pod in pods[start[pods] < stop[pods]].tolist():
             yield from ((pod, budget) for budget in budgets[start[pod] : stop[pod]].tolist())
@@ -73,7 +74,7 @@ def attributes_of(
     # Only the watch can lift a protection. A reply of ours may never have been acted on.
     protection[(seen_due <= now + LEAVING_WITHIN) & (protection != protections.static)] = NONE
     leaving = (seen_due <= now + LEAVING_WITHIN) | (
-        _about_to_leave(cluster, preemptions, now)[rows] & (protection == NONE)
+        _about_to_leave(cluster, preemptions)[rows] & (protection == NONE)
     )
 
     # The scheduler would wait for ever on a victim that is stuck terminating.
@@ -81,17 +82,15 @@ def attributes_of(
     eligible &= ~facts["unreadable"][rows]
 
     allowed, hard = cluster.budgets.allowed.copy(), np.zeros(len(cluster.budgets.allowed), np.bool_)
-    charged = preemptions.charged(cluster, now)
-    spent = uncounted(cluster, charged, now)
+    disruptions, spent = preemptions.disruptions(), preemptions.uncounted()
     for budget in protections.hard_budgets():
         number = cluster.budgets.numbers[budget.key]
         hard[number] = True
         allowed[number] = 0 if budget.outdated else max(0, budget.allowed - spent.get(budget.key, 0))
     start, stop, budgets = cluster.budgets.of_pods(rows)
     # On a retry, the preemptor has paid for its slow victims already.
-    paid = [
-        cluster.pods.rows.get(uid, NONE) for uid, each in charged.items() if each.preemptor == preemptor.uid
-    ]
+    own = (uid for uid, each in disruptions.items() if each.preemptor == preemptor.uid)
+    paid = [cluster.pods.rows.get(uid, NONE) for uid in own]
     free = leaving | np.isin(rows, paid) if paid else leaving
 
     cost, weighed = np.zeros(len(rows), np.int64), eligible & ~leaving
@@ -157,7 +156,7 @@ def problem_for(
 
 
 def _costs(victims: Victims, protections: ProtectionIndex) -> tuple[Ints, str]:
-    """Each is positive, so no plugin can make a pod free, as one that is leaving is."""
+    """Return the costs and their plugin's name. Each is positive: only a pod that is leaving is free."""
     plugin = protections.policy.preemption.cost
     if not len(victims):
         return ints(), plugin.name
@@ -166,12 +165,12 @@ def _costs(victims: Victims, protections: ProtectionIndex) -> tuple[Ints, str]:
     return whole_costs(costs), plugin.name
 
 
-def _about_to_leave(cluster: Cluster, preemptions: PendingPreemptions, now: float) -> Bools:
-    """By pod row: the evictions that we asked for and may not see yet, if they will be quick."""
+def _about_to_leave(cluster: Cluster, preemptions: PendingPreemptions) -> Bools:
+    """Mark, by pod row, the victims of recent replies that will be gone soon."""
     leaving = np.zeros(len(cluster.pods.facts), np.bool_)
     # If an override was never acted on, nobody else may have its victims for nothing.
-    for promise in (each for each in preemptions.open(cluster, now).values() if not each.overriding):
-        for victim in promise.victims:
-            if victim.uid in cluster.pods.rows and promise.made + victim.grace <= now + LEAVING_WITHIN:
+    for reply in (each for each in preemptions.current().values() if not each.overriding):
+        for victim in reply.victims:
+            if victim.uid in cluster.pods.rows and victim.grace - preemptions.age(reply) <= LEAVING_WITHIN:
                 leaving[cluster.pods.rows[victim.uid]] = True
     return leaving

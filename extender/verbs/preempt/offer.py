@@ -1,4 +1,4 @@
-"""Holding the scheduler's offer against the cache. Where they disagree, one of them is missing something."""
+"""Validating the scheduler's offer against the cache. Where they disagree, one of them is behind."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, compress, repeat
@@ -10,7 +10,6 @@ from extender.cache.cluster import Cluster
 from extender.cache.storage import ints
 from extender.kube.pod import Pod
 from extender.kube.resources import MAX_AMOUNT
-from extender.offload.assumed import BIND_TIMEOUT
 from extender.verbs.fit.needs import Needs
 from extender.verbs.preempt.decision import Mismatch, Unknown
 from extender.verbs.preempt.pending import PendingPreemption
@@ -18,9 +17,11 @@ from scoring.arrays import NONE, Bools, Ints
 
 Offer = Mapping[str, Sequence[str]]  # the UIDs of the scheduler's victims, by node name
 
+BIND_TIMEOUT = 600  # seconds: how long the scheduler holds a pod's room while its volumes bind, by default
+
 
 class Known(NamedTuple):
-    """An offer in the cache's terms."""
+    """An offer, split into the part that the cache knows and the part that it lacks."""
 
     names: list[str]  # of the nodes for which the cache has the node and all the victims
     victims: Bools  # by pod row
@@ -28,7 +29,7 @@ class Known(NamedTuple):
 
 
 def victim_rows(cluster: Cluster, offer: Offer) -> tuple[Ints, Ints]:
-    """For every offered victim: its row, or NONE if the cache lacks it; and the position of its node."""
+    """Return the row of every offered victim (NONE if the cache lacks it), and the position of its node."""
     counts = ints(map(len, offer.values()))
     rows = ints(map(cluster.pods.rows.get, chain.from_iterable(offer.values()), repeat(NONE)))
     return rows, np.repeat(np.arange(len(counts)), counts)
@@ -50,15 +51,15 @@ def look_up(cluster: Cluster, offer: Offer) -> Known:
     return Known(list(compress(names, is_known.tolist())), victims, [unknown[i] for i in sorted(unknown)])
 
 
-def audit(
+def validate(
     cluster: Cluster,
     pod: Pod,
     known: Known,
     needs: Needs,
-    promises: Collection[PendingPreemption],
+    pending: Collection[PendingPreemption],
     now: float,
 ) -> tuple[Mismatch | None, Bools]:
-    """Return the doubt that hangs over the whole offer, and the nodes that are in doubt by themselves.
+    """Return why the cache and the scheduler disagree, if they do, and on which nodes.
 
     On a node that our own recent replies are changing, the two views are expected to differ, which says
     nothing about the other nodes. The same goes for a node with a pod that we could not read.
@@ -68,33 +69,32 @@ def audit(
     gives = needs.gives[offered]
     spare = np.zeros(len(known.names), np.bool_)
     spare[needs.node[offered][((gives == 0) | (short[needs.node[offered]] + gives <= 0)).all(axis=1)]] = True
-    # With InterPodAffinity turned off, the scheduler's victims are not meant to settle anti-affinity.
-    too_few = (np.delete(short, needs.anti_affinity_column, axis=1) > 0).any(axis=1)
+    too_few = (np.delete(short, needs.unenforced, axis=1) > 0).any(axis=1)
 
     blind = needs.count_by_node(cluster.pods.facts["unreadable"][needs.pods]) > 0
-    busy = {promise.preemptor.nominated_node for promise in promises}
+    busy = {each.preemptor.nominated_node for each in pending}
     excused = blind | among(known.names, busy)
     # Where our victims have just gone, a scheduler that still sees them offers more than is needed.
-    emptied = {victim.node for each in promises for victim in each.victims if victim.uid in cluster.departed}
+    emptied = {victim.node for each in pending for victim in each.victims if victim.uid in cluster.departed}
     spare &= ~among(known.names, emptied)
     unknown = [each for each in known.unknown if each.node not in busy]
 
-    doubt: Mismatch | None
+    mismatch: Mismatch | None
     if unknown:
-        doubt = Mismatch.UNKNOWN_NODE if unknown[0].uid is None else Mismatch.UNKNOWN_POD
+        mismatch = Mismatch.UNKNOWN_NODE if unknown[0].uid is None else Mismatch.UNKNOWN_POD
     elif (too_few & ~excused).any():
-        doubt = Mismatch.TOO_FEW_VICTIMS
+        mismatch = Mismatch.TOO_FEW_VICTIMS
     elif (spare & ~excused).any():
-        doubt = Mismatch.SPARE_VICTIM
+        mismatch = Mismatch.SPARE_VICTIM
     elif claimants(cluster, pod, now):
-        doubt = Mismatch.PENDING_CLAIM
+        mismatch = Mismatch.PENDING_CLAIM
     else:
-        doubt = None
-    return doubt, too_few | spare | blind
+        mismatch = None
+    return mismatch, too_few | spare | blind
 
 
 def claimants(cluster: Cluster, pod: Pod, now: float) -> list[Pod]:
-    """The other pods that the scheduler may have placed, and be holding while their claims bind."""
+    """Return the other unbound pods that may be holding room on some node while their claims bind."""
     return [
         other
         for other in cluster.pending.claiming.values()

@@ -1,75 +1,70 @@
-"""Our recent replies. The scheduler acts on a reply at once, but the watch shows that later."""
+"""Our recent preempt replies. The scheduler acts on a reply at once, but the watch shows that later."""
 
-from collections import OrderedDict
+import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from extender.cache.cluster import Cluster
 from extender.kube.pod import Pod
-from extender.verbs.preempt import disruptions
 from extender.verbs.preempt.decision import Decision
-from extender.verbs.preempt.disruptions import PendingDisruption
+from extender.verbs.preempt.disruptions import PendingDisruption, is_over, uncounted
 
-# Seconds. By then the watch shows the nomination and the evictions, or the scheduler never acted.
+# Seconds that a reply counts for. It is the scheduler's own timeout for a call: by then the watch shows the
+# nomination and the evictions, or the scheduler never got the reply.
 HOLD = 5.0
 
 
 class PendingPreemption(NamedTuple):
+    """A reply that named victims, and whose effects the cache may not show yet."""
+
     preemptor: Pod  # with its node as `nominated_node`
     victims: tuple[Pod, ...]
-    made: float
-    overriding: bool
-
-
-def is_settled(cluster: Cluster, uid: str) -> bool:
-    """Whether the cache has seen this pod bound or gone."""
-    return uid in cluster.pods.rows or uid in cluster.departed
+    made: float  # monotonic
+    overriding: bool  # some victim is protected
 
 
 class PendingPreemptions:
-    def __init__(self) -> None:
-        self._promises: OrderedDict[str, PendingPreemption] = (
-            OrderedDict()
-        )  # by the preemptor's UID, oldest first
-        self._charges: dict[str, PendingDisruption] = {}  # by the victim's UID, so that none is charged twice
+    """Remembers recent replies, so that the next decision does not count on the same room or PDB."""
+
+    def __init__(self, cluster: Cluster, monotonic: Callable[[], float] = time.monotonic) -> None:
+        self._cluster, self._monotonic = cluster, monotonic
+        self._replies: dict[str, PendingPreemption] = {}  # by the preemptor's UID
+        self._disruptions: dict[str, PendingDisruption] = {}  # by the victim's UID, so none counts twice
 
     def __len__(self) -> int:
-        return len(self._promises) + len(self._charges)
+        return len(self._replies) + len(self._disruptions)
 
-    def record(self, cluster: Cluster, preemptor: Pod, decision: Decision, now: float) -> None:
-        self._promises.pop(preemptor.uid, None)
-        while self._promises and _expired(next(iter(self._promises.values())).made, now):
-            self._promises.popitem(last=False)
-        nominated = preemptor._replace(nominated_node=decision.node)
-        self._promises[preemptor.uid] = PendingPreemption(
-            nominated, decision.victims, now, bool(decision.overridden)
-        )
-        self._charges = {
-            uid: charge
-            for uid, charge in self._charges.items()
-            if not disruptions.is_over(cluster, uid, charge, now)
-        } | {uid: PendingDisruption(preemptor.uid, now, budgets) for uid, budgets in decision.charges.items()}
+    def record(self, preemptor: Pod, decision: Decision) -> None:
+        now, nominated = self._monotonic(), preemptor._replace(nominated_node=decision.node)
+        reply = PendingPreemption(nominated, decision.victims, now, bool(decision.overridden))
+        self._replies = self.current() | {preemptor.uid: reply}
+        self._disruptions = {
+            uid: each for uid, each in self._disruptions.items() if not is_over(self._cluster, uid, each, now)
+        } | {uid: PendingDisruption(preemptor.uid, now, pdbs) for uid, pdbs in decision.hard_budgets.items()}
 
-    def open(self, cluster: Cluster, now: float) -> dict[str, PendingPreemption]:
-        """The promises that still hold, by the preemptor's UID."""
-        return {uid: each for uid, each in self._promises.items() if _holds(cluster, uid, each.made, now)}
+    def age(self, reply: PendingPreemption) -> float:
+        return self._monotonic() - reply.made
 
-    def nominated(self, cluster: Cluster, now: float) -> list[Pod]:
-        """The cluster's nominated pods, with those that the watch has yet to show."""
-        promised = {uid: promise.preemptor for uid, promise in self.open(cluster, now).items()}
-        return list((cluster.pending.nominated | promised).values())
+    def current(self) -> dict[str, PendingPreemption]:
+        """Return the replies that still count, by the preemptor's UID."""
+        return {uid: each for uid, each in self._replies.items() if self._counts(uid, each.made)}
 
-    def charged(self, cluster: Cluster, now: float) -> dict[str, PendingDisruption]:
-        """By the victim's UID. A reply that the scheduler did not act on gives its charges back."""
+    def nominated(self) -> list[Pod]:
+        """Return the cluster's nominated pods, with those whose nomination the watch has yet to show."""
+        unseen = {uid: each.preemptor for uid, each in self.current().items()}
+        return list((self._cluster.pending.nominated | unseen).values())
+
+    def disruptions(self) -> dict[str, PendingDisruption]:
+        """Return those of hard PDBs by the victim's UID, but none from a reply that was never acted on."""
         return {
-            uid: charge
-            for uid, charge in self._charges.items()
-            if cluster.is_going(uid) or _holds(cluster, charge.preemptor, charge.made, now)
+            uid: each
+            for uid, each in self._disruptions.items()
+            if self._cluster.is_going(uid) or self._counts(each.preemptor, each.made)
         }
 
+    def uncounted(self) -> dict[str, int]:
+        """Return, by PDB key, how many of our victims its status does not show yet."""
+        return uncounted(self._cluster, self.disruptions(), self._monotonic())
 
-def _holds(cluster: Cluster, preemptor: str, made: float, now: float) -> bool:
-    return not _expired(made, now) and not is_settled(cluster, preemptor)
-
-
-def _expired(made: float, now: float) -> bool:
-    return abs(now - made) >= HOLD  # the wall clock can be set back
+    def _counts(self, preemptor: str, made: float) -> bool:
+        return self._monotonic() - made < HOLD and not self._cluster.is_settled(preemptor)

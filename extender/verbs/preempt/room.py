@@ -1,23 +1,25 @@
 """Whether a preemptor still has the room that it was given."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
+from extender.verbs.fit.filters import admitting
 from extender.verbs.fit.needs import needs_of
 from extender.verbs.preempt.offer import waive_unadvertised
 from extender.verbs.preempt.pending import PendingPreemptions
 from scoring.arrays import NONE
 
-# Seconds past a pod's grace period. Giving up on it costs another victim elsewhere, so this is not hasty.
+# Seconds past its grace period at which a victim is given up. That costs another victim elsewhere, so it is
+# twice the time that a healthy kubelet is allowed (`harm.OVERDUE_AFTER`).
 STUCK_AFTER = 10
 
 
 def fits_without(
-    cluster: Cluster, incoming: Incoming, node: str, going: Iterable[Pod], nominated: Iterable[Pod]
+    cluster: Cluster, incoming: Incoming, node: str, going: Iterable[Pod], nominated: Collection[Pod]
 ) -> bool:
     if node not in cluster.nodes.records:
         return False
@@ -27,7 +29,7 @@ def fits_without(
 
 
 def awaits_victims(cluster: Cluster, pod: Pod) -> bool:
-    """Whether it is nominated to a node that pods of lower priority are leaving."""
+    """True if the pod is nominated to a node that pods of lower priority are leaving."""
     if pod.nominated_node not in cluster.nodes.records:
         return False
     rows, _ = cluster.pods.on_nodes(cluster.nodes.rows([pod.nominated_node]))
@@ -36,7 +38,7 @@ def awaits_victims(cluster: Cluster, pod: Pod) -> bool:
 
 
 def waiting_on_stuck_pods(cluster: Cluster, now: float) -> list[Pod]:
-    """The nominated pods whose node has a stuck pod. The scheduler does not let them preempt again."""
+    """Return the nominated pods whose node has a stuck pod. The scheduler does not let them preempt again."""
     if not cluster.pending.nominated:
         return []
     rows = np.flatnonzero(cluster.pods.facts["due"] < now - STUCK_AFTER).tolist()
@@ -47,15 +49,15 @@ def waiting_on_stuck_pods(cluster: Cluster, now: float) -> list[Pod]:
 def is_stale(
     cluster: Cluster, preemptions: PendingPreemptions, incoming: Incoming, name: str, now: float
 ) -> bool:
-    """Whether a nomination to this node will not get the pod bound, however long it waits."""
-    if incoming.pod.uid in preemptions.open(cluster, now):
+    """True if a nomination to this node will not get the pod bound, however long it waits."""
+    if incoming.pod.uid in preemptions.current():
         return False
-    node = cluster.nodes.records.get(name)
-    if node is None or not incoming.placement.admits(node):
+    node = cluster.nodes.rows([name])
+    if node[0] == NONE or not len(admitting(cluster, incoming, node)):
         return True
-    rows, _ = cluster.pods.on_nodes(cluster.nodes.rows([name]))
+    rows, _ = cluster.pods.on_nodes(node)
     terminating = [pod for row in rows.tolist() if (pod := cluster.pods.records[row]).due is not None]
     going = [pod for pod in terminating if (pod.due or 0) >= now - STUCK_AFTER]
     if not going and incoming.pod.attaches and any(pod.attaches for pod in terminating):
         return True  # it may be waiting for a stuck pod's volume, which is not modelled
-    return not fits_without(cluster, incoming, name, going, preemptions.nominated(cluster, now))
+    return not fits_without(cluster, incoming, name, going, preemptions.nominated())

@@ -1,0 +1,26 @@
+"""What the parts of a running server share."""
+
+from typing import NamedTuple
+
+from extender.cache.cluster import Cluster
+from extender.runtime.clock import Clock
+from extender.runtime.metrics import Metrics
+from extender.runtime.pod_writer import PodWriter
+from extender.runtime.policy_file import PolicyFile
+from extender.runtime.tasks import Tasks
+from extender.sources.api import Api
+from extender.verbs.preempt.pending import PendingPreemptions
+
+
+class Handle(NamedTuple):
+    """Given to each part when it is made, as the scheduler gives its plugins a `framework.Handle`."""
+
+    cluster: Cluster
+    policy: PolicyFile
+    preemptions: PendingPreemptions
+    metrics: Metrics
+    clock: Clock
+    tasks: Tasks
+    # Both are None when the cluster comes from a snapshot, which never changes.
+    api: Api | None
+    writer: PodWriter | None

@@ -1,0 +1,51 @@
+"""Work that goes on between requests."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+
+log = logging.getLogger(__name__)
+
+INTERVAL = 0.5  # seconds; half of the scheduler's shortest backoff, so a pod seldom waits on a periodic task
+
+Work = Callable[[], Awaitable[None]]
+
+
+class Tasks:
+    """The server's periodic tasks, and those that a request leaves behind. All end when it stops."""
+
+    def __init__(self) -> None:
+        self._periodic: list[tuple[Work, Callable[[], bool]]] = []
+        self._running: set[asyncio.Task[None]] = set()
+
+    def periodically(self, work: Work, when: Callable[[], bool] = lambda: True) -> None:
+        self._periodic.append((work, when))
+
+    def spawn(self, work: Coroutine[None, None, None]) -> None:
+        self._running.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._running.discard)
+
+    def start(self) -> None:
+        for work, when in self._periodic:
+            self.spawn(_repeat(work, when))
+
+    def stop(self) -> None:
+        for task in self._running:
+            task.cancel()
+
+    async def run_once(self) -> None:
+        """In place of `start`: finish the spawned tasks, and give each periodic task one turn."""
+        await asyncio.gather(*self._running)
+        for work, when in self._periodic:
+            if when():
+                await work()
+
+
+async def _repeat(work: Work, when: Callable[[], bool]) -> None:
+    while True:
+        await asyncio.sleep(INTERVAL)
+        try:
+            if when():
+                await work()
+        except Exception:  # a task that stopped for good would do so unseen
+            log.exception("%s failed", work.__qualname__)

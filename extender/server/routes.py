@@ -1,0 +1,159 @@
+"""The routes, and how a request that cannot be answered is refused."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Histogram
+
+from extender.kube.schema import InputError
+from extender.runtime.clock import Deadline
+from extender.server import wire
+from extender.server.service import NotReadyError, Service
+from extender.verbs.filter import filter_nodes
+from extender.verbs.prioritize import prioritize
+
+log = logging.getLogger(__name__)
+
+# Seconds for all the waits and reads of one request. The scheduler's default timeout is 5, and the rest is
+# for sending a large request and for the last computation, which cannot be interrupted.
+DEADLINE = 3.0
+
+Answer = Callable[[bytes, Deadline], Awaitable[bytes]]
+
+
+class Routes:
+    """The aiohttp applications of the verbs' port and the status port."""
+
+    def __init__(self, service: Service) -> None:
+        self.idle = asyncio.Event()  # clear while some verb has begun to arrive, and has no reply yet
+        self.idle.set()
+        self._service, self._cluster, self._metrics = service, service.handle.cluster, service.metrics
+        self._answering = 0
+
+    def status_app(self) -> web.Application:
+        """Serve the probes and metrics. Anyone may be able to reach them, so none may name a pod."""
+        app = web.Application(client_max_size=wire.MAX_BODY)
+        app.router.add_get("/healthz", self._healthz)
+        app.router.add_get("/readyz", self._readyz)
+        app.router.add_get("/metrics", self._scrape)
+        return app
+
+    def app(self) -> web.Application:
+        app = self.status_app()
+        for path, answer in (
+            ("/filter", self._filter),
+            ("/offload/filter", self._offload_filter),
+            ("/prioritize", self._prioritize),
+            ("/preempt", self._preempt),
+        ):
+            verb = path.rpartition("/")[2]
+            app.router.add_post(path, partial(self._serve, verb, self._metrics.seconds.labels(verb), answer))
+            self._metrics.errors.labels(verb)
+        app.router.add_get("/decisions", self._decisions)
+        return app
+
+    async def _filter(self, body: bytes, deadline: Deadline) -> bytes:
+        await self._service.until_ready(deadline)
+        request = wire.read_nodes_request(body)
+        with self._as_sent(request):
+            nodes = self._cluster.nodes.rows(request.names)
+            return wire.filter_reply(request, filter_nodes(self._cluster, request.incoming.pod, nodes))
+
+    async def _offload_filter(self, body: bytes, deadline: Deadline) -> bytes:
+        service, request = self._service, wire.read_nodes_request(body)
+        try:
+            await service.until_ready(deadline)
+        except NotReadyError as error:
+            if not request.incoming.pod.nominated_node:
+                raise
+            service.offload.reject_unjudged(request.incoming)
+            return wire.rejection(request.names, str(error))  # an error would clear its nomination
+        await service.last_binding.wait(request.incoming.pod, deadline)  # a short answer goes by the scores
+        return wire.filter_reply(
+            request, *await service.offload.filter(request.incoming, request.names, deadline)
+        )
+
+    async def _prioritize(self, body: bytes, deadline: Deadline) -> bytes:
+        await self._service.until_ready(deadline)
+        request = wire.read_nodes_request(body)
+        await self._service.last_binding.wait(pod := request.incoming.pod, deadline)
+        scorers = self._service.policy.loaded.policy.scoring
+        with self._as_sent(request):
+            scores = prioritize(self._cluster, pod, self._cluster.nodes.rows(request.names), scorers)
+        self._service.last_binding.expect(pod)
+        return wire.prioritize_reply(request, scores)
+
+    async def _preempt(self, body: bytes, deadline: Deadline) -> bytes:
+        service, request = self._service, wire.read_preempt_request(body)
+        if service.policy.is_shadow:
+            offer = service.shadow.reply(request, service.preemption_hooks(), service.not_ready())
+            return wire.victims_reply(offer, request.violations)
+        await service.until_ready(deadline)
+        decision = await service.enforcer.decide(request, service.preemption_hooks(), deadline)
+        return wire.preempt_reply(request, decision)
+
+    def _as_sent(self, request: wire.NodesRequest) -> AbstractContextManager[None]:
+        """Whole Nodes are the scheduler's own view of them, so they win over the cache's."""
+        return self._cluster.overlay("Node", request.nodes) if request.nodes else nullcontext()
+
+    async def _serve(
+        self, verb: str, seconds: Histogram, answer: Answer, request: web.Request
+    ) -> web.Response:
+        self._answering += 1
+        self.idle.clear()
+        try:
+            return await self._respond(verb, seconds, answer, request)
+        except Exception:  # aiohttp logs it, and answers 500
+            self._metrics.errors.labels(verb).inc()
+            raise
+        finally:
+            self._answering -= 1
+            if not self._answering:
+                self.idle.set()
+
+    async def _respond(
+        self, verb: str, seconds: Histogram, answer: Answer, request: web.Request
+    ) -> web.Response:
+        try:
+            if (request.content_length or 0) > wire.MAX_BODY:
+                raise web.HTTPRequestEntityTooLarge(wire.MAX_BODY, request.content_length or 0)
+            body = await request.read()
+        except web.HTTPRequestEntityTooLarge:
+            return self._refuse(verb, 413, f"body: larger than {wire.MAX_BODY // 2**20} MiB")
+        except (web.RequestPayloadError, ConnectionError):
+            return self._refuse(verb, 400, "body: cut short, or not encoded as its headers say")
+
+        started, deadline = time.perf_counter(), Deadline(self._service.handle.clock).within(DEADLINE)
+        try:
+            return web.Response(body=await answer(body, deadline), content_type="application/json")
+        except InputError as error:
+            return self._refuse(verb, 400, str(error))
+        except NotReadyError as error:
+            return self._refuse(verb, 503, str(error))
+        finally:
+            seconds.observe(time.perf_counter() - started)
+
+    def _refuse(self, verb: str, status: int, message: str) -> web.Response:
+        self._metrics.errors.labels(verb).inc()
+        log.warning("refused %s: %r", verb, message)
+        # The scheduler shows filter's Error, but only from a 200. Of other verbs it shows the status.
+        status, body = 200 if verb == "filter" else status, wire.error_reply(verb, message)
+        return web.Response(status=status, body=body, content_type="application/json")
+
+    async def _healthz(self, _: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def _readyz(self, _: web.Request) -> web.Response:
+        reason = self._service.not_ready()
+        return web.Response(status=503 if reason else 200, text=f"{reason or 'ok'}\n")
+
+    async def _decisions(self, _: web.Request) -> web.Response:
+        return web.Response(body=self._service.recorder.as_json(), content_type="application/json")
+
+    async def _scrape(self, _: web.Request) -> web.Response:
+        return web.Response(body=self._metrics.scrape(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})

@@ -1,0 +1,69 @@
+"""Putting the server's parts together, and saying when it is ready."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from extender.cache.cluster import Cluster
+from extender.offload.filter import Offload
+from extender.offload.hooks import PreemptionHooks
+from extender.preemption.enforce import Enforcer
+from extender.preemption.recorder import Recorder
+from extender.preemption.shadow import Shadow
+from extender.runtime.clock import Clock, Deadline
+from extender.runtime.handle import Handle
+from extender.runtime.last_binding import LastBinding
+from extender.runtime.metrics import Metrics
+from extender.runtime.pod_writer import PodWriter
+from extender.runtime.policy_file import PolicyFile
+from extender.runtime.tasks import Tasks
+from extender.sources.watch import Watcher
+from extender.verbs.preempt.pending import PendingPreemptions
+
+# Seconds that a verb waits for a broken watch to come back, since a refused pod may not be retried for
+# minutes. It covers three quick reconnections, and leaves half of the request's deadline.
+READY_WAIT = 1.5
+
+
+class NotReadyError(Exception):
+    """A verb cannot be answered, because the cache or the kernels cannot be used yet."""
+
+
+class Service:
+    """All that the routes call on. `watcher` is None for a snapshot. Raises InputError for a bad policy."""
+
+    def __init__(self, cluster: Cluster, watcher: Watcher | None, policy: Path | None, clock: Clock) -> None:
+        self.started = False  # the kernels are compiled, and a snapshot is loaded
+        self.policy, self.tasks, self._watcher = PolicyFile(cluster, policy), Tasks(), watcher
+        self.metrics = Metrics(cluster, watcher, self.policy)
+        self.metrics.ready.set_function(lambda: not self.not_ready())
+        api, preemptions = watcher.api if watcher else None, PendingPreemptions(cluster, clock.monotonic)
+        writer = PodWriter(api, self.metrics, clock) if api else None
+        self.handle = Handle(cluster, self.policy, preemptions, self.metrics, clock, self.tasks, api, writer)
+        self.recorder, self.offload = Recorder(self.handle), Offload(self.handle)
+        self.enforcer, self.shadow = Enforcer(self.handle, self.recorder), Shadow(self.handle, self.recorder)
+        self.last_binding = LastBinding(self.handle)
+
+        self.tasks.periodically(self.policy.poll, when=lambda: self.started)
+        self.tasks.periodically(self.policy.judge_ahead, when=lambda: self.started)
+        self.tasks.periodically(self.offload.tidy, when=lambda: not self.not_ready())
+        for work in (self.enforcer.send_events, self.enforcer.clear_stale_nominations):
+            self.tasks.periodically(work, when=lambda: not (self.not_ready() or self.policy.is_shadow))
+
+    def preemption_hooks(self) -> PreemptionHooks:
+        return self.offload if self.offload.in_use else PreemptionHooks()
+
+    def not_ready(self) -> str:
+        """Return why verbs cannot be answered, or nothing if they can."""
+        if not self.started:
+            return "compiling kernels"
+        if self._watcher and (behind := self._watcher.behind()):
+            return f"not in sync with the API server ({', '.join(behind)})"
+        return "" if self.policy.is_warm else "compiling plugins"
+
+    async def until_ready(self, deadline: Deadline) -> None:
+        if self.started and self._watcher and not self._watcher.in_sync.is_set():
+            with suppress(TimeoutError):
+                async with deadline.within(READY_WAIT).enforced():
+                    await self._watcher.in_sync.wait()
+        if reason := self.not_ready():
+            raise NotReadyError(f"kube-reprieve is not ready: {reason}")

@@ -1,0 +1,61 @@
+"""The table of modelled filters. preempt, offload, explain, the simulator and the model of stock share it."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from extender.cache.cluster import Cluster
+from extender.kube.incoming import Incoming
+from extender.kube.pod import Pod
+from extender.verbs.fit.need import Attempt, Filter
+from extender.verbs.fit.node import cordon, node_affinity, taints
+from extender.verbs.fit.pod_affinity import pod_affinity
+from extender.verbs.fit.resources import host_ports, resources
+from extender.verbs.fit.spread import topology_spread
+from extender.verbs.nominated import ahead_of
+from scoring.arrays import Ints
+
+# In the scheduler's order. Its volume and device filters are not modelled.
+FILTERS = [
+    Filter("NodeUnschedulable", cordon, static=True),
+    Filter("TaintToleration", taints, static=True),
+    Filter("NodeAffinity", node_affinity, static=True),
+    Filter("NodePorts", host_ports),
+    Filter("NodeResourcesFit", resources),
+    Filter("PodTopologySpread", topology_spread),
+    Filter("InterPodAffinity", pod_affinity, enforced=False),  # the offload profile turns it off
+]
+
+
+def attempt_on(
+    cluster: Cluster, incoming: Incoming, nodes: Ints, nominated: Collection[Pod], *, preempting: bool = False
+) -> Attempt:
+    ahead = ahead_of(cluster, incoming.pod, nominated, nodes)
+    return Attempt(cluster, incoming, nodes, nominated, ahead, preempting)
+
+
+def feasible(cluster: Cluster, incoming: Incoming, nodes: Ints, nominated: Collection[Pod]) -> Ints:
+    """Return those of these node rows on which the pod fits with no eviction."""
+    return _passing(attempt_on(cluster, incoming, nodes, nominated), FILTERS)
+
+
+def admitting(cluster: Cluster, incoming: Incoming, nodes: Ints) -> Ints:
+    """Return those of these node rows that pass the static filters, such as taints and node affinity."""
+    return _passing(attempt_on(cluster, incoming, nodes, ()), (each for each in FILTERS if each.static))
+
+
+def failures(cluster: Cluster, incoming: Incoming, names: list[str]) -> dict[str, list[str]]:
+    """Return, by node name, the message of every filter that the pod fails there."""
+    attempt = attempt_on(cluster, incoming, cluster.nodes.rows(names), cluster.pending.nominated.values())
+    found: dict[str, list[str]] = {name: [] for name in names}
+    for _, message, short, _ in (need for each in FILTERS for need in each.needs(attempt)):
+        for name in (names[i] for i in np.flatnonzero(short > 0)):
+            found[name] += [message] if isinstance(message, str) else message(cluster.nodes.records[name])
+    return {name: list(dict.fromkeys(messages)) for name, messages in found.items()}
+
+
+def _passing(attempt: Attempt, filters: Iterable[Filter]) -> Ints:
+    passes = np.ones(len(attempt.nodes), np.bool_)
+    for need in (need for each in filters for need in each.needs(attempt)):
+        passes &= need.short <= 0
+    return attempt.nodes[passes]
