@@ -1,7 +1,7 @@
-"""The `reprieve` command. Commands import the service when they run, so that --help stays quick."""
+"""The `reprieve` command. A command imports its code when it runs, so `serve` loads no other command's."""
 
+from collections.abc import Callable
 from importlib.metadata import version
-from typing import Annotated
 
 import typer
 
@@ -14,19 +14,31 @@ from extender.cli.scheduler_config import scheduler_config
 from extender.cli.serve import serve
 from extender.cli.simulate import simulate
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve, scheduler_config, doctor, explain, check_policy, plugins, simulate, demo):
-    app.command()(command)
+_EXAMPLES: dict[Callable[..., None], str] = {
+    serve: "serve --sample --listen 127.0.0.1:8888",
+    scheduler_config: "scheduler-config --profile score > scheduler.yaml",
+    doctor: "doctor --kubeconfig ~/.kube/config",
+    explain: "explain shop/checkout --sample",
+    check_policy: "check-policy policy.yaml",
+    plugins: "plugins -o json",
+    simulate: "simulate --nodes examples/nodes.csv --pods examples/pods.csv",
+    demo: "demo",
+}
+
+# Plain help, because typer's tables show <bool> beside each flag and cut long words. \b keeps line breaks.
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command, example in _EXAMPLES.items():
+    app.command(epilog=f"\b\nExample:\n  reprieve {example}")(command)
 
 
-def _show_version(wanted: bool) -> None:
+def _version(wanted: bool) -> None:
     if wanted:
         typer.echo(f"kube-reprieve {version('kube-reprieve')}")
         raise typer.Exit
 
 
-@app.callback()
-def main(
-    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
+@app.callback(epilog="\b\nExample, which needs no cluster:\n  reprieve demo")
+def main(_: bool = typer.Option(False, "--version", callback=_version, help="Show the version.")) -> None:
     """A kube-scheduler extender that evicts the least that makes room."""

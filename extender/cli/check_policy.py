@@ -1,25 +1,24 @@
 """`reprieve check-policy`"""
+# ruff: noqa: B008 (typer reads an option from its parameter's default)
 
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from extender.cli.options import exiting_on_bad_input
-from extender.kube.schema import printable
+from extender.cli import options
 
 
-def check_policy(file: Annotated[Path, typer.Argument(help="The policy file.")]) -> None:
-    """Validate a policy file as the server does, and show its warnings. It runs the plugins named."""
+def check_policy(file: Path = options.argument("FILE", default=...)) -> None:
+    """Validate a policy file and show its warnings. Like the server, this runs the plugins that it names."""
     from extender.kube.documents import naming
     from extender.policy.file import load, warnings
     from extender.verbs.warm_up import warm_up
 
-    with exiting_on_bad_input():
+    with options.exiting_on_bad_input():
         policy, digest = load(file)
         with naming(file):
             failures = warm_up(policy)
     for warning in (*warnings(policy), *failures):
-        typer.echo(f"warning: {printable(warning)}", err=True)
+        options.note(f"warning: {warning}")
     rules = ", ".join(rule.name for rule in policy.preemption.protect) or "none"
     typer.echo(f"Policy {digest} is valid. Mode: {policy.preemption.mode}. Rules: {rules}.")

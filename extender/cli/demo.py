@@ -4,7 +4,7 @@ import uvloop
 
 
 def demo() -> None:
-    """Serve the sample cluster on a free port, call each verb over HTTP, and show the answers."""
+    """Try each verb on the sample cluster. It starts a server on a free port, and shows its answers."""
     from extender.tools.demo import tour
 
     uvloop.run(tour())

@@ -1,36 +1,30 @@
 """`reprieve doctor`"""
+# ruff: noqa: B008 (typer reads an option from its parameter's default)
 
 from pathlib import Path
-from typing import Annotated
 
 import typer
 import uvloop
 
 from extender.cli import options
-from extender.tools.doctor import findings
+from extender.cli.options import option
 
 
 def doctor(
-    kubeconfig: options.Kubeconfig = None,
-    lease: options.Lease = None,
-    url: Annotated[str | None, typer.Option(help="Check this server, in place of the sidecars.")] = None,
-    policy: Annotated[
-        Path | None,
-        typer.Option(help="The policy file, where no ConfigMap holds it. Its plugins are not run."),
-    ] = None,
-    scheduler_config: Annotated[
-        Path | None, typer.Option(help="The scheduler's config, where no ConfigMap holds it.")
-    ] = None,
-    user: Annotated[
-        str | None, typer.Option(help="The extender's user name, where its pod does not show it.")
-    ] = None,
-    output: options.OutputFormat = options.Output.TEXT,
+    kubeconfig: Path | None = options.KUBECONFIG,
+    lease: str | None = options.LEASE,
+    url: str | None = option("URL", "Check this server, in place of the sidecars."),
+    policy: Path | None = option("FILE", "The policy, if no ConfigMap holds it. Its plugins are not run."),
+    scheduler_config: Path | None = option("FILE", "The scheduler's config, if no ConfigMap holds it."),
+    user: str | None = option("NAME", "The extender's user name, if its pod does not show it."),
+    output: options.Format = options.OUTPUT,
 ) -> None:
-    """Check the live wiring, and say how to mend what is wrong. It changes nothing.
+    """Check a live installation. It says how to mend what is wrong, and changes nothing.
 
     Exit status: 0 if all is well, 1 for an error, 3 for warnings or checks that could not be made.
     """
     from extender.kube.documents import naming
+    from extender.tools.doctor import findings
     from extender.tools.doctor.examine import Given, examine
     from extender.tools.scheduler_config.config import read
     from extender.tools.sidecar.files import Mounted

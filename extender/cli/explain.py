@@ -1,88 +1,77 @@
 """`reprieve explain`"""
+# ruff: noqa: B008 (typer reads an option from its parameter's default)
 
 import re
 import ssl
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
 
 import typer
 import uvloop
 
 from extender.cli import options
-from extender.cli.options import Output as Output
-from extender.kube.schema import InputError, printable
+from extender.cli.options import flag, note, option
+from extender.kube.schema import InputError
 
 Answer = tuple[object, Iterable[str]]  # as JSON, and as lines
 
 
 def explain(
-    pod: Annotated[str | None, typer.Argument(help="A pending pod: NAME or NAMESPACE/NAME.")] = None,
-    filename: Annotated[
-        Path | None, typer.Option("--filename", "-f", help="Explain this manifest of a pod or a workload.")
-    ] = None,
-    evicted: Annotated[str | None, typer.Option(metavar="POD", help="Say why this pod was evicted.")] = None,
-    shadow: Annotated[
-        bool, typer.Option("--shadow", help="Total shadow mode's differences by rule.")
-    ] = False,
-    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="The pod's namespace.")] = None,
-    kubeconfig: options.Kubeconfig = None,
-    lease: options.Lease = None,
-    snapshot: options.Snapshot = None,
-    sample: options.Sample = False,
-    policy: Annotated[
-        Path | None, typer.Option(help="The policy to decide by. Default: the sidecar's.")
-    ] = None,
-    url: Annotated[
-        str | None, typer.Option(help="Read past decisions from this server, in place of the sidecars.")
-    ] = None,
-    tls_ca: Annotated[Path | None, typer.Option(help="For an https --url: the server's CA.")] = None,
-    tls_cert: Annotated[Path | None, typer.Option(help="For an https --url: a client certificate.")] = None,
-    tls_key: Annotated[Path | None, typer.Option(help="Its key.")] = None,
-    log: Annotated[
-        list[Path] | None, typer.Option(help="Read past decisions from this saved log. May be repeated.")
-    ] = None,
-    output: options.OutputFormat = Output.TEXT,
+    pod: str | None = options.argument("POD"),
+    filename: Path | None = option("FILE", "Explain this pod or workload manifest.", "--filename", "-f"),
+    evicted: str | None = option("POD", "Say why this pod was evicted."),
+    shadow: bool = flag("--shadow", "Total shadow mode's differences by rule."),
+    namespace: str | None = option("NAME", "The pod's namespace.", "--namespace", "-n"),
+    kubeconfig: Path | None = options.KUBECONFIG,
+    lease: str | None = options.LEASE,
+    snapshot: Path | None = options.SNAPSHOT,
+    sample: bool = options.SAMPLE,
+    policy: Path | None = option("FILE", "The policy to decide by. Default: the sidecar's."),
+    url: str | None = option("URL", "Read past decisions from this server, in place of the sidecars."),
+    tls_ca: Path | None = option("FILE", "For an https --url: the server's CA."),
+    tls_cert: Path | None = option("FILE", "For an https --url: a client certificate."),
+    tls_key: Path | None = option("FILE", "The key of --tls-cert."),
+    log: list[Path] | None = option("FILE", "Read past decisions from this saved log. May be repeated."),
+    output: options.Format = options.OUTPUT,
 ) -> None:
-    """Show what would happen to a pod, why one was evicted, or what shadow mode found. It evicts nothing."""
+    """Explain what happens, or happened, to a pod.
+
+    It shows what would happen to a pending POD (NAME or NAMESPACE/NAME) or a manifest, why a pod was evicted,
+    or what shadow mode found. It evicts nothing.
+    """
     if not (pod or filename or evicted or shadow):
         raise typer.BadParameter("give a pod, --filename, --evicted or --shadow")
     options.at_most_one(POD=pod, filename=filename, evicted=evicted, shadow=shadow)
     options.at_most_one(kubeconfig=kubeconfig, snapshot=snapshot, sample=sample, url=url, log=log)
-    options.at_most_one(
-        lease=options.checked_lease(lease), snapshot=snapshot, sample=sample, url=url, log=log
-    )
-    has_tls = options.tls_given(url, tls_ca, tls_cert, tls_key)
-    if has_tls and not url:
+    lease = options.checked_lease(lease)
+    options.at_most_one(lease=lease, snapshot=snapshot, sample=sample, url=url, log=log)
+    if options.tls_given(url, tls_ca, tls_cert, tls_key) and not url:
         raise typer.BadParameter("--tls-ca, --tls-cert and --tls-key are for --url")
     about_the_past = bool(evicted or shadow)
     if about_the_past and (snapshot or sample or policy):
-        raise typer.BadParameter(
-            "--evicted and --shadow read recorded decisions, from a cluster, --url or --log"
-        )
+        cause = "--evicted and --shadow read recorded decisions, from a cluster, --url or --log"
+        raise typer.BadParameter(cause)
     if not about_the_past and (url or log):
         raise typer.BadParameter("--url and --log are for --evicted and --shadow")
 
     name = _pod_name(pod or evicted, namespace)
     with options.exiting_on_bad_input():
         if not about_the_past and (subject := name or filename):
-            found, lines = _look_ahead(subject, namespace, kubeconfig, lease, snapshot, sample, policy)
+            found, lines = _dry_run(subject, namespace, kubeconfig, lease, snapshot, sample, policy)
         else:
             if not (url or log or kubeconfig or lease) and _is_ours(options.DEFAULT_URL):
                 url = options.DEFAULT_URL
-                _note(f"Decisions are from {url}. For a cluster's, give --kubeconfig.")
+                note(f"Decisions are from {url}. For a cluster's, give --kubeconfig.")
             tls = _client_tls(tls_ca, tls_cert, tls_key) if tls_ca and tls_cert and tls_key else None
-            found, lines = _look_back(name, url and options.checked_url(url), tls, log, kubeconfig, lease)
+            found, lines = _from_decisions(
+                name, url and options.checked_url(url), tls, log, kubeconfig, lease
+            )
     options.show(output, found, lines)
 
 
-def _note(text: str) -> None:
-    typer.echo(printable(text), err=True)
-
-
 def _is_ours(url: str) -> bool:
-    """Other programs like that port too, such as Jupyter."""
+    """True if kube-reprieve answers at this URL. Other programs use its port too, such as Jupyter."""
     from extender.tools.sidecar.fetching import from_url
 
     try:
@@ -111,7 +100,7 @@ def _pod_name(text: str | None, namespace: str | None) -> tuple[str, str] | None
     return own or namespace or "default", name
 
 
-def _look_back(
+def _from_decisions(
     name: tuple[str, str] | None,
     url: str | None,
     tls: ssl.SSLContext | None,
@@ -129,11 +118,10 @@ def _look_back(
         try:
             recorded, notes = uvloop.run(sidecars.decisions(kubeconfig, lease))
         except InputError as error:
-            raise InputError(
-                f"cannot get decisions from the cluster (see --url and --log): {error}"
-            ) from None
-        for note in notes:
-            _note(note)
+            cause = f"cannot get decisions from the cluster (see --url and --log): {error}"
+            raise InputError(cause) from None
+        for each in notes:
+            note(each)
     if name:
         why = past.why_evicted(recorded, "/".join(name))
         return why, text.why_evicted(why)
@@ -141,7 +129,7 @@ def _look_back(
     return totals, text.shadow_totals(totals)
 
 
-def _look_ahead(
+def _dry_run(
     subject: tuple[str, str] | Path,
     namespace: str | None,
     kubeconfig: Path | None,
@@ -158,11 +146,9 @@ def _look_ahead(
 
     path, name = SAMPLE if sample else snapshot, None if isinstance(subject, Path) else subject
     given = file.load(policy) if policy else None
-    served, loaded, origin = (
-        sidecars.Serving([], given or file.Loaded(), "")
-        if path
-        else uvloop.run(sidecars.serving(kubeconfig, lease, given))
-    )
+    served, loaded, origin = list[str](), given or file.Loaded(), ""
+    if not path:
+        served, loaded, origin = uvloop.run(sidecars.serving(kubeconfig, lease, given))
     compile_kernels()
     where = scene.from_snapshot(path, name) if path else uvloop.run(scene.from_cluster(kubeconfig, name))
     if isinstance(subject, Path):

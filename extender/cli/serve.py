@@ -1,4 +1,5 @@
 """`reprieve serve`"""
+# ruff: noqa: B008 (typer reads an option from its parameter's default)
 
 import asyncio
 import atexit
@@ -7,55 +8,37 @@ import logging
 import os
 import signal
 from contextlib import AbstractAsyncContextManager, suppress
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import NoReturn
 from urllib.parse import urlsplit
 
 import typer
 import uvloop
 
 from extender.cli import options
-from extender.cli.options import DEFAULT_LISTEN
+from extender.cli.options import DEFAULT_LISTEN, Format, flag, option
 from extender.kube.schema import InputError
 
 log = logging.getLogger(__name__)
 
 
-class LogFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
 def serve(
-    kubeconfig: options.Kubeconfig = None,
-    snapshot: options.Snapshot = None,
-    sample: options.Sample = False,
-    policy: Annotated[
-        Path | None, typer.Option(help="The policy file. It is reloaded when it changes.")
-    ] = None,
-    listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="Port 0 takes a free one.")
-    ] = DEFAULT_LISTEN,
-    status_listen: Annotated[
-        str | None,
-        typer.Option(metavar="HOST:PORT", help="Also serve the probes and metrics here, without TLS."),
-    ] = None,
-    tls_cert: Annotated[
-        Path | None, typer.Option(help="The certificate for --listen. The TLS files are reloaded too.")
-    ] = None,
-    tls_key: Annotated[Path | None, typer.Option(help="Its key.")] = None,
-    tls_client_ca: Annotated[
-        Path | None, typer.Option(help="Callers must have a certificate from this CA.")
-    ] = None,
-    allow_remote: Annotated[
-        bool, typer.Option("--allow-remote", help="Permit an address other than loopback, without TLS.")
-    ] = False,
-    log_format: Annotated[LogFormat, typer.Option(case_sensitive=False)] = LogFormat.TEXT,
+    kubeconfig: Path | None = options.KUBECONFIG,
+    snapshot: Path | None = options.SNAPSHOT,
+    sample: bool = options.SAMPLE,
+    policy: Path | None = option("FILE", "The policy file. It is reloaded when it changes."),
+    listen: str = option("HOST:PORT", "Where to listen. Port 0 takes a free one.", default=DEFAULT_LISTEN),
+    status_listen: str | None = option("HOST:PORT", "Also serve the probes and metrics here, without TLS."),
+    tls_cert: Path | None = option("FILE", "The certificate for --listen. The TLS files are reloaded too."),
+    tls_key: Path | None = option("FILE", "The key of --tls-cert."),
+    tls_client_ca: Path | None = option("FILE", "Callers must have a certificate from this CA."),
+    allow_remote: bool = flag("--allow-remote", "Permit an address other than loopback, without TLS."),
+    log_format: Format = option("text|json", "The format of the log.", default="text", case_sensitive=False),
 ) -> None:
-    """Answer the scheduler's filter, prioritize and preempt calls.
+    """Answer the scheduler's calls.
 
-    With no source given, it uses the pod's service account, then $KUBECONFIG, then ~/.kube/config.
+    It serves the filter, prioritize and preempt verbs. Without --kubeconfig, --snapshot or --sample, it
+    uses the pod's service account, then $KUBECONFIG, then ~/.kube/config.
     """
     options.at_most_one(kubeconfig=kubeconfig, snapshot=snapshot, sample=sample)
     host, port = _address(listen, "--listen")
@@ -78,17 +61,16 @@ def serve(
 
     async def run() -> None:
         tls, path = Tls(TlsFiles(*files)) if files else None, SAMPLE if sample else snapshot
-        await _until_signalled(
-            serving(load(path) if path else await connect(kubeconfig), host, port, policy, tls, status)
-        )
+        source = load(path) if path else await connect(kubeconfig)
+        await _until_signalled(serving(source, host, port, policy, tls, status))
 
-    log_to_stderr(as_json=log_format is LogFormat.JSON)
+    log_to_stderr(as_json=log_format is Format.JSON)
     try:
         uvloop.run(run())
     except InputError as error:
         log.error("%s", error)
         raise typer.Exit(1) from None
-    except Exception:  # so that it is in the log's format
+    except Exception:  # so that the traceback is in the log's format
         log.exception("cannot go on")
         raise typer.Exit(1) from None
 
@@ -109,18 +91,18 @@ async def _until_signalled(service: AbstractAsyncContextManager[object]) -> NoRe
     with suppress(asyncio.CancelledError):
         await task
     # A plain exit would wait for a compile to end, since its thread cannot be interrupted.
-    atexit._run_exitfuncs()  # one deletes the keys that the Kubernetes client unpacked
+    atexit._run_exitfuncs()  # one of them deletes the keys that the Kubernetes client unpacked
     os._exit(0)
 
 
-def _address(listen: str, flag: str) -> tuple[str, int]:
+def _address(listen: str, name: str) -> tuple[str, int]:
     try:
         parts = urlsplit(f"//{listen}")
         if parts.port is not None and parts.netloc == listen:
             return parts.hostname or "", parts.port  # empty: every address, IPv4 and IPv6
     except ValueError:
         pass
-    raise typer.BadParameter(f"expected HOST:PORT, such as {DEFAULT_LISTEN}", param_hint=flag)
+    raise typer.BadParameter(f"expected HOST:PORT, such as {DEFAULT_LISTEN}", param_hint=name)
 
 
 def _is_loopback(host: str) -> bool:

@@ -1,18 +1,17 @@
 """`reprieve simulate`"""
+# ruff: noqa: B008 (typer reads an option from its parameter's default)
 
 import re
 import sys
 import traceback
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
 
-import orjson
 import typer
 
 from extender.cli import options
-from extender.cli.explain import Output
-from extender.kube.schema import printable
+from extender.cli.options import flag, option
+from extender.kube.schema import InputError
 
 DEFAULT_PRIORITIES = "LS=1000,Guaranteed=1000,Burstable=100,BE=0"
 MAX_LOAD = 10
@@ -20,42 +19,24 @@ MAX_SEEDS = 1000
 
 
 def simulate(
-    nodes: Annotated[
-        Path | None, typer.Option(help="An openb CSV file, or a .json or .yaml snapshot.")
-    ] = None,
-    pods: Annotated[Path | None, typer.Option(help="The same, for the pods.")] = None,
-    snapshot: Annotated[Path | None, typer.Option(help="One snapshot, for both nodes and pods.")] = None,
-    compare: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="A,B",
-            help="Plugins and policy files. By default least-allocated,bin-pack,gpu-fragmentation.",
-        ),
-    ] = None,
-    load: Annotated[
-        str | None,
-        typer.Option(metavar="SHARE", help="Resample the pods until they ask for this much, such as 130%."),
-    ] = None,
-    timestamps: Annotated[
-        bool, typer.Option("--timestamps", help="Create and delete pods when the trace does.")
-    ] = False,
-    preempt: Annotated[
-        bool, typer.Option("--preempt", help="Preempt, and add stock's choice of victims as the baseline.")
-    ] = False,
-    priorities: Annotated[
-        str | None,
-        typer.Option(metavar="QOS=N,...", help=f"For --preempt on a CSV file. Default {DEFAULT_PRIORITIES}."),
-    ] = None,
-    keep_bound: Annotated[
-        bool, typer.Option("--keep-bound", help="Leave a snapshot's bound pods where they are.")
-    ] = False,
-    seed: Annotated[int, typer.Option(min=0, max=2**31, help="The first seed.")] = 0,
-    seeds: Annotated[int, typer.Option(min=1, max=MAX_SEEDS, help="How many seeds to repeat over.")] = 1,
-    html: Annotated[Path | None, typer.Option(help="Write a page with plots to this file.")] = None,
-    outcomes: Annotated[Path | None, typer.Option(help="Write each pod's outcome to this CSV file.")] = None,
-    output: Annotated[Output, typer.Option("--output", "-o", case_sensitive=False)] = Output.TEXT,
+    nodes: Path | None = option("FILE", "The nodes: an openb CSV file, or a .json or .yaml snapshot."),
+    pods: Path | None = option("FILE", "The pods, in one of the same formats."),
+    snapshot: Path | None = option("FILE", "One snapshot, for both nodes and pods."),
+    compare: list[str] | None = option(
+        "A,B", "Plugins and policy files. By default least-allocated, bin-pack and gpu-fragmentation."
+    ),
+    load: str | None = option("SHARE", "Resample the pods until they ask for this much, such as 130%."),
+    timestamps: bool = flag("--timestamps", "Create and delete pods when the trace does."),
+    preempt: bool = flag("--preempt", "Preempt, and add stock's choice of victims as the baseline."),
+    priorities: str | None = option("QOS=N,...", f"For --preempt on CSV pods. Default {DEFAULT_PRIORITIES}."),
+    keep_bound: bool = flag("--keep-bound", "Leave a snapshot's bound pods where they are."),
+    seed: int = option("N", "The first seed.", default=0, min=0, max=2**31),
+    seeds: int = option("N", "How many seeds to repeat over.", default=1, min=1, max=MAX_SEEDS),
+    html: Path | None = option("FILE", "Write a page with plots to this file."),
+    outcomes: Path | None = option("FILE", "Write each pod's outcome to this CSV file."),
+    output: options.Format = options.OUTPUT,
 ) -> None:
-    """Replay a workload through the server's verbs, and compare plugins or policies on it."""
+    """Compare plugins or policies on a workload. It replays the pods through the server's own code."""
     options.at_most_one(snapshot=snapshot, nodes=nodes)
     options.at_most_one(snapshot=snapshot, pods=pods)
     options.at_most_one(load=load, timestamps=timestamps)
@@ -67,8 +48,6 @@ def simulate(
     entries = [entry.strip() for each in compare or () for entry in each.split(",") if entry.strip()]
     _check_outputs({"--html": html, "--outcomes": outcomes}, [node_file, pod_file, *map(Path, entries)])
     target, by_qos = _load(load) if load else None, _priorities(priorities or DEFAULT_PRIORITIES)
-
-    from rich.console import Console
 
     from extender.kube.documents import naming
     from extender.policy.plugins.choice import PluginError
@@ -85,12 +64,11 @@ def simulate(
         except PluginError as error:
             if error.__cause__:
                 traceback.print_exception(error.__cause__)
-            typer.echo(f"reprieve: {printable(', '.join([str(error), *error.__notes__]))}", err=True)
-            raise typer.Exit(1) from None
-        if output is Output.JSON:
-            typer.echo(orjson.dumps(report.as_json(results), option=orjson.OPT_INDENT_2))
+            raise InputError(", ".join([str(error), *error.__notes__])) from None
+        if output is options.Format.JSON:
+            options.show(output, report.as_json(results), ())
         else:
-            report.show(results, Console())
+            report.show(results)
         if outcomes:
             with naming(outcomes):
                 write_outcomes(results, outcomes)
@@ -102,15 +80,15 @@ def simulate(
 
 
 def _check_outputs(outputs: dict[str, Path | None], inputs: list[Path]) -> None:
-    """Before the run, which can be long."""
+    """Refuse an output path that cannot be written, or is an input, before a run that may be long."""
     taken = [path.resolve() for path in inputs]
-    for flag, path in outputs.items():
+    for name, path in outputs.items():
         if path is None:
             continue
         if path.is_dir() or not path.parent.is_dir():
-            raise typer.BadParameter("expected a file in a folder that exists", param_hint=flag)
+            raise typer.BadParameter("expected a file in a folder that exists", param_hint=name)
         if path.resolve() in taken or path.suffix.lower() == ".py":
-            raise typer.BadParameter("it would overwrite another file of this run", param_hint=flag)
+            raise typer.BadParameter("it would overwrite another file of this run", param_hint=name)
         taken.append(path.resolve())
 
 
@@ -124,7 +102,7 @@ def _load(text: str) -> float:
 
 
 def _priorities(text: str) -> dict[str, int]:
-    """By qos, in lower case."""
+    """Parse --priorities into a priority for each qos class, whose name is put in lower case."""
     by_qos: dict[str, int] = {}
     for pair in filter(str.strip, re.split("[,;]", text)):
         form = re.fullmatch(r"\s*([^=:]*?)\s*[=:]\s*([+-]?[0-9]{1,10})\s*", pair)

@@ -85,8 +85,8 @@ def notes(results: Results) -> list[str]:
     ]
 
 
-def show(results: Results, console: Console) -> None:
-    console.width = 10**6  # a figure is never cut short; a narrow terminal wraps the lines instead
+def show(results: Results) -> None:
+    console = Console(width=10**6)  # a figure is never cut short; a narrow terminal wraps the lines instead
     for columns in filter(None, (placement_measures(results), preemption_measures(results))):
         titles = (Text("\n".join(printable(each.title).rsplit(" ", 1))) for each in columns)
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
