@@ -43,9 +43,9 @@ def compile_kernels() -> None:
     """Compile or load every imported kernel. Afterwards other argument types raise, and never compile."""
     for dispatcher in _kernels:
         if dispatcher._can_compile:
-            hints = typing.get_type_hints(dispatcher.py_func, include_extras=True)
-            del hints["return"]
-            dispatcher.compile(tuple(map(_numba_type, hints.values())))
+            annotations = typing.get_type_hints(dispatcher.py_func, include_extras=True)
+            del annotations["return"]
+            dispatcher.compile(tuple(map(_numba_type, annotations.values())))
             dispatcher.disable_compile()
 
 
@@ -55,13 +55,13 @@ def require_thread_safety() -> None:
     numba.core.config.reload_config()
 
 
-def _numba_type(hint: Any) -> Any:
-    if hint is int:
+def _numba_type(annotation: Any) -> Any:
+    if annotation is int:
         return numba.int64
-    if hasattr(hint, "_fields"):
-        fields = typing.get_type_hints(hint, include_extras=True).values()
-        return numba.types.BaseTuple.from_types([_numba_type(field) for field in fields], hint)
-    return hint.__metadata__[0]
+    if hasattr(annotation, "_fields"):
+        fields = typing.get_type_hints(annotation, include_extras=True).values()
+        return numba.types.BaseTuple.from_types([_numba_type(field) for field in fields], annotation)
+    return annotation.__metadata__[0]
 
 
 def _source_digest() -> str:

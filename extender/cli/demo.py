@@ -5,6 +5,6 @@ import uvloop
 
 def demo() -> None:
     """Try each verb on the sample cluster. It starts a server on a free port, and shows its answers."""
-    from extender.tools.demo import tour
+    from extender.tools.demo import run_demo
 
-    uvloop.run(tour())
+    uvloop.run(run_demo())

@@ -25,7 +25,7 @@ def doctor(
     """
     from extender.kube.documents import naming
     from extender.tools.doctor import findings
-    from extender.tools.doctor.examine import Given, examine
+    from extender.tools.doctor.examine import Options, examine
     from extender.tools.scheduler_config.config import read
     from extender.tools.sidecar.files import Mounted
     from extender.tools.sidecar.session import opened
@@ -36,12 +36,12 @@ def doctor(
         with naming(path):
             return Mounted(read(path), str(path))
 
-    async def run(given: Given) -> list[findings.Finding]:
+    async def run(given: Options) -> list[findings.Finding]:
         async with opened(kubeconfig) as session:
             return await examine(session, given)
 
     lease, url = options.checked_lease(lease), url and options.checked_url(url)
     with options.exiting_on_bad_input():
-        found = uvloop.run(run(Given(lease, url, user, local(policy), local(scheduler_config))))
+        found = uvloop.run(run(Options(lease, url, user, local(policy), local(scheduler_config))))
     options.show(output, {"findings": [each._asdict() for each in found]}, findings.lines(found))
     raise typer.Exit(findings.exit_status(found))

@@ -140,7 +140,7 @@ def _dry_run(
 ) -> Answer:
     from extender.policy import file
     from extender.sources.snapshot import SAMPLE
-    from extender.tools.explain import dry_run, scene, sidecars, text
+    from extender.tools.explain import dry_run, sidecars, state, text
     from extender.tools.explain.manifest import read_manifest
     from scoring.jit import compile_kernels
 
@@ -150,16 +150,16 @@ def _dry_run(
     if not path:
         served, loaded, origin = uvloop.run(sidecars.serving(kubeconfig, lease, given))
     compile_kernels()
-    where = scene.from_snapshot(path, name) if path else uvloop.run(scene.from_cluster(kubeconfig, name))
+    current = state.from_snapshot(path, name) if path else uvloop.run(state.from_cluster(kubeconfig, name))
     if isinstance(subject, Path):
-        incoming, notes = read_manifest(subject, namespace, where)
+        incoming, notes = read_manifest(subject, namespace, current)
     else:
-        incoming, notes = where.pending_pod(subject), []
+        incoming, notes = current.pending_pod(subject), []
     if origin:
         notes.append(origin)
     if snapshot:
-        notes.append(f"Ages are as at {time.ctime(where.now)}, when the snapshot file was last changed.")
-    found = dry_run.explain(where.cluster, loaded, incoming, where.now)
+        notes.append(f"Ages are as at {time.ctime(current.now)}, when the snapshot file was last changed.")
+    found = dry_run.explain(current.cluster, loaded, incoming, current.now)
     found["notes"] += notes
     if not served or incoming.pod.scheduler in served:
         return found, text.explanation(found)

@@ -58,9 +58,11 @@ def simulate(
     with options.exiting_on_bad_input():
         try:
             with redirect_stdout(sys.stderr):  # a plugin may print
-                contenders = comparison.contenders(entries, preempt)
+                runs = comparison.runs_for(entries, preempt)
                 trace = inputs.read_trace(node_file, pod_file, reading)
-                results = comparison.run(trace, contenders, range(seed, seed + seeds), target, bool(outcomes))
+                results = comparison.replay_all(
+                    trace, runs, range(seed, seed + seeds), target, bool(outcomes)
+                )
         except PluginError as error:
             if error.__cause__:
                 traceback.print_exception(error.__cause__)

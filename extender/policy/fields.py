@@ -63,7 +63,7 @@ class Section(BaseModel):
         return {to_camel(name).lower(): to_camel(name) for name in cls.model_fields}
 
     @classmethod
-    def _hint(cls, unknown: str) -> str:
+    def _suggestion(cls, unknown: str) -> str:
         for name, field in cls.model_fields.items():
             if isinstance(field.default, Section) and unknown in field.default._keys():
                 return f"it belongs under {to_camel(name)}"
@@ -82,7 +82,7 @@ class Section(BaseModel):
         for key, item in value.items():
             name = known.get(str(key).lower())
             if name is None:
-                raise bad_key(str(key), f"unknown key; {cls._hint(str(key)[:80].lower())}")
+                raise bad_key(str(key), f"unknown key; {cls._suggestion(str(key)[:80].lower())}")
             if name in spelled:
                 raise bad_key(key, "given twice")
             if item is None and (name in cls.never_null or not cls.null_is_absent):

@@ -17,7 +17,7 @@ from extender.verbs import stock
 console = Console(markup=False, highlight=False)
 
 
-async def tour() -> None:
+async def run_demo() -> None:
     records = snapshot.load(snapshot.SAMPLE)
     pods = snapshot.sample_pods()
     console.print(

@@ -20,7 +20,7 @@ def gpu_fragmentation(candidates: Candidates, gpu: str = "nvidia.com/gpu") -> Fl
     requests, pods = candidates.mix(*resources)
     with_gpus = np.flatnonzero(requests[:, 0])
     common = with_gpus[np.argsort(-pods[with_gpus], kind="stable")[:MOST_REQUESTS]]
-    return _relief(
+    return _reduction(
         np.stack([candidates.free(resource) for resource in resources]),
         np.array([candidates.pod.request(resource) for resource in resources]),
         requests[common].T.copy(),
@@ -29,12 +29,12 @@ def gpu_fragmentation(candidates: Candidates, gpu: str = "nvidia.com/gpu") -> Fl
 
 
 @numba.njit()
-def _relief(free: Floats, request: Floats, mix: Floats, pods: Floats) -> Floats:
+def _reduction(free: Floats, request: Floats, mix: Floats, pods: Floats) -> Floats:
     """By how much the pod lowers each node's fragmentation, times the number of pods in the mix.
 
     free: (3, N). request: (3,). mix: (3, M). pods: (M,). GPUs come first.
     """
-    relief = np.zeros(free.shape[1])
+    reduction = np.zeros(free.shape[1])
     for node in range(free.shape[1]):
         gpus, cpu, memory = free[0, node], free[1, node], free[2, node]
         if gpus > 0:
@@ -44,5 +44,5 @@ def _relief(free: Floats, request: Floats, mix: Floats, pods: Floats) -> Floats:
                 count = int(pods[m])
                 unfit_before += count * ((mix[0, m] > gpus) | (mix[1, m] > cpu) | (mix[2, m] > memory))
                 unfit_after += count * ((mix[0, m] > left[0]) | (mix[1, m] > left[1]) | (mix[2, m] > left[2]))
-            relief[node] = gpus * unfit_before - left[0] * unfit_after
-    return relief
+            reduction[node] = gpus * unfit_before - left[0] * unfit_after
+    return reduction

@@ -31,7 +31,7 @@ def _copy(source: Ints, target: Ints) -> None:
 
 
 @helper
-def _promising(problem: Problem, ranking: Ranking, state: _State, chosen: Ints, at: int, short: Ints) -> bool:
+def _can_win(problem: Problem, ranking: Ranking, state: _State, chosen: Ints, at: int, short: Ints) -> bool:
     _copy(short, state.bound_short)
     possible = least_harm_from(
         ranking, problem.unit_size, chosen, state.breaches, at, state.bound_short, state.harm
@@ -41,7 +41,7 @@ def _promising(problem: Problem, ranking: Ranking, state: _State, chosen: Ints, 
 
 @helper
 def _record(ranking: Ranking, state: _State, node: int, chosen: Ints) -> None:
-    """Make `chosen` the best set. `_promising` has just left its harm in the scratch array."""
+    """Make `chosen` the best set. `_can_win` has just left its harm in the scratch array."""
     state.best[0], state.best[1] = node, len(chosen)
     for i in range(len(chosen)):
         state.best[2 + i] = ranking.pod[chosen[i]]
@@ -108,7 +108,7 @@ def _try_greedy(problem: Problem, ranking: Ranking, state: _State, node: int, on
         if grade[i] != NONE:
             chosen[count] = i
             count += 1
-    if _promising(problem, ranking, state, chosen[:count], n, short):
+    if _can_win(problem, ranking, state, chosen[:count], n, short):
         _record(ranking, state, node, chosen[:count])
     for i in chosen[:count]:
         refund(problem, ranking.pod[i], state.left, state.breaches)
@@ -120,7 +120,7 @@ def _search_node(problem: Problem, ranking: Ranking, state: _State, node: int, s
     rank(problem, node, ranking)
     short, chosen = state.short, state.chosen
     depth = at = node - node  # typed as plain integers: a literal would compile the helpers twice
-    if not _promising(problem, ranking, state, chosen[:0], at, ranking.need):
+    if not _can_win(problem, ranking, state, chosen[:0], at, ranking.need):
         return steps
 
     for attempt in range(2):
@@ -129,7 +129,7 @@ def _search_node(problem: Problem, ranking: Ranking, state: _State, node: int, s
     _copy(ranking.need, short)
     while steps > 0:
         steps -= 1
-        if _promising(problem, ranking, state, chosen[:depth], at, short):
+        if _can_win(problem, ranking, state, chosen[:depth], at, short):
             if not _enough(short):
                 chosen[depth] = at
                 _shift(short, ranking.gives[at], -1)

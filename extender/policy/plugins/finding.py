@@ -86,8 +86,8 @@ def _entry_point(name: str, kind: Kind | None) -> EntryPoint:
         names = [each for each, plugin in BUILT_IN.items() if kind in (None, plugin.kind)]
         names += [each.name for each in installed()]
         close = get_close_matches(name.lower(), names, n=1)
-        hint = f"did you mean {close[0]}?" if close else f"use {', '.join(names)}, module:attr or a .py file"
-        raise InputError(f"{quote(name)} is not a {kind or 'plugin'}; {hint}")
+        fix = f"did you mean {close[0]}?" if close else f"use {', '.join(names)}, module:attr or a .py file"
+        raise InputError(f"{quote(name)} is not a {kind or 'plugin'}; {fix}")
     return found.popitem()[1]
 
 

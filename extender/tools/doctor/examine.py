@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from extender.policy import file
 from extender.policy.file import Loaded
-from extender.tools.doctor import access, census, leader, protection, server, wiring
+from extender.tools.doctor import access, leader, pod_counts, protection, server, wiring
 from extender.tools.doctor.findings import (
     CANDIDATES,
     CHECKS,
@@ -35,11 +35,11 @@ from extender.tools.scheduler_config.config import (
 )
 from extender.tools.sidecar import fetching, files, replicas
 from extender.tools.sidecar.files import Mounted
-from extender.tools.sidecar.replicas import DEFAULT_PORT, SCHEDULER, SIDECAR, Replica, SeveralError
+from extender.tools.sidecar.replicas import DEFAULT_PORT, SCHEDULER, SIDECAR, AmbiguousError, Replica
 from extender.tools.sidecar.session import RemoteError, Session, trying_to
 
 
-class Given(NamedTuple):
+class Options(NamedTuple):
     """What the command line says, in place of what the cluster would."""
 
     lease: str | None = None
@@ -49,17 +49,17 @@ class Given(NamedTuple):
     config: Mounted | None = None
 
 
-async def examine(session: Session, given: Given) -> list[Finding]:
+async def examine(session: Session, given: Options) -> list[Finding]:
     """Raises InputError if the cluster cannot be reached, or it is not clear which scheduler is meant."""
     with trying_to("reach the API server"):
         await session.get("/version")
-    findings = await _Examination(session, given).run()
+    findings = await _Doctor(session, given).run()
     order = [check.name for check in CHECKS]
     return sorted(findings, key=lambda each: order.index(each.check))
 
 
-class _Examination:
-    def __init__(self, session: Session, given: Given) -> None:
+class _Doctor:
+    def __init__(self, session: Session, given: Options) -> None:
         self._session, self._given = session, given
         self._findings: list[Finding] = []
         self._replicas: list[Replica] = []  # the leader first
@@ -95,7 +95,7 @@ class _Examination:
             await self._pods(wired, loaded)
         for check in (CANDIDATES, SCORERS, RULES, OTHERS):
             if not any(each.check == check.name for each in findings):
-                findings.append(_lacking(check, wired, loaded))
+                findings.append(_not_run(check, wired, loaded))
         return findings
 
     async def _find(self) -> replicas.Installation | None:
@@ -109,7 +109,7 @@ class _Examination:
             return None
         try:
             found = await replicas.find(self._session, self._given.lease)
-        except SeveralError:
+        except AmbiguousError:
             raise
         except RemoteError as error:
             if error.status:
@@ -282,7 +282,7 @@ class _Examination:
 
     async def _pods(self, wired: Config | None, loaded: Loaded | None) -> None:
         try:
-            counted = await census.take(self._session, (loaded or Loaded()).policy.preemption)
+            counted = await pod_counts.count_pods(self._session, (loaded or Loaded()).policy.preemption)
         except RemoteError as error:
             fix = "Run this as a user who may list nodes, namespaces, pods and poddisruptionbudgets."
             self._findings += [check.unchecked(sentence(error), fix) for check in (CANDIDATES, RULES, OTHERS)]
@@ -299,7 +299,7 @@ class _Examination:
             self._findings += protection.other_schedulers(counted, names, own)
 
 
-def _lacking(check: Check, wired: Config | None, loaded: Loaded | None) -> Finding:
+def _not_run(check: Check, wired: Config | None, loaded: Loaded | None) -> Finding:
     needs = {
         CONFIG.name: ("a wired config", check is not RULES and not wired),
         POLICY.name: ("the policy", check is not CANDIDATES and not loaded),

@@ -3,46 +3,46 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from extender.tools.doctor.census import Census
 from extender.tools.doctor.findings import OTHERS, RULES, Finding, some
+from extender.tools.doctor.pod_counts import PodCounts
 
 
-def rules(census: Census) -> Iterator[Finding]:
-    names = [rule.name for rule in census.policy.protect]
+def rules(counts: PodCounts) -> Iterator[Finding]:
+    names = [rule.name for rule in counts.policy.protect]
     for name in names:
-        if name not in census.reached:
+        if name not in counts.reached:
             yield RULES.warning(
                 f"Rule {name} matches no namespace, so it protects nothing.",
                 "Compare its namespaces and namespaceSelector with `kubectl get namespaces --show-labels`.",
             )
-        elif not census.matched[name]:
+        elif not counts.matched[name]:
             yield RULES.warning(
                 f"Rule {name} matches no pod in its namespaces, so it protects nothing.",
                 "Compare it with the pods' labels, annotations, owners and priority classes, which are "
                 "case-sensitive.",
             )
-    if counts := [f"{name} ({census.matched[name]:,})" for name in names if census.matched[name]]:
-        yield RULES.ok(f"Rules that match pods: {some(counts)}.")
+    if matching := [f"{name} ({counts.matched[name]:,})" for name in names if counts.matched[name]]:
+        yield RULES.ok(f"Rules that match pods: {some(matching)}.")
     if not names:
         yield RULES.ok("The policy has no rules, so only the built-in protections apply.")
-    if census.unreadable:
+    if counts.unreadable:
         yield RULES.unchecked(
-            f"Objects left out, because they could not be read: {census.unreadable:,}.",
+            f"Objects left out, because they could not be read: {counts.unreadable:,}.",
             "The sidecar's log names each, with its field.",
         )
 
 
-def other_schedulers(census: Census, wired: Collection[str], own: Collection[str]) -> Iterator[Finding]:
+def other_schedulers(counts: PodCounts, wired: Collection[str], own: Collection[str]) -> Iterator[Finding]:
     """wired: the scheduler names that call the extender. own: its pods, which it cannot place itself."""
-    policy = census.policy
+    policy = counts.policy
     overrides = {rule.name: rule.override_priority for rule in policy.protect}
     pods: defaultdict[str, list[str]] = defaultdict(list)
     exposed: defaultdict[str, set[str]] = defaultdict(set)
-    for (scheduler, priority, may_override), names in census.preemptors.items():
+    for (scheduler, priority, may_override), names in counts.preemptors.items():
         if scheduler in wired or not (others := [name for name in names if name not in own]):
             continue
         outranked = set()
-        for protection, lowest in census.lowest.items():
+        for protection, lowest in counts.lowest.items():
             threshold = overrides.get(protection)
             passes = may_override and priority >= (
                 policy.override_priority if threshold is None else threshold

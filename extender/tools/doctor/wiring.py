@@ -27,7 +27,7 @@ from extender.tools.scheduler_config.config import (
 MERGE = "`reprieve scheduler-config --merge FILE`"
 LONG_TIMEOUT = 30  # seconds
 # Offered nodes times running pods. The benchmarks' offers took 1.6 s at 75 million, and 23 s at 750 million.
-DEAR_OFFER = 100_000_000
+COSTLY_OFFER = 100_000_000
 STOCK_PERCENTAGE, STOCK_NODES = 10, 100
 
 
@@ -197,7 +197,7 @@ def scorers(config: Config, ours: Config, names: list[str]) -> Iterator[Finding]
 
 
 def candidates(config: Config, nodes: int, pods: int) -> Iterator[Finding]:
-    dear, few = [], []
+    costly, few = [], []
     for profile in profiles(config):
         args = preemption_args(profile)
         percentage = args.get(PERCENTAGE, STOCK_PERCENTAGE)
@@ -206,14 +206,14 @@ def candidates(config: Config, nodes: int, pods: int) -> Iterator[Finding]:
         )
         if not runs(profile, PREEMPTION, "postFilter"):
             continue
-        if offered * pods >= DEAR_OFFER and percentage > STOCK_PERCENTAGE:
-            dear.append(f"{scheduler_name(profile)} offers {offered:,}")
-        elif offered < nodes and nodes * pods < DEAR_OFFER:
+        if offered * pods >= COSTLY_OFFER and percentage > STOCK_PERCENTAGE:
+            costly.append(f"{scheduler_name(profile)} offers {offered:,}")
+        elif offered < nodes and nodes * pods < COSTLY_OFFER:
             few.append(f"{scheduler_name(profile)} offers {offered:,}")
     size = f"{nodes:,} nodes, with {pods:,} pods"
-    if dear:
+    if costly:
         yield CANDIDATES.warning(
-            f"Of {size}, {some(dear)} for each preemption, and places nothing meanwhile. Offering every node "
+            f"Of {size}, {some(costly)} for each preemption, and places nothing meanwhile. Offering every node "
             "took the scheduler 23 s at 5,000 nodes and 150,000 pods, and a tenth of them 1.6 s.",
             f"If preemption is frequent, {_offering(STOCK_PERCENTAGE)}.",
         )
@@ -222,7 +222,7 @@ def candidates(config: Config, nodes: int, pods: int) -> Iterator[Finding]:
             f"Of {size}, {some(few)}, so a preemptor may not be offered a node that protection leaves it.",
             sentence(_offering(100)),
         )
-    if not (dear or few):
+    if not (costly or few):
         yield CANDIDATES.ok(f"The share of nodes that is offered suits {size}.")
 
 

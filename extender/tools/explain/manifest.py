@@ -12,7 +12,7 @@ from extender.kube.documents import naming
 from extender.kube.incoming import Incoming, read_incoming
 from extender.kube.schema import InputError, Int32, NamedMetadata, quote, validate
 from extender.sources import snapshot
-from extender.tools.explain.scene import Scene
+from extender.tools.explain.state import ClusterState
 
 # By kind: the way to its pod template.
 _TEMPLATES = {
@@ -42,7 +42,7 @@ class _PriorityClass(TypedDict, total=False):
 _PRIORITY_CLASS = TypeAdapter(_PriorityClass)
 
 
-def read_manifest(path: Path, namespace: str | None, scene: Scene) -> tuple[Incoming, list[str]]:
+def read_manifest(path: Path, namespace: str | None, state: ClusterState) -> tuple[Incoming, list[str]]:
     """Return the pod, and notes on it. namespace: for a manifest that states none. Raises InputError."""
     with naming(path):
         found = list(snapshot.objects(path))
@@ -55,11 +55,11 @@ def read_manifest(path: Path, namespace: str | None, scene: Scene) -> tuple[Inco
         where = ".".join((kind, *_TEMPLATES[kind]))
         own_classes = [each for _, each, _ in snapshot.of_kinds(found, ["PriorityClass"])]
         try:
-            pod = _pod_of(kind, raw, namespace, scene.cluster)
+            pod = _pod_of(kind, raw, namespace, state.cluster)
             read_incoming(pod, where)  # so that a bad field is named before the defaults trip on it
             _default_resources(pod["spec"])
             _merge_label_keys(pod)
-            notes = _admit_priority(pod["spec"], own_classes + scene.priority_classes, scene.cluster)
+            notes = _admit_priority(pod["spec"], own_classes + state.priority_classes, state.cluster)
             if pod["spec"].pop("nodeName", None):
                 notes.append("Its nodeName was left out. A pod that has one bypasses the scheduler.")
             if kind == "DaemonSet":

@@ -34,7 +34,7 @@ class _Served(TypedDict):
 _REPORT, _SERVED = TypeAdapter(Report), TypeAdapter(_Served)
 
 
-class Past(NamedTuple):
+class History(NamedTuple):
     decisions: list[Report]  # oldest first
     damaged: int = 0  # log lines that began as a decision and could not be read
 
@@ -66,23 +66,23 @@ class ShadowTotals(TypedDict):
     rules: list[RuleTotal]
 
 
-async def from_server(url: str, tls: ssl.SSLContext | None = None) -> Past:
+async def from_server(url: str, tls: ssl.SSLContext | None = None) -> History:
     try:
         return served(await from_url(f"{url}/decisions", tls), url)
     except RemoteError as error:
         raise InputError(f"cannot get decisions (see --url and --log): {error}") from None
 
 
-def served(reply: Reply, server: str) -> Past:
+def served(reply: Reply, server: str) -> History:
     try:
         if reply.status != 200:
             raise InputError(f"it answered {reply.status}")
-        return Past(validate(_SERVED, orjson.loads(reply.body))["decisions"])
+        return History(validate(_SERVED, orjson.loads(reply.body))["decisions"])
     except ValueError as error:
         raise InputError(f"cannot get decisions from {server}: {error}") from None
 
 
-def from_logs(paths: Iterable[Path]) -> Past:
+def from_logs(paths: Iterable[Path]) -> History:
     """Logs may overlap, and come in any order."""
     decisions: dict[bytes, Report] = {}
     damaged = 0
@@ -99,7 +99,7 @@ def from_logs(paths: Iterable[Path]) -> Past:
     if not decisions:
         cause = f"{damaged} are damaged" if damaged else "give the log of the reprieve container, unpacked"
         raise InputError(f"no decision can be read from the log: {cause}")
-    return Past(sorted(decisions.values(), key=lambda entry: entry["time"]), damaged)
+    return History(sorted(decisions.values(), key=lambda entry: entry["time"]), damaged)
 
 
 def _decision_in(line: str) -> str:
@@ -117,7 +117,7 @@ def _decision_in(line: str) -> str:
     return found[1].strip().removesuffix("}") if found else ""
 
 
-def why_evicted(past: Past, pod: str) -> WhyEvicted:
+def why_evicted(past: History, pod: str) -> WhyEvicted:
     """pod: namespace/name, which several pods may have had in turn."""
     taken = [entry for entry in past.decisions if any(each["pod"] == pod for each in evicted(entry))]
     spared = [
@@ -129,7 +129,7 @@ def why_evicted(past: Past, pod: str) -> WhyEvicted:
     return WhyEvicted(pod=pod, searched=_span(past), evictedBy=taken, sparedBy=spared)
 
 
-def shadow_totals(past: Past) -> ShadowTotals:
+def shadow_totals(past: History) -> ShadowTotals:
     """Each pod is counted once, however often the scheduler asked."""
     past = past._replace(decisions=[entry for entry in past.decisions if entry["mode"] == "shadow"])
     spared: defaultdict[str, set[str]] = defaultdict(set)
@@ -153,7 +153,7 @@ def shadow_totals(past: Past) -> ShadowTotals:
     return ShadowTotals(searched=_span(past), different=different, evictedInstead=len(instead), rules=rules)
 
 
-def _span(past: Past) -> Span:
+def _span(past: History) -> Span:
     times = [entry["time"] for entry in past.decisions]
     return Span(
         decisions=len(times),

@@ -7,21 +7,21 @@ from typing import NamedTuple
 from extender.kube.schema import InputError
 from extender.policy import file
 from extender.policy.file import Loaded
-from extender.tools.explain.past import Past, served
+from extender.tools.explain.past import History, served
 from extender.tools.scheduler_config import config
 from extender.tools.sidecar import fetching, files, replicas
-from extender.tools.sidecar.replicas import SCHEDULER, SIDECAR, Replica, SeveralError
+from extender.tools.sidecar.replicas import SCHEDULER, SIDECAR, AmbiguousError, Replica
 from extender.tools.sidecar.session import RemoteError, Session, opened
 
 
-async def decisions(kubeconfig: Path | None, lease: str | None) -> tuple[Past, list[str]]:
+async def decisions(kubeconfig: Path | None, lease: str | None) -> tuple[History, list[str]]:
     """With notes on where they came from. A standby has those from when it led, so each replica is asked."""
     async with opened(kubeconfig) as session:
         found = await replicas.find(session, lease)
         answers = await asyncio.gather(*(_record(session, each) for each in found.replicas))
     entries, asked, failures = [], [], []
     for replica, answer in zip(found.replicas, answers, strict=True):
-        if isinstance(answer, Past):
+        if isinstance(answer, History):
             entries += answer.decisions
             asked.append(replica.full_name + (" (the leader)" if replica is found.leader else ""))
         elif replica is found.leader:
@@ -36,10 +36,10 @@ async def decisions(kubeconfig: Path | None, lease: str | None) -> tuple[Past, l
     ]
     if not found.leader:
         notes.append(f"None is known to hold the Lease {found.lease}; see `reprieve doctor`.")
-    return Past(sorted(entries, key=lambda entry: entry["time"])), notes
+    return History(sorted(entries, key=lambda entry: entry["time"])), notes
 
 
-async def _record(session: Session, replica: Replica) -> Past | InputError:
+async def _record(session: Session, replica: Replica) -> History | InputError:
     if replica.has_tls:
         return InputError(
             f"{replica.full_name} answers only clients with a certificate. Save "
@@ -73,7 +73,7 @@ async def serving(kubeconfig: Path | None, lease: str | None, given: Loaded | No
         except RemoteError as error:
             if given:
                 return Serving(names, given, "")
-            if lease or isinstance(error, SeveralError):
+            if lease or isinstance(error, AmbiguousError):
                 raise
             return Serving(names, Loaded(), f"The server's policy was not read: {error}.")
 

@@ -99,7 +99,7 @@ def _decision(entry: Report, verb: str) -> Iterator[str]:
     if entry["pdbViolations"]:
         yield f"Victims beyond what their PDBs allow: {entry['pdbViolations']}."
     if entry["doubt"]:
-        yield f"It was in doubt ({entry['doubt']}), so only the scheduler's own sets were considered."
+        yield f"Because of a cache mismatch ({entry['doubt']}), only the scheduler's own sets were considered."
     if entry["stock"]["victims"]:
         yield f"Stock would evict, on {entry['stock']['node']}:"
         yield from _victims(entry["stock"]["victims"], "spared by")

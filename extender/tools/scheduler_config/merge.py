@@ -82,7 +82,7 @@ def merge(original: Config, wanted: Wanted) -> tuple[Config, list[str]]:
         _offer_nodes(profile, wanted.candidate_percentage, notes)
         if mode != before:
             _undo(profile, before)
-        _hand_over(profile, mode, notes)
+        _disable_in_tree(profile, mode, notes)
     if mode != before and entries:
         notes.append(f"What the {before.profile} profile set is undone.")
 
@@ -185,7 +185,7 @@ def _turned_off(profile: Config, mode: _Mode) -> dict[str, str]:
     return dict.fromkeys(points, AFFINITY) | dict.fromkeys(_SCORING if mode.scorers_only else (), "*")
 
 
-def _hand_over(profile: Config, mode: _Mode, notes: list[str]) -> None:
+def _disable_in_tree(profile: Config, mode: _Mode, notes: list[str]) -> None:
     name = scheduler_name(profile)
     taken = {Profile.GUARD: (), Profile.SCORE: _SCORING, Profile.OFFLOAD: _FILTERING + _SCORING}[mode.profile]
     for point in taken:

@@ -72,13 +72,15 @@ def _yaml(text: str, old: Any, new: Any) -> str:
 
 
 def _edited(editor: YAML, text: str, old: Any, new: Any) -> str:
-    bare, headings = _split(text)
+    bare, comments = _split(text)
     tree = editor.load(bare)
     editor.indent(**_indents(tree))
     places = _places(tree, tree, {})
     tree = _updated(tree, old, new)
     editor.dump(tree, output := io.StringIO())
-    return _headed(output.getvalue(), headings, places, _places(tree, editor.load(output.getvalue()), {}))
+    return _with_comments(
+        output.getvalue(), comments, places, _places(tree, editor.load(output.getvalue()), {})
+    )
 
 
 def _indents(tree: Any) -> dict[str, int]:
@@ -106,7 +108,7 @@ def _updated(node: Any, old: Any, new: Any) -> Any:
             del node[key]
         for key, value in new.items():
             if key not in old:
-                node[key] = _fresh(value)
+                node[key] = _new_node(value)
             elif value != old[key]:
                 node[key] = _updated(node[key], old[key], value)
         return node
@@ -120,20 +122,20 @@ def _updated(node: Any, old: Any, new: Any) -> Any:
                 at = changed.pop(0)
                 items.append(_updated(node[at], old[at], each))
             else:
-                items.append(_fresh(each))
+                items.append(_new_node(each))
         del node[len(items) :]
         for i, item in enumerate(items[: len(node)]):
             node[i] = item
         node.extend(items[len(node) :])
         return node
-    return _fresh(new)
+    return _new_node(new)
 
 
-def _fresh(value: Any) -> Any:
+def _new_node(value: Any) -> Any:
     if isinstance(value, dict):
-        return CommentedMap((key, _fresh(each)) for key, each in value.items())
+        return CommentedMap((key, _new_node(each)) for key, each in value.items())
     if isinstance(value, list):
-        return CommentedSeq(map(_fresh, value))
+        return CommentedSeq(map(_new_node, value))
     # The scheduler reads YAML 1.1, where a bare `no` is not text. ruamel.yaml writes 1.2.
     if isinstance(value, str) and yaml.safe_dump(value).startswith(("'", '"')):
         return DoubleQuotedScalarString(value)
@@ -153,13 +155,13 @@ def _split(text: str) -> tuple[str, dict[int, str]]:
     spans = ((each.start_mark.line, each.end_mark.line + bool(each.end_mark.column)) for each in scalars)
     inside = {number for start, end in spans for number in range(start, end)}
     kept: list[str] = []
-    headings: defaultdict[int, str] = defaultdict(str)
+    comments: defaultdict[int, str] = defaultdict(str)
     for number, line in enumerate(_lines(text)):
         if number in inside or line.strip()[:1] not in ("", "#"):
             kept.append(line)
         else:
-            headings[len(kept)] += line
-    return "".join(kept), headings
+            comments[len(kept)] += line
+    return "".join(kept), comments
 
 
 def _lines(text: str) -> list[str]:
@@ -181,13 +183,15 @@ def _places(node: Any, parsed: Any, found: dict[_Place, int]) -> dict[_Place, in
     return found
 
 
-def _headed(text: str, headings: dict[int, str], old: dict[_Place, int], new: dict[_Place, int]) -> str:
-    """Each heading goes above the first thing after it that is still there."""
+def _with_comments(
+    text: str, comments: dict[int, str], old: dict[_Place, int], new: dict[_Place, int]
+) -> str:
+    """Each comment goes above the first thing after it that is still there."""
     lines = [*_lines(text), ""]
     moved = {line: new[place] for place, line in reversed(old.items()) if place in new}
     starts = sorted(moved)
-    for line, heading in reversed(headings.items()):
+    for line, comment in reversed(comments.items()):
         at = bisect_left(starts, line)
         target = moved[starts[at]] if at < len(starts) else -1
-        lines[target] = heading + lines[target]
+        lines[target] = comment + lines[target]
     return "".join(lines)

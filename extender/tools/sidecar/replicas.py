@@ -116,13 +116,13 @@ async def _replicas(session: Session, wanted: str | None) -> tuple[str, list[Rep
             f"{LEASE}={wanted or 'NAMESPACE/NAME'}, in that namespace"
         )
     if len(by_lease) > 1:
-        raise SeveralError(
+        raise AmbiguousError(
             f"several schedulers have sidecars; give --lease {' or '.join(sorted(by_lease)[:10])}"
         )
     return by_lease.popitem()
 
 
-class SeveralError(RemoteError):
+class AmbiguousError(RemoteError):
     pass
 
 

@@ -25,7 +25,7 @@ DEFAULT_ENTRIES = ("least-allocated", "bin-pack", "gpu-fragmentation")
 MAX_ENTRIES = 50
 
 
-class Contender(NamedTuple):
+class Run(NamedTuple):
     name: str
     entry: str  # of --compare
     preemption: Preemption
@@ -35,28 +35,28 @@ class Results(NamedTuple):
     trace: Trace  # as it was read
     load: float | None
     seeds: Sequence[int]
-    replays: dict[str, list[Replayed]]  # by contender, then in the order of the seeds
+    replays: dict[str, list[Replayed]]  # by run, then in the order of the seeds
     preempting: bool
 
 
-def contenders(entries: Sequence[str], preempting: bool) -> list[Contender]:
+def runs_for(entries: Sequence[str], preempting: bool) -> list[Run]:
     """With preemption, each distinct scoring is first run with stock's victims. Raises InputError."""
     if len(entries) > MAX_ENTRIES:
         raise InputError(f"--compare has more than {MAX_ENTRIES} entries")
     names = list(dict.fromkeys(built_in_name(entry) or entry for entry in entries or DEFAULT_ENTRIES))
     scorings = [_scoring(name, _policy(name, preempting)) for name in names]
     if not preempting:
-        return [Contender(name, name, "off") for name in names]
+        return [Run(name, name, "off") for name in names]
     one_scoring, found = all(scoring == scorings[0] for scoring in scorings), []
     for i, name in enumerate(names):
         if scorings[i] not in scorings[:i]:
-            found.append(Contender("stock" if one_scoring else f"stock, placed as {name}", name, "stock"))
-        found.append(Contender(name, name, "extender"))
+            found.append(Run("stock" if one_scoring else f"stock, placed as {name}", name, "stock"))
+        found.append(Run(name, name, "extender"))
     return found
 
 
-def run(
-    trace: Trace, compared: Sequence[Contender], seeds: Sequence[int], load: float | None, with_fates: bool
+def replay_all(
+    trace: Trace, compared: Sequence[Run], seeds: Sequence[int], load: float | None, with_outcomes: bool
 ) -> Results:
     """Raises PluginError, and InputError for a load that cannot be reached."""
     replays: dict[str, list[Replayed]] = {each.name: [] for each in compared}
@@ -65,7 +65,7 @@ def run(
         bar = progress.add_task("compiling kernels", total=len(seeds) * len(compared))
         compile_kernels()
         for i, seed in enumerate(seeds):
-            # Every contender meets the same pods under one seed.
+            # Every run meets the same pods under one seed.
             pods = resampled(trace, load, np.random.default_rng([seed, 1])) if load else trace
             for done, each in enumerate(compared, i * len(compared)):
                 progress.update(bar, description=escape(printable(f"{each.name}, seed {seed}")))
@@ -78,7 +78,7 @@ def run(
                 except PluginError as error:
                     error.add_note(f"under seed {seed}")
                     raise
-                replays[each.name].append(result if with_fates else result._replace(fates=[]))
+                replays[each.name].append(result if with_outcomes else result._replace(outcomes=[]))
     return Results(trace, load, seeds, replays, any(each.preemption != "off" for each in compared))
 
 
@@ -107,5 +107,5 @@ def _policy(entry: str, preempting: bool) -> Policy:
     except ValidationError as error:
         first = error.errors()[0]
         keys = ".".join(first.get("ctx", {}).get("keys", ()))
-        hint = "; give it in a policy file, and compare that" if keys.startswith("args") else ""
-        raise InputError(f"{entry}: {keys or 'name'}: {cause_of(first)}{hint}") from None
+        advice = "; give it in a policy file, and compare that" if keys.startswith("args") else ""
+        raise InputError(f"{entry}: {keys or 'name'}: {cause_of(first)}{advice}") from None

@@ -35,10 +35,10 @@ class Point(NamedTuple):
     totals: Totals
 
 
-class Gauge:
-    def __init__(self, trace: Trace, free: Callable[[str], Ints], users: Ints) -> None:
-        """Both are by node row. users: its pods that are not tied to it, which the caller keeps current."""
-        self._capacity, self._free, self._users = trace.capacity(), free, users
+class StateReader:
+    def __init__(self, trace: Trace, free: Callable[[str], Ints], pod_counts: Ints) -> None:
+        """Both are by node row. pod_counts: its pods that are not tied to it, which the caller keeps current."""
+        self._capacity, self._free, self._pod_counts = trace.capacity(), free, pod_counts
         requests = Counter(arrival.incoming.pod.requests for arrival in trace.arrivals)
         self._gpu_requests = {each: pods for each, pods in requests.items() if GPU in dict(each)}
 
@@ -46,7 +46,7 @@ class Gauge:
         free = {resource: self._free(resource) for resource in sorted(self._capacity)}
         # Summed as Python integers: a cluster's bytes could overflow.
         allocated = {name: self._capacity[name] - sum(left.tolist()) for name, left in free.items()}
-        return State(allocated, self._stranded(free), int(np.count_nonzero(self._users)))
+        return State(allocated, self._stranded(free), int(np.count_nonzero(self._pod_counts)))
 
     def _stranded(self, free: dict[str, Ints]) -> float:
         """The free GPUs, each counted by the share of the trace's GPU pods that its node has no room for."""

@@ -14,10 +14,10 @@ def write_outcomes(results: Results, path: Path) -> None:
         writer.writerow(HEADER.split())
         for run, replays in results.replays.items():
             for seed, replay in zip(results.seeds, replays, strict=True):
-                for fate in replay.fates:
-                    pod, times = fate.pod, (fate.arrived, fate.started, fate.ended)
-                    cells = run, seed, pod.namespace, pod.name, pod.priority, fate.status, fate.node
-                    writer.writerow(map(_cell, (*cells, *times, fate.preemptor)))
+                for each in replay.outcomes:
+                    pod, times = each.pod, (each.arrived, each.started, each.ended)
+                    cells = run, seed, pod.namespace, pod.name, pod.priority, each.status, each.node
+                    writer.writerow(map(_cell, (*cells, *times, each.preemptor)))
 
 
 def _cell(value: str | float | None) -> object:

@@ -36,7 +36,7 @@ def page(results: Results) -> str:
 
 
 def _draw(axes: Axes, results: Results, measure: Measure) -> None:
-    """A line for each contender's mean, in a band from its least to its most."""
+    """A line for each run's mean, in a band from its least to its most."""
     timed = results.trace.timed
     for i, replays in enumerate(results.replays.values()):
         curves = [

@@ -14,7 +14,7 @@ from extender.cache.cluster import Cluster
 from extender.kube.pod import Pod
 from extender.policy.model import Policy
 from extender.policy.plugins.choice import PluginError
-from extender.tools.simulate.measures import Gauge, Point, State, Totals
+from extender.tools.simulate.measures import Point, State, StateReader, Totals
 from extender.tools.simulate.scheduler import Scheduler
 from extender.tools.simulate.trace import SPACING, Trace, is_tied_to_node, total
 from extender.tools.simulate.waiting import Waiting
@@ -32,7 +32,7 @@ class Status(StrEnum):
 
 
 @dataclass(slots=True)
-class Fate:
+class PodOutcome:
     pod: Pod
     arrived: float | None  # None for a pod that was there from the start
     status: Status = Status.UNPLACED
@@ -46,7 +46,7 @@ class Replayed(NamedTuple):
     state: State  # at the end; or, if pods are deleted, when most of the scarcest resource was in use
     totals: Totals
     points: list[Point]
-    fates: list[Fate]
+    outcomes: list[PodOutcome]
 
 
 class Replay:
@@ -58,16 +58,16 @@ class Replay:
         self._scheduler = Scheduler(cluster, policy, random)
         self._waiting = Waiting([arrival.incoming for arrival in trace.arrivals if trace.timed])
         self._freed: list[str] = []  # the nodes that pods have left since the last retry
-        self._users = np.zeros(len(trace.nodes), np.int64)
-        self._gauge = Gauge(trace, self._scheduler.free, self._users)
-        self._fates: dict[str, Fate] = {}  # by UID
+        self._pod_counts = np.zeros(len(trace.nodes), np.int64)
+        self._state_reader = StateReader(trace, self._scheduler.free, self._pod_counts)
+        self._outcomes: dict[str, PodOutcome] = {}  # by UID
         self._arrived = self._placed = self._victims = 0
         self._work_lost: Counter[str] = Counter()  # requests times whole seconds
         self._now = trace.start
         self._scarcest, self._in_use = trace.scarcest(), 0
         for record in trace.fixed:
             if isinstance(record, Pod):
-                self._fates[record.uid] = Fate(record, None)
+                self._outcomes[record.uid] = PodOutcome(record, None)
                 self._bind(record)
             else:
                 cluster.put(record)
@@ -80,7 +80,7 @@ class Replay:
         for done, (self._now, number, deleting) in enumerate(events, 1):
             if deleting:
                 if self._in_use > peak:
-                    peak, fullest = self._in_use, self._gauge.state()
+                    peak, fullest = self._in_use, self._state_reader.state()
                 self._delete(number)
             else:
                 self._arrive(number, timed)
@@ -90,7 +90,7 @@ class Replay:
                 points.append(self._point(self._now))
                 progress(done / len(events))
         state = fullest if fullest and peak >= self._in_use else points[-1].state
-        return Replayed(state, points[-1].totals, points, list(self._fates.values()))
+        return Replayed(state, points[-1].totals, points, list(self._outcomes.values()))
 
     def _events(self) -> list[tuple[float, int, bool]]:
         """(time, number of the arrival, whether it is deleted). At one time, earlier pods come first."""
@@ -105,7 +105,7 @@ class Replay:
 
     def _arrive(self, number: int, may_wait: bool) -> None:
         incoming = self._trace.arrivals[number].incoming
-        self._fates[incoming.pod.uid] = Fate(incoming.pod, self._now)
+        self._outcomes[incoming.pod.uid] = PodOutcome(incoming.pod, self._now)
         self._arrived += 1
         if not self._place(number):
             self._cluster.put(incoming.pod)  # it stays in the mix, as a pending pod does
@@ -131,35 +131,35 @@ class Replay:
 
     def _delete(self, number: int) -> None:
         incoming = self._trace.arrivals[number].incoming
-        fate = self._fates[incoming.pod.uid]
-        if fate.status is Status.UNPLACED:
+        outcome = self._outcomes[incoming.pod.uid]
+        if outcome.status is Status.UNPLACED:
             self._waiting.remove(number)
             self._cluster.remove("Pod", incoming.pod.uid)
-            fate.ended = self._now
-        elif fate.status is Status.RUNNING:
-            self._unbind(fate, Status.FINISHED)
+            outcome.ended = self._now
+        elif outcome.status is Status.RUNNING:
+            self._unbind(outcome, Status.FINISHED)
 
     def _evict(self, victim: Pod, preemptor: Pod) -> None:
-        cluster, fate = self._cluster, self._fates[victim.uid]
+        cluster, outcome = self._cluster, self._outcomes[victim.uid]
         # Nothing replaces a victim here, so its PDBs never get the disruption back.
         for budget in cluster.budgets.covering(cluster.pods.rows[victim.uid]):
             cluster.put(budget._replace(allowed=max(budget.allowed - 1, 0)))
         seconds = 0 if victim.started is None else max(round(self._now - victim.started), 0)
         self._work_lost.update({name: amount * seconds for name, amount in victim.requests})
-        self._victims, fate.preemptor = self._victims + 1, preemptor.full_name
-        self._unbind(fate, Status.EVICTED)
+        self._victims, outcome.preemptor = self._victims + 1, preemptor.full_name
+        self._unbind(outcome, Status.EVICTED)
 
     def _bind(self, pod: Pod) -> None:
-        fate = self._fates[pod.uid]
-        fate.status, fate.node, fate.started = Status.RUNNING, pod.node, pod.started
+        outcome = self._outcomes[pod.uid]
+        outcome.status, outcome.node, outcome.started = Status.RUNNING, pod.node, pod.started
         self._cluster.put(pod)
-        self._count(fate, 1)
+        self._count(outcome, 1)
 
-    def _unbind(self, fate: Fate, status: Status) -> None:
-        fate.status, fate.ended = status, self._now
-        self._cluster.remove("Pod", fate.pod.uid)
-        self._count(fate, -1)
-        self._freed.append(fate.node)
+    def _unbind(self, outcome: PodOutcome, status: Status) -> None:
+        outcome.status, outcome.ended = status, self._now
+        self._cluster.remove("Pod", outcome.pod.uid)
+        self._count(outcome, -1)
+        self._freed.append(outcome.node)
 
     def _room(self, node: str, priority: int) -> Counter[str]:
         """The most that a pod of this priority could have there."""
@@ -168,11 +168,13 @@ class Replay:
         staying = (pod for pod in neighbours if self._preemption == "off" or pod.priority >= priority)
         return total([nodes.records[node].allocatable]) - total(pod.requests for pod in staying)
 
-    def _count(self, fate: Fate, sign: int) -> None:
-        self._in_use += sign * dict(fate.pod.requests).get(self._scarcest, 0)
-        if not is_tied_to_node(fate.pod):
-            self._users[self._cluster.nodes.names.ids[fate.node]] += sign
+    def _count(self, outcome: PodOutcome, sign: int) -> None:
+        self._in_use += sign * dict(outcome.pod.requests).get(self._scarcest, 0)
+        if not is_tied_to_node(outcome.pod):
+            self._pod_counts[self._cluster.nodes.names.ids[outcome.node]] += sign
 
     def _point(self, time: float) -> Point:
         hours = {name: amount / 3600 for name, amount in self._work_lost.items()}
-        return Point(time, self._gauge.state(), Totals(self._arrived, self._placed, self._victims, hours))
+        return Point(
+            time, self._state_reader.state(), Totals(self._arrived, self._placed, self._victims, hours)
+        )

@@ -53,7 +53,7 @@ def preemption_measures(results: Results) -> list[Measure]:
 
 
 def cells(results: Results, columns: Sequence[Measure]) -> Iterator[tuple[str, list[tuple[str, str]]]]:
-    """For each contender: its name, and the mean and the spread of each measure."""
+    """For each run: its name, and the mean and the spread of each measure."""
     for name, replays in results.replays.items():
         row = []
         for _, of, decimals in columns:

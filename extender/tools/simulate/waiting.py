@@ -10,7 +10,7 @@ from extender.kube.incoming import Incoming
 from scoring.arrays import NONE
 
 
-def _likeness(incoming: Incoming) -> Hashable:
+def _queue_key(incoming: Incoming) -> Hashable:
     pod = incoming.pod
     needs = pod.requests, pod.ports, pod.affinity, incoming.spread, repr(incoming.placement)
     return pod.namespace, pod.labels, pod.priority, incoming.may_preempt, needs
@@ -21,7 +21,7 @@ class Waiting:
 
     def __init__(self, arrivals: Sequence[Incoming]) -> None:
         queues: dict[Hashable, int] = {}
-        self._queue_of = [queues.setdefault(_likeness(each), len(queues)) for each in arrivals]
+        self._queue_of = [queues.setdefault(_queue_key(each), len(queues)) for each in arrivals]
         pods = list({queue: each.pod for queue, each in zip(self._queue_of, arrivals, strict=True)}.values())
         # All by queue.
         self._queues = [OrderedDict[int, None]() for _ in pods]
@@ -40,21 +40,21 @@ class Waiting:
 
     def retry(self, room: Callable[[int], Mapping[str, int]], place: Callable[[int], bool]) -> None:
         """Highest priority first, then oldest. room: what the node has for a pod of some priority."""
-        hopeful = self._heads != NONE
-        while hopeful.any():
-            priority = int(self._priority[hopeful].max())
-            level, free = hopeful & (self._priority == priority), room(priority)
+        may_fit = self._heads != NONE
+        while may_fit.any():
+            priority = int(self._priority[may_fit].max())
+            level, free = may_fit & (self._priority == priority), room(priority)
             fitting = level.copy()
             for name, amounts in self._requests.items():
                 fitting &= amounts <= free.get(name, 0)
             if not fitting.any():
-                hopeful &= ~level
+                may_fit &= ~level
                 continue
             number = int(self._heads[fitting].min())
             queue, placed = self._queue_of[number], place(number)
             if placed:
                 self.remove(number)
-            hopeful[queue] = placed and self._heads[queue] != NONE
+            may_fit[queue] = placed and self._heads[queue] != NONE
 
     def _find_head(self, queue: int) -> None:
         self._heads[queue] = next(iter(self._queues[queue]), NONE)

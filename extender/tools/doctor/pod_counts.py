@@ -16,22 +16,22 @@ from extender.policy.namespace_policy import MIRROR, NamespacePolicy
 from extender.tools.sidecar.session import TIMEOUT, Session, trying_to
 
 
-class Preemptors(NamedTuple):
-    """Pods that are alike as preemptors."""
+class PreemptorGroup(NamedTuple):
+    """Pods that are group as preemptors."""
 
     scheduler: str
     priority: int
     may_override: bool  # their namespace is protected or trusted
 
 
-class Census:
+class PodCounts:
     def __init__(self, policy: Preemption, now: float) -> None:
         self.policy, self._now = policy, now
         self.nodes = self.pods = self.unreadable = 0
         self.reached: set[str] = set()  # rules that some namespace is under
         self.matched: Counter[str] = Counter()  # pods by protection, whether or not it has lapsed
         self.lowest: dict[str, int] = {}  # by protection: the lowest priority that it covers now
-        self.preemptors: defaultdict[Preemptors, list[str]] = defaultdict(list)
+        self.preemptors: defaultdict[PreemptorGroup, list[str]] = defaultdict(list)
         self._namespace_policies: dict[str, NamespacePolicy] = {}
         self._budgets: defaultdict[str, list[Budget]] = defaultdict(list)
 
@@ -46,21 +46,21 @@ class Census:
             self.unreadable += 1
             return
         if isinstance(record, Namespace):
-            self._enter(record)
+            self._add_namespace(record)
         elif isinstance(record, Budget):
             self._budgets[record.namespace].append(record)
         elif isinstance(record, Pod):
-            self._count(record, raw["spec"].get("preemptionPolicy") != "Never")
+            self._add_pod(record, raw["spec"].get("preemptionPolicy") != "Never")
 
-    def _enter(self, namespace: Namespace) -> NamespacePolicy:
+    def _add_namespace(self, namespace: Namespace) -> NamespacePolicy:
         namespace_policy = self._namespace_policies[namespace.name] = NamespacePolicy.of(
             self.policy, namespace
         )
         self.reached.update(rule.name for rule in namespace_policy.rules)
         return namespace_policy
 
-    def _count(self, pod: Pod, may_preempt: bool) -> None:
-        namespace_policy = self._namespace_policies.get(pod.namespace) or self._enter(
+    def _add_pod(self, pod: Pod, may_preempt: bool) -> None:
+        namespace_policy = self._namespace_policies.get(pod.namespace) or self._add_namespace(
             Namespace.unseen(pod.namespace)
         )
         self.pods += bool(pod.node)
@@ -71,10 +71,10 @@ class Census:
             if pod.node and not static and pod.due is None and age < lasts:
                 self.lowest[name] = min(pod.priority, self.lowest.get(name, pod.priority))
         if may_preempt and not static:
-            alike = Preemptors(
+            group = PreemptorGroup(
                 pod.scheduler, pod.priority, namespace_policy.protected or namespace_policy.trusted
             )
-            self.preemptors[alike].append(pod.full_name)
+            self.preemptors[group].append(pod.full_name)
 
     def _protections(self, namespace_policy: NamespacePolicy, pod: Pod) -> Iterator[tuple[str, float]]:
         yield from namespace_policy.protections(pod)
@@ -84,10 +84,10 @@ class Census:
             yield BuiltIn.BUDGET, float("inf")
 
 
-async def take(session: Session, policy: Preemption) -> Census:
+async def count_pods(session: Session, policy: Preemption) -> PodCounts:
     """Raises RemoteError."""
-    census = Census(policy, session.now)
+    counts = PodCounts(policy, session.now)
     for kind in sorted(KINDS, key=lambda kind: kind == "Pod"):
         with trying_to(f"list each {kind}"):
-            await session.api.each(kind, TIMEOUT, partial(census.add, kind), cached=False)
-    return census
+            await session.api.each(kind, TIMEOUT, partial(counts.add, kind), cached=False)
+    return counts

@@ -20,7 +20,7 @@ TIMEOUT = 30  # seconds, for a call other than the lists
 PodName = tuple[str, str]  # namespace, name
 
 
-class Scene(NamedTuple):
+class ClusterState(NamedTuple):
     cluster: Cluster
     pod: Any  # its JSON; None if it was not asked for, or not found
     priority_classes: list[Any]  # their JSON
@@ -32,8 +32,8 @@ class Scene(NamedTuple):
             namesakes = (
                 pod.full_name for pod in self.cluster.pending.records.values() if pod.name == wanted[1]
             )
-            hint = next((f"Did you mean {each}?" for each in namesakes), "If it was evicted, use --evicted")
-            raise InputError(f"there is no pod {name}. {hint}")
+            advice = next((f"Did you mean {each}?" for each in namesakes), "If it was evicted, use --evicted")
+            raise InputError(f"there is no pod {name}. {advice}")
         incoming = read_incoming(self.pod)
         if incoming.pod.node or incoming.pod.finished:
             state = f"is on {incoming.pod.node} already" if incoming.pod.node else "has finished"
@@ -41,7 +41,7 @@ class Scene(NamedTuple):
         return incoming
 
 
-def from_snapshot(path: Path, wanted: PodName | None) -> Scene:
+def from_snapshot(path: Path, wanted: PodName | None) -> ClusterState:
     with naming(path):
         found = list(snapshot.objects(path))
         cluster, saved = Cluster(snapshot.records_of(found)), path.stat().st_mtime
@@ -51,26 +51,27 @@ def from_snapshot(path: Path, wanted: PodName | None) -> Scene:
         for raw in pods
         if (raw["metadata"].get("namespace") or "default", raw["metadata"]["name"]) == wanted
     )
-    return Scene(
+    return ClusterState(
         cluster, next(named, None), [raw for _, raw, _ in snapshot.of_kinds(found, ["PriorityClass"])], saved
     )
 
 
-async def from_cluster(kubeconfig: Path | None, wanted: PodName | None) -> Scene:
+async def from_cluster(kubeconfig: Path | None, wanted: PodName | None) -> ClusterState:
     api, cluster = await connect(kubeconfig), Cluster()
     try:
         await Watcher(api, cluster).list_once()
         async with asyncio.timeout(TIMEOUT):
             if wanted:
-                return Scene(cluster, await api.pod(*wanted), [], time.time())
+                return ClusterState(cluster, await api.pod(*wanted), [], time.time())
             try:
-                return Scene(
-                    cluster, None, await api.items("scheduling.k8s.io/v1", "priorityclasses"), time.time()
-                )
+                classes = await api.items("scheduling.k8s.io/v1", "priorityclasses")
+                return ClusterState(cluster, None, classes, time.time())
             except ApiError as error:
                 if error.status != 403:
                     raise
-                return Scene(cluster, None, [], time.time())  # the scheduler's own role cannot list them
+                return ClusterState(
+                    cluster, None, [], time.time()
+                )  # the scheduler's own role cannot list them
     except (ApiError, aiohttp.ClientError, OSError, ValueError) as error:
         raise InputError(f"cannot read the cluster: {str(error) or 'it timed out'}") from None
     finally:
