@@ -23,10 +23,9 @@ def doctor(
 
     Exit status: 0 if all is well, 1 for an error, 3 for warnings or checks that could not be made.
     """
-    from extender.kube.documents import naming
+    from extender.kube.documents import naming, read_bounded
     from extender.tools.doctor import findings
     from extender.tools.doctor.examine import Options, examine
-    from extender.tools.scheduler_config.config import read
     from extender.tools.sidecar.files import Mounted
     from extender.tools.sidecar.session import opened
 
@@ -34,7 +33,7 @@ def doctor(
         if path is None:
             return None
         with naming(path):
-            return Mounted(read(path), str(path))
+            return Mounted(read_bounded(path), str(path))
 
     async def run(given: Options) -> list[findings.Finding]:
         async with opened(kubeconfig) as session:

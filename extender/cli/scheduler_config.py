@@ -9,7 +9,7 @@ import yaml
 
 from extender.cli import options
 from extender.cli.options import DEFAULT_LISTEN, DEFAULT_URL, flag, note, option
-from extender.kube.documents import naming
+from extender.kube.documents import naming, read_bounded
 from extender.kube.schema import InputError
 
 
@@ -63,7 +63,7 @@ def scheduler_config(
         typer.echo(yaml.safe_dump(new, sort_keys=False), nl=False)
         return
     with options.exiting_on_bad_input(), naming(file):
-        if not (data := config.read(file)):
+        if not (data := read_bounded(file)):
             cause = "is empty. A shell empties the file after `>` before it is read, so write to another"
             raise InputError(cause)
         old = config.parse(data)

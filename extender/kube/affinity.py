@@ -71,17 +71,13 @@ def read_affinity(affinity: AffinitySchema | None, own_namespace: str) -> Affini
         return Term(selector, frozenset(namespaces), namespace_selector, term["topologyKey"], weight)
 
     def required(terms: _Terms, weight: int) -> tuple[Term, ...]:
-        return tuple(
-            read(t, weight) for t in terms.get("requiredDuringSchedulingIgnoredDuringExecution") or ()
-        )
+        listed = terms.get("requiredDuringSchedulingIgnoredDuringExecution") or ()
+        return tuple(read(t, weight) for t in listed)
 
     def preferred(terms: _Terms, sign: int) -> tuple[Term, ...]:
         weighted = terms.get("preferredDuringSchedulingIgnoredDuringExecution") or ()
         return tuple(read(t["podAffinityTerm"], sign * t["weight"]) for t in weighted)
 
     near, apart = affinity.get("podAffinity") or {}, affinity.get("podAntiAffinity") or {}
-    return Affinity(
-        required(near, HARD_AFFINITY_WEIGHT),
-        required(apart, 0),
-        preferred(near, 1) + preferred(apart, -1),
-    )
+    weighted = preferred(near, 1) + preferred(apart, -1)
+    return Affinity(required(near, HARD_AFFINITY_WEIGHT), required(apart, 0), weighted)

@@ -9,6 +9,7 @@ import yaml
 
 from extender.kube.schema import InputError
 
+MAX_SIZE = 2**20  # bytes, for a file that is meant to fit in a ConfigMap
 MAX_DEPTH = 200  # of YAML; libyaml's loader recurses in C
 MAX_ALIASED = 1_000_000  # YAML values that aliases may repeat
 
@@ -20,6 +21,12 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
         raise InputError(f"{path}: {error.strerror if isinstance(error, OSError) else error}") from None
+
+
+def read_bounded(path: Path, limit: int = MAX_SIZE) -> bytes:
+    """Read at most one byte past the limit, which is enough to tell that the file is too large."""
+    with path.open("rb") as file:
+        return file.read(limit + 1)
 
 
 def documents(data: bytes) -> list[object]:

@@ -76,12 +76,10 @@ def read_incoming(raw: object, where: str = "Pod") -> Incoming:
     hard: list[Spread] = []
     soft: list[Spread] = []
     for constraint in spec.get("topologySpreadConstraints") or ():
-        (hard if constraint["whenUnsatisfiable"] == "DoNotSchedule" else soft).append(
-            _read_spread(constraint, pod)
-        )
-    return Incoming(
-        pod, spec.get("preemptionPolicy") != "Never", read_placement(spec), tuple(hard), tuple(soft)
-    )
+        target = hard if constraint["whenUnsatisfiable"] == "DoNotSchedule" else soft
+        target.append(_read_spread(constraint, pod))
+    may_preempt = spec.get("preemptionPolicy") != "Never"
+    return Incoming(pod, may_preempt, read_placement(spec), tuple(hard), tuple(soft))
 
 
 def _read_spread(constraint: _Constraint, pod: Pod) -> Spread:

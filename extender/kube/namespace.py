@@ -28,7 +28,5 @@ class NamespaceSchema(TypedDict):
 
 
 def read_namespace(namespace: NamespaceSchema) -> Namespace:
-    metadata = namespace["metadata"]
-    return Namespace(
-        metadata.get("name") or "", metadata.get("labels") or (), metadata.get("annotations") or ()
-    )
+    meta = namespace["metadata"]
+    return Namespace(meta.get("name") or "", meta.get("labels") or (), meta.get("annotations") or ())

@@ -1,19 +1,11 @@
 """The types of value in a policy file. Every scalar arrives as text, so `no` and `1.10` stay as typed."""
 
 import re
-from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Annotated, ClassVar, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidateAs,
-    model_validator,
-)
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field, ValidateAs
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, PydanticCustomError
 
@@ -22,7 +14,6 @@ from extender.kube.selectors import Operator, Selector, checked_key, having, req
 from extender.policy import duration
 
 T = TypeVar("T")
-
 
 # Causes in the file's own terms, by pydantic's type of error.
 _CAUSES = {
@@ -44,13 +35,12 @@ def cause_of(error: ErrorDetails) -> str:
 
 def bad_key(key: str, cause: str, under: str = "") -> PydanticCustomError:
     """An error that is reported at this key of the value being read, or of one of its parts."""
-    return PydanticCustomError(
-        "bad_key", "{cause}", {"keys": [under, key] if under else [key], "cause": cause}
-    )
+    keys = [under, key] if under else [key]
+    return PydanticCustomError("bad_key", "{cause}", {"keys": keys, "cause": cause})
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(
+class Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(
         alias_generator=to_camel, extra="forbid", frozen=True, use_attribute_docstrings=True
     )
     # Where an absent key matches more pods, a key with no value is more likely a slip than a wish.
@@ -71,7 +61,7 @@ class Section(BaseModel):
         close = get_close_matches(unknown, keys, n=1)
         return f"did you mean {keys[close[0]]}?" if close else f"use {', '.join(keys.values())}"
 
-    @model_validator(mode="before")
+    @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys(cls, value: object) -> object:
         """In any letter case."""
@@ -98,13 +88,13 @@ def in_any_case(*words: str) -> BeforeValidator:
     )
 
 
-def _matching(pattern: str, what: str) -> Callable[[str], str]:
+def _matching(pattern: str, what: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"{quote(text)} is not {what}")
         return text
 
-    return check
+    return AfterValidator(check)
 
 
 def split_words(value: object) -> object:
@@ -123,12 +113,9 @@ def _annotation_key(key: str) -> str:
 # No name holds a comma or a space, so `a, b` on one line can only be a list.
 Words = Annotated[tuple[T, ...], BeforeValidator(split_words)]
 SomeWords = Annotated[tuple[T, ...], Field(min_length=1), BeforeValidator(split_words)]
-Glob = Annotated[
-    str,
-    AfterValidator(_matching(r"[a-z0-9*?-]{1,63}", "a namespace or a glob: use a-z, 0-9, -, * and ?")),
-]
-ObjectName = Annotated[str, AfterValidator(_matching(r"[a-z0-9.-]{1,253}", "a name: use a-z, 0-9, - and ."))]
-KindName = Annotated[str, AfterValidator(_matching(r"[A-Za-z0-9-]{1,63}", "a kind, such as StatefulSet"))]
+Glob = Annotated[str, _matching(r"[a-z0-9*?-]{1,63}", "a namespace or a glob: use a-z, 0-9, -, * and ?")]
+ObjectName = Annotated[str, _matching(r"[a-z0-9.-]{1,253}", "a name: use a-z, 0-9, - and .")]
+KindName = Annotated[str, _matching(r"[A-Za-z0-9-]{1,63}", "a kind, such as StatefulSet")]
 AnnotationKey = Annotated[str, AfterValidator(_annotation_key)]
 AnnotationValue = Annotated[str, Field(max_length=MAX_ANNOTATION)]
 Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str)]  # seconds

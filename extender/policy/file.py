@@ -9,14 +9,15 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from extender.kube.documents import naming, reading_yaml
+from extender.kube.documents import MAX_SIZE, naming, read_bounded, reading_yaml
 from extender.kube.namespace import NAME_LABEL
 from extender.kube.schema import InputError, printable
 from extender.policy.fields import cause_of
 from extender.policy.model import DEFAULT, Policy, Rule
 
-MAX_SIZE = 2**20  # bytes, as for a ConfigMap
 MAX_ERRORS = 10
+
+read = read_bounded
 
 
 class Loaded(NamedTuple):
@@ -37,11 +38,6 @@ def load(path: Path) -> Loaded:
     """Imports the plugins that it names. Raises InputError, naming the file."""
     with naming(path):
         return parse(read(path), path.parent)
-
-
-def read(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(MAX_SIZE + 1)
 
 
 def parse(data: bytes, folder: Path | None = None) -> Loaded:
@@ -105,9 +101,8 @@ def _refuse_repeated_keys(root: yaml.Node) -> None:
             keys: dict[str, yaml.Node] = {}
             for key, value in node.value:
                 if isinstance(key, yaml.ScalarNode) and keys.setdefault(key.value, key) is not key:
-                    raise InputError(
-                        f"line {key.start_mark.line + 1}: {printable(key.value[:80])}: given twice"
-                    )
+                    line = key.start_mark.line + 1
+                    raise InputError(f"line {line}: {printable(key.value[:80])}: given twice")
                 waiting.append(value)
 
 

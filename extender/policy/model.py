@@ -6,19 +6,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from extender.kube.schema import Int32, quote
-from extender.policy.fields import (
-    AnnotationKey,
-    AnnotationValue,
-    Duration,
-    Glob,
-    KindName,
-    ObjectName,
-    Section,
-    SomeWords,
-    StrictSelector,
-    Words,
-    in_any_case,
-)
+from extender.policy import fields
+from extender.policy.fields import Section, SomeWords, Words, in_any_case
 from extender.policy.plugins.choice import Choice, Cost, Guard, Scorer
 
 MAX_RULES = 1000
@@ -52,21 +41,21 @@ class Rule(Section):
 
     name: Annotated[str, Field(max_length=63), AfterValidator(_rule_name)] = ""
     """Shown in logs, metrics and the preemptor's Events. By default rule-1, rule-2 and so on."""
-    namespaces: SomeWords[Glob] = ("*",)
+    namespaces: SomeWords[fields.Glob] = ("*",)
     """Names or globs."""
-    namespace_selector: StrictSelector = ()
+    namespace_selector: fields.StrictSelector = ()
     """On the labels of the pod's namespace."""
-    pod_selector: StrictSelector = ()
+    pod_selector: fields.StrictSelector = ()
     """On the pod's labels."""
-    annotations: dict[AnnotationKey, AnnotationValue] = {}  # noqa: RUF012 (pydantic copies it)
+    annotations: dict[fields.AnnotationKey, fields.AnnotationValue] = {}  # noqa: RUF012 (pydantic copies it)
     """The pod has each of these, with this value. "*" is any value."""
-    opt_in_annotation: AnnotationKey | None = None
+    opt_in_annotation: fields.AnnotationKey | None = None
     """The pod has this annotation, set to "true" or to how long it is protected after it starts."""
-    priority_class_names: SomeWords[ObjectName] | None = None
+    priority_class_names: SomeWords[fields.ObjectName] | None = None
     """The pod has one of these as its priorityClassName."""
-    owner_kinds: SomeWords[KindName] | None = None
+    owner_kinds: SomeWords[fields.KindName] | None = None
     """One of the pod's owners is of one of these kinds."""
-    min_runtime: Duration | None = None
+    min_runtime: fields.Duration | None = None
     """Protect the pod only for this long after it starts, such as 10m. By default, for good."""
     override_priority: Int32 | None = None
     """Replaces preemption.overridePriority for this rule."""
@@ -91,11 +80,11 @@ class Preemption(Section):
     """How victims of one priority are weighed."""
     override_priority: Int32 = 2_000_000_000
     """At or above it, a preemptor in a protected or trusted namespace passes protections as a last resort."""
-    protected_namespaces: Words[Glob] = ("kube-*", "openshift-*")
+    protected_namespaces: Words[fields.Glob] = ("kube-*", "openshift-*")
     """Names or globs of namespaces whose pods are spared."""
-    trusted_namespaces: Words[Glob] = ()
+    trusted_namespaces: Words[fields.Glob] = ()
     """Names or globs of namespaces where the protect annotation, deletion cost, gangs and hard PDBs count."""
-    gang_keys: Words[AnnotationKey] = ()
+    gang_keys: Words[fields.AnnotationKey] = ()
     """Labels or annotations that name a pod's gang, besides the built-in ones."""
     protect: Annotated[tuple[Rule, ...], Field(max_length=MAX_RULES), AfterValidator(_named)] = ()
 

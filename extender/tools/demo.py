@@ -34,9 +34,8 @@ async def run_demo() -> None:
 
 
 def _table(title: str, *columns: str) -> Table:
-    return Table(
-        *columns, title=f"\n{title}", title_justify="left", title_style="bold", width=min(console.width, 100)
-    )
+    width = min(console.width, 100)
+    return Table(*columns, title=f"\n{title}", title_justify="left", title_style="bold", width=width)
 
 
 def _cpus(pods: Iterable[Pod]) -> str:

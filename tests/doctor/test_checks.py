@@ -7,8 +7,8 @@ from extender.runtime.clock import Clock
 from extender.server.routes import Routes
 from extender.server.service import Service
 from extender.tools.doctor import access, protection, server, wiring
-from extender.tools.doctor.pod_counts import PodCounts
 from extender.tools.doctor.findings import RULES, exit_status
+from extender.tools.doctor.pod_counts import PodCounts
 from extender.tools.scheduler_config.merge import Profile, Wanted, merge
 from extender.tools.sidecar.fetching import from_url
 from tests import build
@@ -122,7 +122,7 @@ async def test_a_server_on_a_snapshot_is_not_in_sync_with_anything(aiohttp_serve
     only([finding], "error", "serves a snapshot")
 
 
-def pod_counts(*objects, **policy):
+def counts(*objects, **policy):
     counted = PodCounts(build.loaded(**policy).policy.preemption, build.NOW)
     for each in objects:
         counted.add(each["kind"], each)
@@ -135,7 +135,7 @@ def test_rules_that_match_nothing_are_named_with_the_part_that_fails():
         {"name": "label", "namespaces": ["games"], "podSelector": {"matchLabels": {"a": "b"}}},
         {"name": "lapsed", "namespaces": ["games"], "minRuntime": "1m"},
     ]
-    counted = pod_counts(namespace("games"), pod("g", "n", namespace="games", age=600), protect=rules)
+    counted = counts(namespace("games"), pod("g", "n", namespace="games", age=600), protect=rules)
     assert [(each.result, each.message) for each in protection.rules(counted)] == [
         ("warning", "Rule typo matches no namespace, so it protects nothing."),
         ("warning", "Rule label matches no pod in its namespaces, so it protects nothing."),
@@ -165,7 +165,7 @@ CRITICAL = 2_000_000_000
     ],
 )
 def test_which_pods_of_other_schedulers_could_preempt_a_protected_one(rival, rule, threat):
-    counted = pod_counts(GAME, rival, protect=[{"name": "games", "namespaces": ["games"], **rule}])
+    counted = counts(GAME, rival, protect=[{"name": "games", "namespaces": ["games"], **rule}])
     expected = ("warning", f"by games: {rival['metadata']['namespace']}/p.") if threat else ("ok", "No pod")
     only(protection.other_schedulers(counted, {"ours"}, {"default/own"}), *expected)
 
@@ -174,7 +174,7 @@ def test_a_hard_budget_counts_as_protection():
     objects = pdb("b", "db", 0), pod("db", "n", labels={"app": "db"}), pod("p", priority=1)
     for trusted, expected in (["default"], ("warning", "disruption-budget")), ([], ("ok", "No pod")):
         only(
-            protection.other_schedulers(pod_counts(*objects, trustedNamespaces=trusted), {"ours"}, ()), *expected
+            protection.other_schedulers(counts(*objects, trustedNamespaces=trusted), {"ours"}, ()), *expected
         )
 
 

@@ -54,9 +54,8 @@ def catalogue(more: Sequence[str]) -> Catalogue:
     for name in more:
         path = file_of(name, Path())
         defined = in_file(path) if path and path == Path(name) else {}
-        named = {f"{name}:{attribute}": each for attribute, each in defined.items()} or {
-            name: find(name, Path())
-        }
+        named = {f"{name}:{attribute}": each for attribute, each in defined.items()}
+        named = named or {name: find(name, Path())}
         found["plugins"] += [_entry(key, each, "file" if path else "module") for key, each in named.items()]
     return found
 
@@ -96,9 +95,8 @@ def _entry(name: str, plugin: AnyPlugin, source: str) -> Entry:
 
 def _limit(limit: object) -> str:
     words = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}  # annotated-types' fields
-    return " and ".join(
-        f"{words[key]} {getattr(limit, key)}" for key in words if hasattr(limit, key)
-    ) or repr(limit)
+    bounds = [f"{words[key]} {getattr(limit, key)}" for key in words if hasattr(limit, key)]
+    return " and ".join(bounds) or repr(limit)
 
 
 def _type_name(annotation: Any) -> str:

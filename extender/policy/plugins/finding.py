@@ -14,14 +14,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from extender.kube.documents import MAX_SIZE, read_bounded
 from extender.kube.schema import InputError, quote
 from scoring.plugins.api import Kind, Plugin
 from scoring.plugins.built_in import BUILT_IN
 
 GROUP = "kube_reprieve.plugins"  # of entry points
-MAX_FILE_SIZE = 2**20  # bytes, as for a ConfigMap
 
 AnyPlugin = Plugin[Any, ..., Any]
+read_source = read_bounded
 
 _FILE = re.compile(r"(.+\.py)(?::(\w+))?", re.IGNORECASE)
 
@@ -35,11 +36,6 @@ def built_in_name(name: str) -> str | None:
 def file_of(name: str, folder: Path) -> Path | None:
     form = _FILE.fullmatch(name)
     return folder / form[1] if form else None
-
-
-def read_source(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(MAX_FILE_SIZE + 1)
 
 
 def find(name: str, folder: Path, kind: Kind | None = None) -> AnyPlugin:
@@ -71,11 +67,8 @@ def in_file(path: Path) -> dict[str, AnyPlugin]:
         home = sys.modules.get(getattr(plugin.function, "__module__", ""), module)
         return home is not module and any(each is plugin for each in vars(home).values())
 
-    return {
-        name: each
-        for name, each in vars(module).items()
-        if isinstance(each, Plugin) and not is_imported(each)
-    }
+    plugins = {name: each for name, each in vars(module).items() if isinstance(each, Plugin)}
+    return {name: each for name, each in plugins.items() if not is_imported(each)}
 
 
 def _entry_point(name: str, kind: Kind | None) -> EntryPoint:
@@ -111,7 +104,7 @@ def _module(path: Path) -> ModuleType:
         source = read_source(path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    if len(source) > MAX_FILE_SIZE:
+    if len(source) > MAX_SIZE:
         raise InputError(f"{path}: larger than 1 MiB; make it a package")
     # By content, because numba's cache of a file holds its module's name, and the folder may move.
     name = f"_reprieve_plugin_{hashlib.sha256(source).hexdigest()[:16]}"
@@ -130,8 +123,7 @@ def _importing(name: str) -> Iterator[None]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == name
-        ]
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == name]
         place = f"{name}, line {lines[-1]}" if lines else name
         raise InputError(f"cannot load {place}: {type(error).__name__}: {error}") from None

@@ -9,30 +9,9 @@ from typing import NamedTuple
 from extender.policy import file
 from extender.policy.file import Loaded
 from extender.tools.doctor import access, leader, pod_counts, protection, server, wiring
-from extender.tools.doctor.findings import (
-    CANDIDATES,
-    CHECKS,
-    CONFIG,
-    LEADER,
-    OTHERS,
-    POLICY,
-    RULES,
-    SCORERS,
-    SERVER,
-    Check,
-    Finding,
-    sentence,
-    some,
-)
+from extender.tools.doctor.findings import CONFIG, LEADER, POLICY, SERVER, Check, Finding, sentence, some
 from extender.tools.scheduler_config import config as scheduler_config
-from extender.tools.scheduler_config.config import (
-    LOOPBACK,
-    OFFLOAD_FILTER,
-    Config,
-    entries_for,
-    profiles,
-    scheduler_name,
-)
+from extender.tools.scheduler_config.config import LOOPBACK, Config, profiles, scheduler_name
 from extender.tools.sidecar import fetching, files, replicas
 from extender.tools.sidecar.files import Mounted
 from extender.tools.sidecar.replicas import DEFAULT_PORT, SCHEDULER, SIDECAR, AmbiguousError, Replica
@@ -54,8 +33,7 @@ async def examine(session: Session, given: Options) -> list[Finding]:
     with trying_to("reach the API server"):
         await session.get("/version")
     findings = await _Doctor(session, given).run()
-    order = [check.name for check in CHECKS]
-    return sorted(findings, key=lambda each: order.index(each.check))
+    return sorted(findings, key=lambda each: list(Check).index(Check(each.check)))
 
 
 class _Doctor:
@@ -71,11 +49,10 @@ class _Doctor:
         loaded, source = await self._policy()
         if installation:
             findings += [each async for each in leader.check(self._session, installation, config)]
-        findings += [
-            each async for each in self._servers(installation and installation.leader, loaded, source)
-        ]
+        leading = installation.leader if installation else None
+        findings += [each async for each in self._servers(leading, loaded, source)]
         user = given.user or (access.user_of(self._replicas[0]) if self._replicas else None)
-        offload = ours.get("filterVerb") == OFFLOAD_FILTER if ours else None
+        offload = ours.get("filterVerb") == scheduler_config.OFFLOAD_FILTER if ours else None
         # A sidecar without a kubeconfig has the pod's account, which is the scheduler's too.
         shared = installation and not given.user and not self._replicas[0].flag(SIDECAR, "--kubeconfig")
         more = access.of_scheduler(installation.lease) if installation and shared else ()
@@ -85,41 +62,33 @@ class _Doctor:
         if wired and ours and loaded:
             findings += wiring.scorers(wired, ours, [scorer.name for scorer in loaded.policy.scoring])
         if offload and loaded and loaded.policy.preemption.mode == "shadow":
-            findings.append(
-                POLICY.warning(
-                    "Under offload, shadow mode passes on victims that the scheduler chose without affinity.",
-                    "Try the policy under the guard profile, or set mode: enforce.",
-                )
-            )
+            cause = "Under offload, shadow mode passes on victims that the scheduler chose without affinity."
+            fix = "Try the policy under the guard profile, or set mode: enforce."
+            findings.append(POLICY.warning(cause, fix))
         if wired or loaded:
             await self._pods(wired, loaded)
-        for check in (CANDIDATES, SCORERS, RULES, OTHERS):
-            if not any(each.check == check.name for each in findings):
+        for check in (Check.CANDIDATES, Check.SCORERS, Check.RULES, Check.OTHERS):
+            if not any(each.check == check for each in findings):
                 findings.append(_not_run(check, wired, loaded))
         return findings
 
     async def _find(self) -> replicas.Installation | None:
         if self._given.url and not self._given.lease:
-            self._findings.append(
-                LEADER.unchecked(
-                    "With --url alone, it is not known whether this server's scheduler leads.",
-                    "Run this for the server of each scheduler replica.",
-                )
-            )
+            message = "With --url alone, it is not known whether this server's scheduler leads."
+            fix = "Run this for the server of each scheduler replica."
+            self._findings.append(LEADER.unchecked(message, fix))
             return None
         try:
             found = await replicas.find(self._session, self._given.lease)
         except AmbiguousError:
             raise
         except RemoteError as error:
+            result = LEADER.error
+            fix = "Install the chart or the kubeadm patch. For a server that is in no such pod, give --url."
             if error.status:
+                result = LEADER.unchecked
                 fix = "Give --lease, which needs pods listed in its namespace only."
-                self._findings.append(LEADER.unchecked(sentence(error), fix))
-            else:
-                fix = (
-                    "Install the chart or the kubeadm patch. For a server that is in no such pod, give --url."
-                )
-                self._findings.append(LEADER.error(sentence(error), fix))
+            self._findings.append(result(sentence(error), fix))
             return None
         self._replicas = found.replicas
         return found
@@ -131,9 +100,8 @@ class _Doctor:
             path = self._replicas[0].flag(container, flag) or ""
             return await files.read(self._session, self._replicas[0], container, path)
         except RemoteError as error:
-            self._findings.append(
-                check.unchecked(f"{what} was not read: {error}.", f"Give a copy with {option}.")
-            )
+            fix = f"Give a copy with {option}."
+            self._findings.append(check.unchecked(f"{what} was not read: {error}.", fix))
             return None
 
     async def _config(self) -> tuple[Config | None, Config | None]:
@@ -141,9 +109,8 @@ class _Doctor:
         findings = self._findings
         if bare := [each.full_name for each in self._replicas if not each.flag(SCHEDULER, "--config")]:
             message = f"kube-scheduler has no --config in {some(bare)}, so it calls no extender."
-            findings.append(
-                CONFIG.error(message, "Give it the file that `reprieve scheduler-config` prints.")
-            )
+            fix = "Give it the file that `reprieve scheduler-config` prints."
+            findings.append(CONFIG.error(message, fix))
             if self._replicas[0].full_name in bare and not self._given.config:
                 return None, None
         found = self._given.config or await self._file(
@@ -154,9 +121,8 @@ class _Doctor:
         try:
             config = scheduler_config.parse(found.data)
         except (ValueError, RecursionError) as error:
-            findings.append(
-                CONFIG.error(f"{found.source}: {error}.", "Mend it before the scheduler next starts.")
-            )
+            fix = "Mend it before the scheduler next starts."
+            findings.append(CONFIG.error(f"{found.source}: {error}.", fix))
             return None, None
         ours, faults = self._entry(config)
         if ours:
@@ -169,18 +135,17 @@ class _Doctor:
         extenders = config.get("extenders") or []
         local = f"http://{LOOPBACK}:{self._replicas[0].verbs_port if self._replicas else DEFAULT_PORT}"
         url = local if self._replicas else self._given.url or local
-        entries = entries_for(config, url)
+        entries = scheduler_config.entries_for(config, url)
         if not entries and not self._replicas:  # --url may be the near end of a tunnel, or the status port
-            entries = entries_for(config, local)
+            entries = scheduler_config.entries_for(config, local)
             if not entries and len(extenders) == 1:
                 guess = f"The config's only extender, {extenders[0]['urlPrefix']}, is taken to be {url}."
                 return extenders[0], [CONFIG.unchecked(guess, "See that both addresses reach one server.")]
         fix = f"Run {wiring.MERGE} with --url {url}."
         if not entries:
             others = f" It has {some(each['urlPrefix'] for each in extenders)}." if extenders else ""
-            return None, [
-                CONFIG.error(f"The config has no extender at {url}, so no pod is protected.{others}", fix)
-            ]
+            message = f"The config has no extender at {url}, so no pod is protected.{others}"
+            return None, [CONFIG.error(message, fix)]
         repeated = CONFIG.error(f"The extender is listed {len(entries)} times.", fix)
         return entries[-1], [repeated] if len(entries) > 1 else []
 
@@ -212,19 +177,16 @@ class _Doctor:
         if not found:
             return None, ""
         if not found.follows_edits:
-            fix = "Mount the ConfigMap as a folder."
-            findings.append(
-                POLICY.warning("The policy is mounted with subPath, so no edit reaches the sidecar.", fix)
-            )
+            message = "The policy is mounted with subPath, so no edit reaches the sidecar."
+            findings.append(POLICY.warning(message, "Mount the ConfigMap as a folder."))
         try:
             loaded = file.parse(found.data)  # with no folder, it runs no plugin's code
         except (ValueError, RecursionError) as error:
             fix = "Mend it. A running server keeps its last good policy, but a new one does not start."
             findings.append(POLICY.error(f"{found.source}: {error}.", fix))
             return None, ""
-        findings += [
-            POLICY.warning(sentence(each), "Change the policy.") for each in file.warnings(loaded.policy)
-        ]
+        for warning in file.warnings(loaded.policy):
+            findings.append(POLICY.warning(sentence(warning), "Change the policy."))
         return loaded, found.source
 
     async def _servers(
@@ -250,34 +212,28 @@ class _Doctor:
                 yield SERVER.unchecked("No server was found.", "Mend the leader check, or give --url.")
             yield POLICY.unchecked("No server said which policy it runs.", "Mend the server check first.")
         probes = await asyncio.gather(*map(server.probe, targets))
+        digests = {}
         for target, (finding, running) in zip(targets, probes, strict=True):
             yield finding
             for each in server.compare(target, running, loaded and loaded.digest, source):
                 yield each
-        digests = {
-            target.name: each.digest for target, (_, each) in zip(targets, probes, strict=True) if each
-        }
+            if running:
+                digests[target.name] = running.digest
         if not loaded and len(set(digests.values())) > 1:
-            pairs = some(map(" ".join, digests.items()))
-            yield POLICY.warning(
-                f"The replicas run different policies: {pairs}.",
-                "Put the same file on every control plane node.",
-            )
+            message = f"The replicas run different policies: {some(map(' '.join, digests.items()))}."
+            yield POLICY.warning(message, "Put the same file on every control plane node.")
 
     def _target(self, replica: Replica, standby: bool) -> server.Target | Finding:
         where = f"-n {replica.namespace} {replica.name}"
         if not replica.is_running:
-            return (SERVER.warning if standby else SERVER.error)(
-                f"{replica.full_name} is not running.", f"See `kubectl describe pod {where}`."
-            )
+            fault = SERVER.warning if standby else SERVER.error
+            return fault(f"{replica.full_name} is not running.", f"See `kubectl describe pod {where}`.")
         # The verbs' port is the one that matters, but under TLS it lets in only the scheduler.
         port = replica.port("--status-listen") if replica.has_tls else replica.verbs_port
         if port is None:
-            return SERVER.unchecked(
-                f"{replica.full_name} answers only clients with a certificate.",
-                "Give the sidecar --status-listen.",
-            )
-        get = partial(fetching.from_pod, self._session, replica.namespace, replica.name, port)
+            message = f"{replica.full_name} answers only clients with a certificate."
+            return SERVER.unchecked(message, "Give the sidecar --status-listen.")
+        get = partial(fetching.from_pod, self._session, replica, port)
         return server.Target(replica.full_name, get, f"`kubectl logs {where} -c {SIDECAR}`", standby)
 
     async def _pods(self, wired: Config | None, loaded: Loaded | None) -> None:
@@ -285,29 +241,27 @@ class _Doctor:
             counted = await pod_counts.count_pods(self._session, (loaded or Loaded()).policy.preemption)
         except RemoteError as error:
             fix = "Run this as a user who may list nodes, namespaces, pods and poddisruptionbudgets."
-            self._findings += [check.unchecked(sentence(error), fix) for check in (CANDIDATES, RULES, OTHERS)]
+            for check in (Check.CANDIDATES, Check.RULES, Check.OTHERS):
+                self._findings.append(check.unchecked(sentence(error), fix))
             return
         if wired:
             self._findings += wiring.candidates(wired, counted.nodes, counted.pods)
         if loaded:
             self._findings += protection.rules(counted)
         if wired and loaded:
-            names, own = (
-                set(map(scheduler_name, profiles(wired))),
-                {each.full_name for each in self._replicas},
-            )
+            names = set(map(scheduler_name, profiles(wired)))
+            own = {each.full_name for each in self._replicas}
             self._findings += protection.other_schedulers(counted, names, own)
 
 
 def _not_run(check: Check, wired: Config | None, loaded: Loaded | None) -> Finding:
-    needs = {
-        CONFIG.name: ("a wired config", check is not RULES and not wired),
-        POLICY.name: ("the policy", check is not CANDIDATES and not loaded),
-    }
-    lacked = {name: what for name, (what, lacks) in needs.items() if lacks}
-    return check.unchecked(
-        f"It needs {' and '.join(lacked.values())}.", f"See {' and '.join(lacked)}, above."
-    )
+    lacked = {}
+    if check is not Check.RULES and not wired:
+        lacked[CONFIG] = "a wired config"
+    if check is not Check.CANDIDATES and not loaded:
+        lacked[POLICY] = "the policy"
+    needs, checks = " and ".join(lacked.values()), " and ".join(lacked)
+    return check.unchecked(f"It needs {needs}.", f"See {checks}, above.")
 
 
 def _started_before(replica: Replica, time: float | None) -> bool:

@@ -22,36 +22,33 @@ class Finding(NamedTuple):
     fix: str = ""
 
 
-class Check(NamedTuple):
-    name: str
+class Check(StrEnum):
+    """One of doctor's checks, in the order that they are shown. Its methods make its findings."""
+
+    LEADER = "leader"
+    SERVER = "server"
+    ACCESS = "access"
+    CONFIG = "scheduler-config"
+    POLICY = "policy"
+    CANDIDATES = "candidates"
+    SCORERS = "scorers"
+    RULES = "rules"
+    OTHERS = "other-schedulers"
 
     def ok(self, message: str) -> Finding:
-        return Finding(self.name, Result.OK, message)
+        return Finding(self.value, Result.OK, message)
 
     def warning(self, message: str, fix: str) -> Finding:
-        return Finding(self.name, Result.WARNING, message, fix)
+        return Finding(self.value, Result.WARNING, message, fix)
 
     def error(self, message: str, fix: str) -> Finding:
-        return Finding(self.name, Result.ERROR, message, fix)
+        return Finding(self.value, Result.ERROR, message, fix)
 
     def unchecked(self, message: str, fix: str) -> Finding:
-        return Finding(self.name, Result.UNCHECKED, message, fix)
+        return Finding(self.value, Result.UNCHECKED, message, fix)
 
 
-CHECKS = LEADER, SERVER, ACCESS, CONFIG, POLICY, CANDIDATES, SCORERS, RULES, OTHERS = tuple(
-    Check(name)
-    for name in (
-        "leader",
-        "server",
-        "access",
-        "scheduler-config",
-        "policy",
-        "candidates",
-        "scorers",
-        "rules",
-        "other-schedulers",
-    )
-)
+LEADER, SERVER, ACCESS, CONFIG, POLICY, CANDIDATES, SCORERS, RULES, OTHERS = Check
 
 
 def some(names: Iterable[str]) -> str:
@@ -72,14 +69,12 @@ def exit_status(findings: Iterable[Finding]) -> int:
 
 
 def lines(findings: Sequence[Finding]) -> Iterator[str]:
-    width = max(len(check.name) for check in CHECKS)
+    width = max(map(len, Check))
     for each in findings:
         yield f"{each.result:9}  {each.check:{width}}  {each.message}"
         if each.fix:
             yield f"{'':9}  {'':{width}}  Fix: {each.fix}"
     counts = Counter(each.result for each in findings)
     yield ""
-    yield (
-        f"Errors: {counts[Result.ERROR]}. Warnings: {counts[Result.WARNING]}. "
-        f"Not checked: {counts[Result.UNCHECKED]}."
-    )
+    errors, warnings, unchecked = counts[Result.ERROR], counts[Result.WARNING], counts[Result.UNCHECKED]
+    yield f"Errors: {errors}. Warnings: {warnings}. Not checked: {unchecked}."

@@ -22,8 +22,7 @@ async def check(session: Session, found: Installation, config: Config | None) ->
             f"These schedulers have no sidecar, and protect nothing whenever they lead: "
             f"{some(each.full_name for each in bare)}.",
             "Apply the kubeadm patch on every control plane node. `kubeadm upgrade` drops it unless it "
-            "is given "
-            "the patches.",
+            "is given the patches.",
         )
     yield _leader(found, config, explained=bool(bare))
 
@@ -40,9 +39,8 @@ def _leader(found: Installation, config: Config | None, explained: bool) -> Find
     if found.leader:
         return LEADER.ok(f"{found.leader.full_name} holds the Lease {found.lease}. Replicas: {count}.")
     if found.unread and found.unread.status != 404:
-        return LEADER.unchecked(
-            sentence(found.unread), f"Run this as a user who may get leases in {first.namespace}."
-        )
+        fix = f"Run this as a user who may get leases in {first.namespace}."
+        return LEADER.unchecked(sentence(found.unread), fix)
     if not found.holder and not any(each.is_running for each in found.replicas):
         return LEADER.error(
             "No replica is running, so its pods are not being scheduled.",
@@ -64,6 +62,5 @@ def _leader(found: Installation, config: Config | None, explained: bool) -> Find
     return LEADER.error(
         f"{message}, which is gone, or whose scheduler has no sidecar.",
         "If the leader has just gone, run this again in 20 s. Else add the sidecar to that scheduler or, "
-        "if it is a different one, give ours its own "
-        "leaderElection.resourceName.",
+        "if it is a different one, give ours its own leaderElection.resourceName.",
     )

@@ -32,7 +32,7 @@ class PodCounts:
         self.matched: Counter[str] = Counter()  # pods by protection, whether or not it has lapsed
         self.lowest: dict[str, int] = {}  # by protection: the lowest priority that it covers now
         self.preemptors: defaultdict[PreemptorGroup, list[str]] = defaultdict(list)
-        self._namespace_policies: dict[str, NamespacePolicy] = {}
+        self._namespaces: dict[str, NamespacePolicy] = {}
         self._budgets: defaultdict[str, list[Budget]] = defaultdict(list)
 
     def add(self, kind: Kind, raw: Any) -> None:
@@ -52,33 +52,28 @@ class PodCounts:
         elif isinstance(record, Pod):
             self._add_pod(record, raw["spec"].get("preemptionPolicy") != "Never")
 
-    def _add_namespace(self, namespace: Namespace) -> NamespacePolicy:
-        namespace_policy = self._namespace_policies[namespace.name] = NamespacePolicy.of(
-            self.policy, namespace
-        )
-        self.reached.update(rule.name for rule in namespace_policy.rules)
-        return namespace_policy
+    def _add_namespace(self, namespace: Namespace) -> None:
+        self._namespaces[namespace.name] = NamespacePolicy.of(self.policy, namespace)
+        self.reached.update(rule.name for rule in self._namespaces[namespace.name].rules)
 
     def _add_pod(self, pod: Pod, may_preempt: bool) -> None:
-        namespace_policy = self._namespace_policies.get(pod.namespace) or self._add_namespace(
-            Namespace.unseen(pod.namespace)
-        )
+        if pod.namespace not in self._namespaces:
+            self._add_namespace(Namespace.unseen(pod.namespace))
+        namespace = self._namespaces[pod.namespace]
         self.pods += bool(pod.node)
         static = MIRROR in dict(pod.annotations)  # no scheduler places one, or can stop one
         age = 0 if pod.started is None else self._now - pod.started
-        for name, lasts in self._protections(namespace_policy, pod):
+        for name, lasts in self._protections(namespace, pod):
             self.matched[name] += 1
             if pod.node and not static and pod.due is None and age < lasts:
                 self.lowest[name] = min(pod.priority, self.lowest.get(name, pod.priority))
         if may_preempt and not static:
-            group = PreemptorGroup(
-                pod.scheduler, pod.priority, namespace_policy.protected or namespace_policy.trusted
-            )
+            group = PreemptorGroup(pod.scheduler, pod.priority, namespace.protected or namespace.trusted)
             self.preemptors[group].append(pod.full_name)
 
-    def _protections(self, namespace_policy: NamespacePolicy, pod: Pod) -> Iterator[tuple[str, float]]:
-        yield from namespace_policy.protections(pod)
-        if namespace_policy.trusted and any(
+    def _protections(self, namespace: NamespacePolicy, pod: Pod) -> Iterator[tuple[str, float]]:
+        yield from namespace.protections(pod)
+        if namespace.trusted and any(
             matches(each.selector, pod.labels) for each in self._budgets[pod.namespace]
         ):
             yield BuiltIn.BUDGET, float("inf")

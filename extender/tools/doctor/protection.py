@@ -43,11 +43,9 @@ def other_schedulers(counts: PodCounts, wired: Collection[str], own: Collection[
             continue
         outranked = set()
         for protection, lowest in counts.lowest.items():
-            threshold = overrides.get(protection)
-            passes = may_override and priority >= (
-                policy.override_priority if threshold is None else threshold
-            )
-            if lowest < priority and not passes:
+            own_threshold = overrides.get(protection)
+            threshold = policy.override_priority if own_threshold is None else own_threshold
+            if lowest < priority and not (may_override and priority >= threshold):
                 outranked.add(protection)
         if outranked:
             pods[scheduler] += others
@@ -55,8 +53,7 @@ def other_schedulers(counts: PodCounts, wired: Collection[str], own: Collection[
     for scheduler, names in sorted(pods.items()):
         yield OTHERS.warning(
             f"Pods of the scheduler {scheduler}, which does not call this extender, could preempt pods "
-            "that are "
-            f"protected by {some(exposed[scheduler])}: {some(names)}.",
+            f"that are protected by {some(exposed[scheduler])}: {some(names)}.",
             f"Give them schedulerName: {min(wired)}, or a PriorityClass with preemptionPolicy: Never; "
             "or wire that scheduler too.",
         )

@@ -42,13 +42,11 @@ async def probe(target: Target) -> tuple[Finding, Running | None]:
         return fault(f"What answers at {target.name} is not kube-reprieve.", "See what has that port."), None
     if ready.status != 200:
         reason = ready.body[:200].decode(errors="replace").strip()
-        return fault(
-            f"{target.name} is not ready: {reason}.", f"If it has not just started, see {target.log}."
-        ), running
+        fix = f"If it has not just started, see {target.log}."
+        return fault(f"{target.name} is not ready: {reason}.", fix), running
     if running.on_snapshot:
-        return fault(
-            f"{target.name} serves a snapshot, and not the cluster.", "Give it --kubeconfig."
-        ), running
+        message = f"{target.name} serves a snapshot, and not the cluster."
+        return fault(message, "Give it --kubeconfig."), running
     return SERVER.ok(f"{target.name} is ready, and in sync with the API server."), running
 
 

@@ -6,44 +6,29 @@ from functools import partial
 from extender.kube.schema import quote
 from extender.policy import duration
 from extender.tools.doctor.findings import CANDIDATES, CONFIG, SCORERS, Finding, sentence, some
-from extender.tools.scheduler_config.config import (
-    AFFINITY,
-    LOOPBACK,
-    OFFLOAD_FILTER,
-    PERCENTAGE,
-    PREEMPT,
-    PREEMPTION,
-    SERVED,
-    TIMEOUT,
-    Address,
-    Config,
-    preemption_args,
-    profiles,
-    runs,
-    scheduler_name,
-    uses_tls,
-)
+from extender.tools.scheduler_config import config
+from extender.tools.scheduler_config.config import AFFINITY, PREEMPTION, Config, runs, scheduler_name
 
 MERGE = "`reprieve scheduler-config --merge FILE`"
 LONG_TIMEOUT = 30  # seconds
-# Offered nodes times running pods. The benchmarks' offers took 1.6 s at 75 million, and 23 s at 750 million.
+# Offered nodes times running pods. The scheduler took 1.6 s at 75 million, and 23 s at 750 million.
 COSTLY_OFFER = 100_000_000
 STOCK_PERCENTAGE, STOCK_NODES = 10, 100
 
 
-def faults(config: Config, ours: Config) -> Iterator[Finding]:
+def faults(document: Config, ours: Config) -> Iterator[Finding]:
     """ours: the extender's entry."""
     yield from _entry(ours)
     yield from _timeout(ours)
     yield from _transport(ours)
-    yield from _plugins(config, ours)
-    yield from _order(config, ours)
+    yield from _plugins(document, ours)
+    yield from _order(document, ours)
 
 
 def _entry(ours: Config) -> Iterator[Finding]:
     if not ours.get("preemptVerb"):
-        yield CONFIG.error("There is no preemptVerb, so no pod is protected.", f"Set preemptVerb: {PREEMPT}.")
-    for key, verbs in SERVED.items():
+        yield CONFIG.error("There is no preemptVerb, so no pod is protected.", "Set preemptVerb: preempt.")
+    for key, verbs in config.SERVED.items():
         if ours.get(key) and ours[key] not in verbs:
             fix = f"Set {key}: {verbs[0]}." if verbs else f"Remove {key}."
             yield CONFIG.error(f"{key} is {quote(ours[key])}, which the extender does not serve.", fix)
@@ -71,17 +56,16 @@ def _entry(ours: Config) -> Iterator[Finding]:
 
 
 def _timeout(ours: Config) -> Iterator[Finding]:
-    text, fix = ours.get("httpTimeout") or "0", f"Set httpTimeout: {TIMEOUT}s."
+    text, fix = ours.get("httpTimeout") or "0", f"Set httpTimeout: {config.TIMEOUT}s."
     try:
-        seconds = duration.seconds(text) or TIMEOUT
+        seconds = duration.seconds(text) or config.TIMEOUT
     except ValueError as error:
         yield CONFIG.error(f"httpTimeout: {error}.", fix)
         return
-    if seconds < TIMEOUT:
+    if seconds < config.TIMEOUT:
         yield CONFIG.warning(
-            f"httpTimeout is {text}, and the extender may take nearly {TIMEOUT}s. A preemptor whose call "
-            "times "
-            "out can wait minutes for its next try.",
+            f"httpTimeout is {text}, and the extender may take nearly {config.TIMEOUT}s. A preemptor whose "
+            "call times out can wait minutes for its next try.",
             fix,
         )
     elif seconds > LONG_TIMEOUT:
@@ -93,31 +77,27 @@ def _timeout(ours: Config) -> Iterator[Finding]:
 
 def _transport(ours: Config) -> Iterator[Finding]:
     tls, fix = ours.get("tlsConfig") or {}, f"Run {MERGE} with --tls-ca, --tls-cert and --tls-key."
-    if not uses_tls(ours):
-        if Address.of(ours["urlPrefix"]).host != LOOPBACK:
-            yield CONFIG.warning(
-                "The calls leave loopback without TLS. Whoever answers them can evict any pod.", fix
-            )
+    warning = partial(CONFIG.warning, fix=fix)
+    if not config.uses_tls(ours):
+        if config.Address.of(ours["urlPrefix"]).host != config.LOOPBACK:
+            yield warning("The calls leave loopback without TLS. Whoever answers them can evict any pod.")
     elif tls.get("insecure") or (ours.get("enableHTTPS") and not (tls.get("caFile") or tls.get("caData"))):
-        yield CONFIG.warning(
-            "The scheduler does not check the extender's certificate. Whoever answers can evict any pod.", fix
+        yield warning(
+            "The scheduler does not check the extender's certificate. Whoever answers can evict any pod."
         )
     elif not (tls.get("certFile") or tls.get("certData")):
-        yield CONFIG.warning(
-            "The scheduler has no client certificate, and `reprieve serve` demands one.", fix
-        )
+        yield warning("The scheduler has no client certificate, and `reprieve serve` demands one.")
 
 
-def _plugins(config: Config, ours: Config) -> Iterator[Finding]:
+def _plugins(document: Config, ours: Config) -> Iterator[Finding]:
     def where(holds: Callable[[Config], bool]) -> str:
-        return some(scheduler_name(each) for each in profiles(config) if holds(each))
+        return some(scheduler_name(each) for each in config.profiles(document) if holds(each))
 
     fix = f"Run {MERGE} with the --profile that you want."
     if names := where(lambda each: not runs(each, PREEMPTION, "postFilter")):
         yield CONFIG.warning(
             f"{PREEMPTION} is off for {names}, so it never calls preempt. A plugin that preempts in its "
-            "place "
-            "may not call extenders.",
+            "place may not call extenders.",
             f"Turn {PREEMPTION} on, unless those pods must never preempt.",
         )
     for first, then in (("preFilter", "filter"), ("preScore", "score")):
@@ -127,7 +107,7 @@ def _plugins(config: Config, ours: Config) -> Iterator[Finding]:
                 f"Turn it on at both {first} and {then}, or off at both.",
             )
     verb = ours.get("filterVerb")
-    if verb != OFFLOAD_FILTER and (names := where(lambda each: not runs(each, AFFINITY, "filter"))):
+    if verb != config.OFFLOAD_FILTER and (names := where(lambda each: not runs(each, AFFINITY, "filter"))):
         cause = (
             "the bare filter verb keeps no state, so a burst of pods breaks" if verb else "nothing enforces"
         )
@@ -150,10 +130,9 @@ def _lacks_state(profile: Config, first: str, then: str) -> bool:
     return runs(profile, AFFINITY, then) and not runs(profile, AFFINITY, first)
 
 
-def _order(config: Config, ours: Config) -> Iterator[Finding]:
-    called = sorted(
-        config["extenders"], key=lambda each: bool(each.get("ignorable"))
-    )  # as the scheduler does
+def _order(document: Config, ours: Config) -> Iterator[Finding]:
+    # The scheduler calls the ignorable extenders last.
+    called = sorted(document["extenders"], key=lambda each: bool(each.get("ignorable")))
     for later in called[called.index(ours) + 1 :]:
         name = later["urlPrefix"]
         fix = f"Run {MERGE}, which puts ours last."
@@ -163,15 +142,15 @@ def _order(config: Config, ours: Config) -> Iterator[Finding]:
             yield CONFIG.warning(
                 f"The extender {name} preempts after ours, and can name protected pods.", fix
             )
-        elif later.get("filterVerb") and ours.get("filterVerb") == OFFLOAD_FILTER:
+        elif later.get("filterVerb") and ours.get("filterVerb") == config.OFFLOAD_FILTER:
             yield CONFIG.warning(
                 f"The extender {name} filters after ours, and can reject all of offload's short answer.", fix
             )
 
 
-def scorers(config: Config, ours: Config, names: list[str]) -> Iterator[Finding]:
+def scorers(document: Config, ours: Config, names: list[str]) -> Iterator[Finding]:
     """names: of the policy's scorers."""
-    in_tree = {scheduler_name(each): runs(each, AFFINITY, "score") for each in profiles(config)}
+    in_tree = {scheduler_name(each): runs(each, AFFINITY, "score") for each in config.profiles(document)}
     on, off = (some(name for name in in_tree if in_tree[name] is state) for state in (True, False))
     if not ours.get("prioritizeVerb"):
         if unused := [name for name in names if name != "affinity"]:
@@ -196,14 +175,13 @@ def scorers(config: Config, ours: Config, names: list[str]) -> Iterator[Finding]
         yield SCORERS.ok(f"The scheduler calls {some(names)}.")
 
 
-def candidates(config: Config, nodes: int, pods: int) -> Iterator[Finding]:
+def candidates(document: Config, nodes: int, pods: int) -> Iterator[Finding]:
     costly, few = [], []
-    for profile in profiles(config):
-        args = preemption_args(profile)
-        percentage = args.get(PERCENTAGE, STOCK_PERCENTAGE)
-        offered = min(
-            nodes, max(nodes * percentage // 100, args.get("minCandidateNodesAbsolute", STOCK_NODES))
-        )
+    for profile in config.profiles(document):
+        args = config.preemption_args(profile)
+        percentage = args.get(config.PERCENTAGE, STOCK_PERCENTAGE)
+        at_least = args.get("minCandidateNodesAbsolute", STOCK_NODES)
+        offered = min(nodes, max(nodes * percentage // 100, at_least))
         if not runs(profile, PREEMPTION, "postFilter"):
             continue
         if offered * pods >= COSTLY_OFFER and percentage > STOCK_PERCENTAGE:
@@ -213,8 +191,8 @@ def candidates(config: Config, nodes: int, pods: int) -> Iterator[Finding]:
     size = f"{nodes:,} nodes, with {pods:,} pods"
     if costly:
         yield CANDIDATES.warning(
-            f"Of {size}, {some(costly)} for each preemption, and places nothing meanwhile. Offering every node "
-            "took the scheduler 23 s at 5,000 nodes and 150,000 pods, and a tenth of them 1.6 s.",
+            f"Of {size}, {some(costly)} for each preemption, and places nothing meanwhile. Offering every "
+            "node took the scheduler 23 s at 5,000 nodes and 150,000 pods, and a tenth of them 1.6 s.",
             f"If preemption is frequent, {_offering(STOCK_PERCENTAGE)}.",
         )
     if few:
@@ -227,4 +205,5 @@ def candidates(config: Config, nodes: int, pods: int) -> Iterator[Finding]:
 
 
 def _offering(percentage: int) -> str:
-    return f"set {PERCENTAGE} to {percentage}: the chart's candidatePercentage, or --candidate-percentage"
+    where = "the chart's candidatePercentage, or --candidate-percentage"
+    return f"set {config.PERCENTAGE} to {percentage}: {where}"

@@ -112,9 +112,8 @@ def _merge_label_keys(pod: dict[str, Any]) -> None:
                 for key in term.get(field) or ()
                 if key in labels
             ]
-            term["labelSelector"] = selector | {
-                "matchExpressions": [*(selector.get("matchExpressions") or ()), *more]
-            }
+            expressions = [*(selector.get("matchExpressions") or ()), *more]
+            term["labelSelector"] = selector | {"matchExpressions": expressions}
 
 
 def _affinity_terms(affinity: dict[str, Any]) -> Iterator[Any]:
@@ -128,11 +127,10 @@ def _admit_priority(spec: dict[str, Any], raw_classes: list[Any], cluster: Clust
     """Return notes."""
     classes = [validate(_PRIORITY_CLASS, raw, "PriorityClass") for raw in raw_classes]
     name = spec.get("priorityClassName")
-    matching = [
-        each
-        for each in classes
-        if (each["metadata"].get("name") == name if name else each.get("globalDefault"))
-    ]
+    if name:
+        matching = [each for each in classes if each["metadata"].get("name") == name]
+    else:
+        matching = [each for each in classes if each.get("globalDefault")]
     if spec.get("priority") is not None or not (name or matching):
         return []
     if matching:

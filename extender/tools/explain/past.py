@@ -155,9 +155,5 @@ def shadow_totals(past: History) -> ShadowTotals:
 
 def _span(past: History) -> Span:
     times = [entry["time"] for entry in past.decisions]
-    return Span(
-        decisions=len(times),
-        first=min(times, default=None),
-        last=max(times, default=None),
-        damagedLines=past.damaged,
-    )
+    first, last = min(times, default=None), max(times, default=None)
+    return Span(decisions=len(times), first=first, last=last, damagedLines=past.damaged)

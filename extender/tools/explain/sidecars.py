@@ -30,10 +30,8 @@ async def decisions(kubeconfig: Path | None, lease: str | None) -> tuple[History
             failures.append(answer)
     if not asked:
         raise failures[0]
-    notes = [
-        f"Decisions are from {', '.join(asked)}.",
-        *(f"Some may be missing: {each}." for each in failures),
-    ]
+    notes = [f"Decisions are from {', '.join(asked)}."]
+    notes += [f"Some may be missing: {each}." for each in failures]
     if not found.leader:
         notes.append(f"None is known to hold the Lease {found.lease}; see `reprieve doctor`.")
     return History(sorted(entries, key=lambda entry: entry["time"])), notes
@@ -48,9 +46,7 @@ async def _record(session: Session, replica: Replica) -> History | InputError:
     if not replica.is_running:
         return InputError(f"{replica.full_name} is not running")
     try:
-        reply = await fetching.from_pod(
-            session, replica.namespace, replica.name, replica.verbs_port, "/decisions"
-        )
+        reply = await fetching.from_pod(session, replica, replica.verbs_port, "/decisions")
         return served(reply, replica.full_name)
     except InputError as error:
         return error

@@ -29,9 +29,8 @@ class ClusterState(NamedTuple):
     def pending_pod(self, wanted: PodName) -> Incoming:
         name = "/".join(wanted)
         if self.pod is None:
-            namesakes = (
-                pod.full_name for pod in self.cluster.pending.records.values() if pod.name == wanted[1]
-            )
+            pending = self.cluster.pending.records.values()
+            namesakes = (pod.full_name for pod in pending if pod.name == wanted[1])
             advice = next((f"Did you mean {each}?" for each in namesakes), "If it was evicted, use --evicted")
             raise InputError(f"there is no pod {name}. {advice}")
         incoming = read_incoming(self.pod)
@@ -45,15 +44,11 @@ def from_snapshot(path: Path, wanted: PodName | None) -> ClusterState:
     with naming(path):
         found = list(snapshot.objects(path))
         cluster, saved = Cluster(snapshot.records_of(found)), path.stat().st_mtime
-    pods = (raw for _, raw, _ in snapshot.of_kinds(found, ["Pod"]))
-    named = (
-        raw
-        for raw in pods
-        if (raw["metadata"].get("namespace") or "default", raw["metadata"]["name"]) == wanted
-    )
-    return ClusterState(
-        cluster, next(named, None), [raw for _, raw, _ in snapshot.of_kinds(found, ["PriorityClass"])], saved
-    )
+    classes = [raw for _, raw, _ in snapshot.of_kinds(found, ["PriorityClass"])]
+    for _, raw, _ in snapshot.of_kinds(found, ["Pod"]):
+        if (raw["metadata"].get("namespace") or "default", raw["metadata"]["name"]) == wanted:
+            return ClusterState(cluster, raw, classes, saved)
+    return ClusterState(cluster, None, classes, saved)
 
 
 async def from_cluster(kubeconfig: Path | None, wanted: PodName | None) -> ClusterState:

@@ -27,9 +27,8 @@ def explanation(found: Explanation) -> Iterator[str]:
     feasible, total = found["feasible"], len(found["feasible"]) + len(found["failed"])
     yield f"{found['pod']} (priority {found['priority']}) fits on {len(feasible)} of {total} nodes."
     if found["failed"]:
-        by_reason = _grouped((reason, each["node"]) for each in found["failed"] for reason in each["reasons"])
-        yield ""
-        yield from _table(["NODES", "FAIL BECAUSE", "WHICH"], ([len(v), k, _some(v)] for k, v in by_reason))
+        by_reason = ((reason, each["node"]) for each in found["failed"] for reason in each["reasons"])
+        yield from _grouped_table("NODES", "FAIL BECAUSE", by_reason)
     if feasible:
         rows = ([each["node"], each["score"], *each["scores"].values()] for each in feasible[:MAX_ROWS])
         yield ""
@@ -42,9 +41,8 @@ def explanation(found: Explanation) -> Iterator[str]:
         yield ""
         yield from _decision(found["preemption"], "would evict")
     if found["spared"]:
-        by_rule = _grouped((each["rule"], each["pod"]) for each in found["spared"])
-        yield ""
-        yield from _table(["CANDIDATES", "SPARED BY", "WHICH"], ([len(v), k, _some(v)] for k, v in by_rule))
+        by_rule = ((each["rule"], each["pod"]) for each in found["spared"])
+        yield from _grouped_table("CANDIDATES", "SPARED BY", by_rule)
     if found["notes"]:
         yield ""
         yield from (f"Note: {note}" for note in found["notes"])
@@ -99,7 +97,7 @@ def _decision(entry: Report, verb: str) -> Iterator[str]:
     if entry["pdbViolations"]:
         yield f"Victims beyond what their PDBs allow: {entry['pdbViolations']}."
     if entry["doubt"]:
-        yield f"Because of a cache mismatch ({entry['doubt']}), only the scheduler's own sets were considered."
+        yield f"There was a cache mismatch ({entry['doubt']}): only the scheduler's own sets were considered."
     if entry["stock"]["victims"]:
         yield f"Stock would evict, on {entry['stock']['node']}:"
         yield from _victims(entry["stock"]["victims"], "spared by")
@@ -131,16 +129,17 @@ def _span(title: str, span: Span) -> str:
     return f"{title}: {span['decisions']}{times}.{damaged}"
 
 
-def _grouped(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]]:
-    """Largest first."""
+def _grouped_table(count_title: str, key_title: str, pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """An empty line, then a row for each key with its first few names. The largest group comes first."""
     groups: defaultdict[str, list[str]] = defaultdict(list)
     for key, name in pairs:
         groups[key].append(name)
-    return sorted(groups.items(), key=lambda group: -len(group[1]))
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:MAX_NAMES]) + (", ..." if len(names) > MAX_NAMES else "")
+    rows = (
+        [len(names), key, ", ".join(names[:MAX_NAMES]) + (", ..." if len(names) > MAX_NAMES else "")]
+        for key, names in sorted(groups.items(), key=lambda group: -len(group[1]))
+    )
+    yield ""
+    yield from _table([count_title, key_title, "WHICH"], rows)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:

@@ -1,17 +1,15 @@
 """Reading a KubeSchedulerConfiguration, and what it means for the extender."""
 
 import json
-from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Required
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, TypeAdapter
 from typing_extensions import TypedDict
 
-from extender.kube.documents import documents
+from extender.kube.documents import MAX_SIZE, documents
 from extender.kube.schema import InputError, List, quote, validate
 
-MAX_SIZE = 2**20  # bytes, as for a ConfigMap
 API_VERSION, KIND = "kubescheduler.config.k8s.io/v1", "KubeSchedulerConfiguration"
 DEFAULT_SCHEDULER = "default-scheduler"
 AFFINITY, PREEMPTION = "InterPodAffinity", "DefaultPreemption"
@@ -29,8 +27,8 @@ LOOPBACK = "127.0.0.1"
 Config = dict[str, Any]  # or a part of one, as the file has it: null means absent
 
 
-class _Plugin(TypedDict, total=False):
-    name: Required[str]
+class _Plugin(TypedDict):
+    name: str
 
 
 class _PluginSet(TypedDict, total=False):
@@ -90,11 +88,6 @@ class _Config(TypedDict, total=False):
 
 
 _CONFIG: TypeAdapter[_Config] = TypeAdapter(Annotated[_Config, _no_other_keys(_Config)])
-
-
-def read(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(MAX_SIZE + 1)
 
 
 def parse(data: bytes) -> Config:

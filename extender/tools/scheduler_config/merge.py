@@ -7,24 +7,8 @@ from typing import NamedTuple
 
 from extender.kube.schema import InputError
 from extender.policy import duration
-from extender.tools.scheduler_config.config import (
-    AFFINITY,
-    DEFAULT_SCHEDULER,
-    OFFLOAD_FILTER,
-    PERCENTAGE,
-    PREEMPT,
-    PREEMPTION,
-    PRIORITIZE,
-    SERVED,
-    TIMEOUT,
-    Config,
-    entries_for,
-    listed,
-    preemption_args,
-    runs,
-    scheduler_name,
-    uses_tls,
-)
+from extender.tools.scheduler_config import config
+from extender.tools.scheduler_config.config import AFFINITY, SERVED, Config, listed, scheduler_name
 
 # The scheduler multiplies our 0..10 by ten, so this gives affinity the weight that it has in-tree.
 AFFINITY_WEIGHT = 2
@@ -59,26 +43,26 @@ class _Mode(NamedTuple):
 
 def merge(original: Config, wanted: Wanted) -> tuple[Config, list[str]]:
     """The new config, and notes on what an admin might not expect. Raises InputError."""
-    config = copy.deepcopy(original)
+    document = copy.deepcopy(original)
     notes: list[str] = []
     if wanted.kubeconfig:
-        _section(config, "clientConnection")["kubeconfig"] = wanted.kubeconfig
-    _name_profiles(config, wanted.scheduler_name, notes)
-    entries = entries_for(config, wanted.url)
+        _section(document, "clientConnection")["kubeconfig"] = wanted.kubeconfig
+    _name_profiles(document, wanted.scheduler_name, notes)
+    entries = config.entries_for(document, wanted.url)
     if foreign := next(filter(_is_foreign, entries), None):
         raise InputError(
             f"the extender at {foreign['urlPrefix']} has other verbs than kube-reprieve's. If it is another "
-            f"program, give ours another address, with --url. If not, leave it only preemptVerb: {PREEMPT}"
+            "program, give ours another address, with --url. If not, leave it only preemptVerb: preempt"
         )
     ours = entries[-1] if entries else {}
-    before = _mode_of(config, ours)
+    before = _mode_of(document, ours)
     keeps_scorers_only = wanted.profile is None and before.scorers_only
     mode = _Mode(wanted.profile or before.profile, wanted.scorers_only or keeps_scorers_only)
     if mode.scorers_only and mode.profile is Profile.GUARD:
         raise InputError("guard calls no scorer, so --scorers-only needs --profile score")
 
     # An extender is called for every profile, so each must give up the same plugins.
-    for profile in config["profiles"]:
+    for profile in document["profiles"]:
         _offer_nodes(profile, wanted.candidate_percentage, notes)
         if mode != before:
             _undo(profile, before)
@@ -86,15 +70,15 @@ def merge(original: Config, wanted: Wanted) -> tuple[Config, list[str]]:
     if mode != before and entries:
         notes.append(f"What the {before.profile} profile set is undone.")
 
-    others = [each for each in config.get("extenders") or () if each not in entries]
+    others = [each for each in document.get("extenders") or () if each not in entries]
     # Last, since an extender that preempts after ours could name a protected pod.
-    config["extenders"] = [*others, _entry(ours, wanted, mode.profile)]
+    document["extenders"] = [*others, _entry(ours, wanted, mode.profile)]
     notes += [
         f"The extender {each['urlPrefix']} is kept. If it is kube-reprieve, give that address as --url."
         for each in others
-        if each.get("preemptVerb") == PREEMPT and not entries
+        if each.get("preemptVerb") == config.PREEMPT and not entries
     ]
-    return config, notes
+    return document, notes
 
 
 def _is_foreign(entry: Config) -> bool:
@@ -103,22 +87,22 @@ def _is_foreign(entry: Config) -> bool:
     return bool(verbs) and ("preemptVerb" not in verbs or any(verbs[key] not in SERVED[key] for key in verbs))
 
 
-def _name_profiles(config: Config, name: str | None, notes: list[str]) -> None:
-    if not config.get("profiles"):  # which means the default one
-        config["profiles"] = [{"schedulerName": DEFAULT_SCHEDULER}]
-    if name and name not in map(scheduler_name, config["profiles"]):
-        for profile in config["profiles"]:  # only a lone profile may go without a name
+def _name_profiles(document: Config, name: str | None, notes: list[str]) -> None:
+    if not document.get("profiles"):  # which means the default one
+        document["profiles"] = [{"schedulerName": config.DEFAULT_SCHEDULER}]
+    if name and name not in map(scheduler_name, document["profiles"]):
+        for profile in document["profiles"]:  # only a lone profile may go without a name
             profile["schedulerName"] = scheduler_name(profile)
-        config["profiles"].append({"schedulerName": name})
+        document["profiles"].append({"schedulerName": name})
         notes.append(f"There was no profile {name}, so it is added.")
 
 
-def _mode_of(config: Config, ours: Config) -> _Mode:
+def _mode_of(document: Config, ours: Config) -> _Mode:
     """Our entry's verbs tell what an earlier merge did."""
-    if ours.get("filterVerb") != OFFLOAD_FILTER and not ours.get("prioritizeVerb"):
+    if ours.get("filterVerb") != config.OFFLOAD_FILTER and not ours.get("prioritizeVerb"):
         return _Mode(Profile.GUARD, False)
-    profile = Profile.OFFLOAD if ours.get("filterVerb") == OFFLOAD_FILTER else Profile.SCORE
-    return _Mode(profile, any(map(_is_scorers_only, config["profiles"])))
+    profile = Profile.OFFLOAD if ours.get("filterVerb") == config.OFFLOAD_FILTER else Profile.SCORE
+    return _Mode(profile, any(map(_is_scorers_only, document["profiles"])))
 
 
 def _is_scorers_only(profile: Config) -> bool:
@@ -132,15 +116,16 @@ def _entry(ours: Config, wanted: Wanted, profile: Profile) -> Config:
     if wanted.url_given or wanted.tls or not ours:
         ours["urlPrefix"] = wanted.url
     # If it were ignorable, the scheduler would evict its own choice whenever we fail.
-    ours |= {"preemptVerb": PREEMPT, "nodeCacheCapable": True, "ignorable": False}
-    if _seconds(ours.get("httpTimeout")) < TIMEOUT:
-        ours["httpTimeout"] = f"{TIMEOUT}s"
+    ours |= {"preemptVerb": config.PREEMPT, "nodeCacheCapable": True, "ignorable": False}
+    if _seconds(ours.get("httpTimeout")) < config.TIMEOUT:
+        ours["httpTimeout"] = f"{config.TIMEOUT}s"
     if profile is Profile.GUARD:
         _drop(ours, "prioritizeVerb", "weight")
     else:
-        ours |= {"prioritizeVerb": PRIORITIZE, "weight": max(ours.get("weight") or 0, 0) or AFFINITY_WEIGHT}
+        ours["prioritizeVerb"] = config.PRIORITIZE
+        ours["weight"] = max(ours.get("weight") or 0, 0) or AFFINITY_WEIGHT
     if profile is Profile.OFFLOAD:
-        ours["filterVerb"] = OFFLOAD_FILTER
+        ours["filterVerb"] = config.OFFLOAD_FILTER
     else:
         _drop(ours, "filterVerb")
     if wanted.tls:
@@ -148,7 +133,7 @@ def _entry(ours: Config, wanted: Wanted, profile: Profile) -> Config:
         _drop(_section(ours, "tlsConfig"), "caData", "certData", "keyData", "insecure")
         ours["tlsConfig"] |= wanted.tls
         ours["enableHTTPS"] = True
-    elif not uses_tls(ours):
+    elif not config.uses_tls(ours):
         _drop(ours, "tlsConfig", "enableHTTPS")
     return ours
 
@@ -160,17 +145,16 @@ def _seconds(timeout: str | None) -> float:
 
 
 def _offer_nodes(profile: Config, percentage: int | None, notes: list[str]) -> None:
-    if percentage is None and (own := preemption_args(profile).get(PERCENTAGE)) is not None:
+    key = config.PERCENTAGE
+    if percentage is None and (own := config.preemption_args(profile).get(key)) is not None:
         if own < 100:
-            notes.append(
-                f"{scheduler_name(profile)} keeps its {PERCENTAGE} of {own}; see --candidate-percentage."
-            )
-    elif runs(profile, PREEMPTION, "postFilter"):
+            notes.append(f"{scheduler_name(profile)} keeps its {key} of {own}; see --candidate-percentage.")
+    elif config.runs(profile, config.PREEMPTION, "postFilter"):
         configs = profile["pluginConfig"] = profile.get("pluginConfig") or []
-        if not any(each["name"] == PREEMPTION for each in configs):
-            configs.append({"name": PREEMPTION})
-        entry = next(each for each in configs if each["name"] == PREEMPTION)
-        _section(entry, "args")[PERCENTAGE] = 100 if percentage is None else percentage
+        if not any(each["name"] == config.PREEMPTION for each in configs):
+            configs.append({"name": config.PREEMPTION})
+        entry = next(each for each in configs if each["name"] == config.PREEMPTION)
+        _section(entry, "args")[key] = 100 if percentage is None else percentage
 
 
 def _turned_off(profile: Config, mode: _Mode) -> dict[str, str]:
@@ -210,9 +194,8 @@ def _undo(profile: Config, before: _Mode) -> None:
     for point, plugin in _turned_off(profile, before).items():
         if plugin in listed(profile, point, "disabled"):
             plugins = profile["plugins"]
-            plugins[point]["disabled"] = [
-                each for each in plugins[point]["disabled"] if each["name"] != plugin
-            ]
+            disabled = plugins[point]["disabled"]
+            disabled[:] = [each for each in disabled if each["name"] != plugin]
             for parent, key in ((plugins[point], "disabled"), (plugins, point), (profile, "plugins")):
                 if not parent[key]:
                     del parent[key]

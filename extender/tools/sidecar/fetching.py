@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import aiohttp
 
+from extender.tools.sidecar.replicas import Replica
 from extender.tools.sidecar.session import TIMEOUT, Session, path_of, trying_to
 
 MAX_REPLY = 256 * 2**20  # bytes
@@ -36,15 +37,13 @@ async def from_url(url: str, tls: ssl.SSLContext | None = None) -> Reply:
             return Reply(response.status, bytes(body))
 
 
-async def from_pod(session: Session, namespace: str, name: str, port: int, route: str) -> Reply:
+async def from_pod(session: Session, pod: Replica, port: int, route: str) -> Reply:
     """It opens no local port, which every user of this machine could reach."""
-    path = path_of("api/v1", namespace, "pods", name, "portforward")
-    with trying_to(f"get {route} from port {port} of pod {namespace}/{name}"):
+    path = path_of("api/v1", pod.namespace, "pods", pod.name, "portforward")
+    with trying_to(f"get {route} from port {port} of pod {pod.full_name}"):
         async with asyncio.timeout(TIMEOUT), session.websocket(path, _PROTOCOL, ports=str(port)) as socket:
-            # HTTP/1.0 rules out a chunked reply.
-            await socket.send_bytes(
-                _DATA + f"GET {route} HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\n\r\n".encode()
-            )
+            request = f"GET {route} HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\n\r\n"  # 1.0: no chunked reply
+            await socket.send_bytes(_DATA + request.encode())
             async with aclosing(_forwarded(socket)) as pieces:
                 return await _reply(pieces)
 

@@ -39,9 +39,8 @@ async def read(session: Session, replica: Replica, container: str, path: str) ->
         files |= {key: text.encode() for key, text in found.get("data", {}).items()}
         if key in files:
             source = f"{key} in the ConfigMap {replica.namespace}/{name}"
-            return Mounted(
-                files[key], source, "subPath" not in mount, _written(found) if len(files) == 1 else None
-            )
+            written = _written(found) if len(files) == 1 else None
+            return Mounted(files[key], source, "subPath" not in mount, written)
     if "hostPath" in volume:
         on_host = PurePosixPath(volume["hostPath"]["path"], inside)
         raise RemoteError(f"it is the file {on_host} on the node {replica.pod['spec'].get('nodeName')}")

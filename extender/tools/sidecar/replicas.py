@@ -116,9 +116,8 @@ async def _replicas(session: Session, wanted: str | None) -> tuple[str, list[Rep
             f"{LEASE}={wanted or 'NAMESPACE/NAME'}, in that namespace"
         )
     if len(by_lease) > 1:
-        raise AmbiguousError(
-            f"several schedulers have sidecars; give --lease {' or '.join(sorted(by_lease)[:10])}"
-        )
+        leases = " or ".join(sorted(by_lease)[:10])
+        raise AmbiguousError(f"several schedulers have sidecars; give --lease {leases}")
     return by_lease.popitem()
 
 

@@ -37,7 +37,10 @@ class Point(NamedTuple):
 
 class StateReader:
     def __init__(self, trace: Trace, free: Callable[[str], Ints], pod_counts: Ints) -> None:
-        """Both are by node row. pod_counts: its pods that are not tied to it, which the caller keeps current."""
+        """`free` and `pod_counts` have an item for each node row. The caller keeps the counts current.
+
+        The counts leave out DaemonSet pods and static pods.
+        """
         self._capacity, self._free, self._pod_counts = trace.capacity(), free, pod_counts
         requests = Counter(arrival.incoming.pod.requests for arrival in trace.arrivals)
         self._gpu_requests = {each: pods for each, pods in requests.items() if GPU in dict(each)}

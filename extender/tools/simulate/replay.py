@@ -96,9 +96,8 @@ class Replay:
         """(time, number of the arrival, whether it is deleted). At one time, earlier pods come first."""
         events = []
         for number, (_, created, deleted) in enumerate(self._trace.arrivals):
-            events.append(
-                (self._trace.start + SPACING * number if created is None else created, number, False)
-            )
+            arrives = self._trace.start + SPACING * number if created is None else created
+            events.append((arrives, number, False))
             if deleted is not None:
                 events.append((deleted, number, True))
         return sorted(events)

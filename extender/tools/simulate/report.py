@@ -77,22 +77,19 @@ def notes(results: Results) -> list[str]:
         found.append(f"For running times, a pod arrives every {SPACING} s.")
     if GPU in trace.demand():
         found.append(f"Requests for part of a GPU, rounded up to a whole one: {trace.rounded_up:,}.")
-    spread = f"Means over seeds {seeds[0]} to {seeds[-1]}, ± the standard deviation."
-    return [
-        *found,
-        *trace.notes,
-        spread if len(seeds) > 1 else f"Seed {seeds[0]}. Add --seeds 5 to see the spread.",
-    ]
+    found += trace.notes
+    if len(seeds) > 1:
+        return [*found, f"Means over seeds {seeds[0]} to {seeds[-1]}, ± the standard deviation."]
+    return [*found, f"Seed {seeds[0]}. Add --seeds 5 to see the spread."]
 
 
 def show(results: Results) -> None:
     console = Console(width=10**6)  # a figure is never cut short; a narrow terminal wraps the lines instead
     for columns in filter(None, (placement_measures(results), preemption_measures(results))):
-        titles = (Text("\n".join(printable(each.title).rsplit(" ", 1))) for each in columns)
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         table.add_column("Run")
-        for title in titles:
-            table.add_column(title, justify="right")
+        for each in columns:
+            table.add_column(Text("\n".join(printable(each.title).rsplit(" ", 1))), justify="right")
         for name, row in cells(results, columns):
             table.add_row(Text(printable(name)), *(Text(f"{mean} {spread}".strip()) for mean, spread in row))
         console.print(table, "", sep="\n")
@@ -118,17 +115,12 @@ def as_json(results: Results) -> dict[str, Any]:
 
     for name, replays in results.replays.items():
         by_seed = [figures(each.state, each.totals) for each in replays]
-        runs.append(
-            {
-                "name": printable(name),
-                **_over_seeds(by_seed, fmean),
-                "stdev": _over_seeds(by_seed, stdev) if len(by_seed) > 1 else None,
-                "seeds": [
-                    {"seed": seed, **_over_seeds([each], fmean)}
-                    for seed, each in zip(results.seeds, by_seed, strict=True)
-                ],
-            }
-        )
+        spread = _over_seeds(by_seed, stdev) if len(by_seed) > 1 else None
+        seeds = [
+            {"seed": seed, **_over_seeds([each], fmean)}
+            for seed, each in zip(results.seeds, by_seed, strict=True)
+        ]
+        runs.append({"name": printable(name), **_over_seeds(by_seed, fmean), "stdev": spread, "seeds": seeds})
     return {
         "nodes": len(trace.nodes),
         "pods": len(trace.arrivals),

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from charset_normalizer import from_bytes
 
+from extender.kube.documents import read_bounded
 from extender.kube.schema import InputError, quote
 
 MAX_SIZE = 2**28  # bytes
@@ -18,6 +19,7 @@ MAX_TITLE = 50  # lines with text above the header
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SEPARATORS = ",;\t|"
 
+_AS_DIGITS = "save it as plain digits"
 _PLAIN = re.compile(r"\+?([0-9]{1,18})(?:[.,]([0-9]{0,18}))?")
 _SCIENTIFIC = re.compile(r"([0-9])(?:[.,]([0-9]{1,30}))?[eE]\+?([0-9]{1,2})")
 _GROUPED = re.compile(
@@ -44,9 +46,7 @@ class Row(NamedTuple):
             mark, more_groups, fraction = form.groups()
             # A spreadsheet that puts commas between cells has no decimal comma.
             if mark in ",." and not (more_groups or fraction or mark == self.separator):
-                cause = (
-                    f"in {quote(text)}, {mark!r} could mark thousands or decimals; save it as plain digits"
-                )
+                cause = f"in {quote(text)}, {mark!r} could mark thousands or decimals; {_AS_DIGITS}"
                 raise self.error(column, cause)
             text = text.replace(mark, "")
         if form := _PLAIN.fullmatch(text):
@@ -54,7 +54,7 @@ class Row(NamedTuple):
         if form := _SCIENTIFIC.fullmatch(text):
             if len(form[2] or "") >= int(form[3]):
                 return float(f"{form[1]}.{form[2] or 0}e{form[3]}")
-            raise self.error(column, f"{quote(text)} may have lost digits; save it as plain digits")
+            raise self.error(column, f"{quote(text)} may have lost digits; {_AS_DIGITS}")
         raise self.error(column, f"{quote(text)} is not a number of 0 or more" if text else "is empty")
 
     def whole(self, column: str, most: int) -> int:
@@ -69,8 +69,7 @@ def rows(path: Path, required: Sequence[str], often_empty: Collection[str]) -> I
 
     often_empty: the columns that a row may leave off its end.
     """
-    with path.open("rb") as file:
-        data = file.read(MAX_SIZE + 1)
+    data = read_bounded(path, MAX_SIZE)
     if len(data) > MAX_SIZE:
         raise InputError(f"larger than {MAX_SIZE // 2**20} MiB")
     decoded = from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best()
@@ -116,11 +115,9 @@ def _header(lines: Iterator[str], required: Sequence[str]) -> tuple[int, str, li
     nearest, missing = 0, list(required)
     with_text = ((number, line) for number, line in enumerate(lines, 1) if line.strip(f"{SEPARATORS} \r\n"))
     for number, line in islice(with_text, MAX_TITLE + 1):
+        start = line[: csv.field_size_limit()]
         for separator in SEPARATORS:
-            cells = next(
-                csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
-            )
-            header = list(map(_column, cells))
+            header = list(map(_column, next(csv.reader([start], delimiter=separator, skipinitialspace=True))))
             absent = [name for name in required if name not in header]
             if not absent:
                 named = sorted(filter(None, header))
@@ -129,13 +126,10 @@ def _header(lines: Iterator[str], required: Sequence[str]) -> tuple[int, str, li
                 return number, separator, header
             if len(absent) < len(missing):
                 nearest, missing = number, absent
+    needed = ", ".join(required)
     if nearest:
-        raise InputError(
-            f"line {nearest}: the header lacks {', '.join(missing)}; it needs {', '.join(required)}"
-        )
-    raise InputError(
-        f"no line names the columns {', '.join(required)}; a snapshot must end in .json or .yaml"
-    )
+        raise InputError(f"line {nearest}: the header lacks {', '.join(missing)}; it needs {needed}")
+    raise InputError(f"no line names the columns {needed}; a snapshot must end in .json or .yaml")
 
 
 def _column(cell: str) -> str:

@@ -46,10 +46,8 @@ class Trace(NamedTuple):
     def scarcest(self) -> str:
         """The resource of which the pods ask for the largest share."""
         capacity, demand = self.capacity(), self.demand()
-        shares = {
-            name: demand[name] / capacity[name] for name in sorted(capacity) if name != PODS and demand[name]
-        }
-        return max(shares, key=shares.__getitem__, default=PODS)
+        asked = [name for name in sorted(capacity) if name != PODS and demand[name]]
+        return max(asked, key=lambda name: demand[name] / capacity[name], default=PODS)
 
 
 def is_tied_to_node(pod: Pod) -> bool:
