@@ -1,1 +1,1 @@
-"""Kernels and scorers: arrays and integers in, arrays out. Internal: none of this is a public API."""
+"""Numeric kernels: arrays and integers in, arrays out. Only what scoring.plugins exports is public."""

@@ -8,7 +8,7 @@ from scoring.jit import kernel
 
 @kernel
 def amounts(lists: Ragged, rows: Ints, column: Ints, width: int) -> IntTable:
-    """Lay resource lists out as a (rows, width) table. column: by resource; NONE leaves it out."""
+    """Lay resource lists out as a (rows, width) table. `column` maps a resource to its column, or NONE."""
     table = np.zeros((len(rows), width), np.int64)
     for i, row in enumerate(rows):
         for at in range(lists.start[row], lists.stop[row], 2):
@@ -19,7 +19,7 @@ def amounts(lists: Ragged, rows: Ints, column: Ints, width: int) -> IntTable:
 
 @kernel
 def sizes(lists: Ragged, rows: Ints, unit_size: Floats) -> Floats:
-    """The sum of amount times unit size over each resource list. unit_size: by resource."""
+    """Return the size of each resource list: the sum of each amount times its resource's `unit_size`."""
     totals = np.zeros(len(rows), np.float64)
     for i, row in enumerate(rows):
         for at in range(lists.start[row], lists.stop[row], 2):

@@ -10,7 +10,7 @@ from scoring.jit import kernel
 def members(first: Ints, following: Ints, size: Ints, groups: Ints) -> tuple[Ints, Ints]:
     """Return (rows, bounds): the members of `groups[i]` are `rows[bounds[i]:bounds[i + 1]]`.
 
-    first, size: by group. following: by row.
+    `first` and `size` give each group's first row and its length. `following` gives each row's next row.
     """
     bounds = np.zeros(len(groups) + 1, np.int64)
     for i, group in enumerate(groups):

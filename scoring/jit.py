@@ -50,7 +50,7 @@ def compile_kernels() -> None:
 
 
 def require_thread_safety() -> None:
-    """numba's fallback for `parallel=True` aborts the process if two threads use it. This makes it raise."""
+    """Make `parallel=True` raise if numba lacks a thread-safe backend. Its fallback aborts the process."""
     os.environ.setdefault("NUMBA_THREADING_LAYER", "threadsafe")
     numba.core.config.reload_config()
 
@@ -76,7 +76,7 @@ _DIGEST = _source_digest()
 
 
 class _Locator(caching.InTreeCacheLocator):
-    """A folder per version of the sources. Unlike numba's own locators, it need not be writable."""
+    """Keeps compiled kernels in a folder per version of the sources. The folder need not be writable."""
 
     def get_cache_path(self) -> str:
         root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
@@ -88,11 +88,13 @@ class _Locator(caching.InTreeCacheLocator):
 
 
 class _CacheImpl(caching.CompileResultCacheImpl):
+    """Makes numba use `_Locator` in place of its own locators."""
+
     _locator_classes = [_Locator]  # noqa: RUF012
 
 
 class _Cache(caching.FunctionCache):
-    """A cache that is damaged or read-only costs time, and nothing else."""
+    """numba's disk cache, except that a damaged or read-only cache only costs the time to compile."""
 
     _impl_class = _CacheImpl
 

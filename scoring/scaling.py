@@ -25,7 +25,7 @@ def add_scaled(values: Floats, weight: int, total: Floats) -> None:
 
 @kernel
 def whole_scores(total: Floats) -> Ints:
-    """In proportion, and rounded down, so that the best nodes alone have 10. All 0 if the totals are."""
+    """Scale totals to 0..10, rounding down so that only the best nodes get 10. All zeros stay zeros."""
     best, scores = 0.0, np.zeros(len(total), np.int64)
     for value in total:
         best = max(best, value)
@@ -36,6 +36,6 @@ def whole_scores(total: Floats) -> Ints:
 
 
 def whole_costs(costs: Floats) -> Ints:
-    """In proportion, and at least 1. The factor is a power of two, so equal sums of integers stay equal."""
+    """Scale costs to integers of at least 1. The factor is a power of two, so equal sums stay equal."""
     _, bits = math.frexp(costs.max())
     return np.maximum(np.rint(np.ldexp(costs, COST_BITS - bits)), 1).astype(np.int64)

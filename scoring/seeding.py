@@ -15,6 +15,6 @@ def seed_all(seed: int) -> None:
 
 @kernel
 def _seed_numba(seed: int) -> None:
-    """Compiled code has generators of its own, which only compiled code can seed."""
+    """Seed numba's own generators, which only compiled code can reach."""
     random.seed(seed)
     np.random.seed(seed)

@@ -27,9 +27,9 @@ def _holds_any(labels: Ints, sorted_tokens: Ints) -> bool:
 
 @kernel
 def match(selector: Ints, label_sets: Ragged, rows: Ints) -> Bools:
-    """Whether each of these label sets satisfies every clause.
+    """Return, for each of these label sets, whether it satisfies every clause.
 
-    selector: clauses end to end, each `negated, n, token_1 .. token_n` with its tokens ascending.
+    `selector` holds the clauses end to end, each `negated, n, token_1 .. token_n` with its tokens ascending.
     """
     matches = np.ones(len(rows), np.bool_)
     for i, row in enumerate(rows):

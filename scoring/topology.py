@@ -9,7 +9,7 @@ from scoring.jit import kernel
 
 
 class Placed(NamedTuple):
-    """Some weighted pods, seen under one topology key."""
+    """Weighted pods, and the domain of each node under one topology key."""
 
     domain: Ints  # by node row; NONE where the node lacks the key
     domain_count: int  # domains are numbered below this
@@ -19,7 +19,7 @@ class Placed(NamedTuple):
 
 @kernel
 def domain_totals(placed: Placed, nodes: Ints) -> Ints:
-    """For each of these node rows, the weight of the pods in its domain. 0 for a node in no domain."""
+    """Return the weight of the pods in each node's domain; 0 for a node without the topology key."""
     by_domain = np.zeros(placed.domain_count, np.int64)
     for i, node in enumerate(placed.node):
         if placed.domain[node] != NONE:
@@ -45,9 +45,9 @@ def mark_domains(placed: Placed, nodes: Ints, marks: Ints, mark: int) -> None:
 
 @kernel
 def best_and_each_domain(scores: Ints, top_score: int, count: int, nodes: Placed) -> Ints:
-    """The positions of the `count` best nodes, and of the best in each domain that those miss.
+    """Return the positions of the `count` best nodes, and of the best in each domain that those miss.
 
-    scores: from 0 to top_score, one for each of `nodes.node`. The earlier node wins a tie.
+    `scores` run from 0 to top_score, one for each of `nodes.node`. The earlier node wins a tie.
     """
     chosen, found = np.empty(len(scores), np.int64), 0
     seen = np.zeros(nodes.domain_count + 1, np.bool_)  # the last item is for NONE

@@ -1,1 +1,1 @@
-"""Kubernetes JSON to small typed records."""
+"""Reading Kubernetes JSON into small typed records."""

@@ -16,6 +16,8 @@ HARD_AFFINITY_WEIGHT = 1
 
 
 class Term(NamedTuple):
+    """One pod affinity or anti-affinity term, with its namespaces filled in."""
+
     selector: Selector
     namespaces: frozenset[str]
     namespace_selector: Selector | None  # adds to `namespaces`
@@ -30,6 +32,8 @@ class Term(NamedTuple):
 
 
 class Affinity(NamedTuple):
+    """All of a pod's inter-pod affinity terms."""
+
     required: tuple[Term, ...] = ()
     required_anti: tuple[Term, ...] = ()
     preferred: tuple[Term, ...] = ()  # affinity and anti-affinity
@@ -56,6 +60,8 @@ class _Terms(TypedDict, total=False):
 
 
 class AffinitySchema(TypedDict, total=False):
+    """The fields of a pod's spec.affinity that concern other pods."""
+
     podAffinity: _Terms | None
     podAntiAffinity: _Terms | None
 

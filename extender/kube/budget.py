@@ -9,11 +9,13 @@ from extender.kube.selectors import Selector, SelectorField, or_nothing
 
 
 class Budget(NamedTuple):
+    """What preemption needs to know of a PodDisruptionBudget."""
+
     namespace: str
     name: str
     selector: Selector
     allowed: int
-    disrupted: frozenset[str]  # names of pods that `allowed` has been charged for already
+    disrupted: frozenset[str]  # names of the evicted pods that `allowed` already accounts for
     healthy: int = 0  # how many pods `allowed` was worked out from
     outdated: bool = False  # `allowed` is for an earlier spec
 
@@ -34,6 +36,8 @@ class _Status(TypedDict, total=False):
 
 
 class BudgetSchema(TypedDict, total=False):
+    """The fields that we read from a PodDisruptionBudget's JSON."""
+
     metadata: Required[NamedMetadata]
     spec: _Spec | None
     status: _Status | None

@@ -15,9 +15,9 @@ def claim_names(pod: Any) -> Iterator[str]:
 
 
 def selected_node(claim: Any) -> str:
-    """The only node that the scheduler will accept for the claim's pods; empty if there is none.
+    """Return the node that an unbound claim is being provisioned for, or "" if there is none.
 
-    The annotation stays once the claim has a volume, but no longer binds the scheduler.
+    The scheduler accepts only that node for the claim's pods, until the claim has a volume.
     """
     if claim is None or claim["spec"].get("volumeName"):
         return ""

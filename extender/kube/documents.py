@@ -30,6 +30,7 @@ def read_bounded(path: Path, limit: int = MAX_SIZE) -> bytes:
 
 
 def documents(data: bytes) -> list[object]:
+    """Parse a file as JSON, or else as any number of YAML documents."""
     try:
         return [json.loads(data)]  # many times faster than reading it as YAML
     except json.JSONDecodeError as error:
@@ -41,7 +42,7 @@ def documents(data: bytes) -> list[object]:
 
 @contextmanager
 def reading_yaml(data: bytes) -> Iterator[None]:
-    """Around a YAML loader. Raises InputError."""
+    """Check the YAML's size, and turn the errors of the loader that runs inside into InputError."""
     try:
         _check_size(data)
         yield

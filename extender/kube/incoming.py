@@ -1,4 +1,4 @@
-"""The pod being scheduled: its record, and the constraints that matter only while it is unbound."""
+"""Reading the pod of a filter, prioritize or preempt call."""
 
 from typing import Annotated, Literal, NamedTuple, Required, cast
 
@@ -11,7 +11,7 @@ from extender.kube.pod import Pod
 from extender.kube.schema import InputError, Int32, List, Name, validate
 from extender.kube.selectors import NOTHING, Requirement, Selector, SelectorField, matches
 
-# Limits hold for the incoming pod alone: a running pod must not escape preemption by being unreadable.
+# Only the pod being scheduled has limits: a running pod must not escape preemption by being unreadable.
 MAX_TERMS = 1000
 # Each of these costs a column for every pod on every offered node.
 MAX_RESOURCES = 64
@@ -33,6 +33,8 @@ class Spread(NamedTuple):
 
 
 class Incoming(NamedTuple):
+    """The pod being scheduled, with the constraints that a bound pod's record leaves out."""
+
     pod: Pod
     may_preempt: bool
     placement: Placement

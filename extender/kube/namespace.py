@@ -10,12 +10,15 @@ NAME_LABEL = "kubernetes.io/metadata.name"  # the API server puts it on every na
 
 
 class Namespace(NamedTuple):
+    """A namespace's name, labels and annotations."""
+
     name: str
     labels: Labels
     annotations: Labels = ()
 
     @classmethod
     def unseen(cls, name: str) -> "Namespace":
+        """Stand in for a namespace that is not in the cache, with the one label that it must have."""
         return cls(name, ((NAME_LABEL, name),))
 
     @property
@@ -24,6 +27,8 @@ class Namespace(NamedTuple):
 
 
 class NamespaceSchema(TypedDict):
+    """The fields that we read from a Namespace's JSON."""
+
     metadata: NamedMetadata
 
 

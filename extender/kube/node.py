@@ -9,12 +9,16 @@ from extender.kube.schema import Labels, List, NamedMetadata
 
 
 class Taint(NamedTuple):
+    """One of a node's taints."""
+
     key: str
     value: str
     effect: str
 
 
 class Node(NamedTuple):
+    """What scheduling needs to know of a node."""
+
     name: str
     labels: Labels
     allocatable: Resources
@@ -44,6 +48,8 @@ class _Status(TypedDict, total=False):
 
 
 class NodeSchema(TypedDict, total=False):
+    """The fields that we read from a Node's JSON."""
+
     metadata: Required[NamedMetadata]
     spec: _Spec | None
     status: _Status | None

@@ -42,7 +42,7 @@ _remembered = functools.lru_cache(maxsize=4096)(_parse)
 
 
 def thousandths(quantity: object) -> int:
-    """The quantity times 1,000, rounded up as the API server rounds it."""
+    """Return the quantity times 1,000, rounded up as the API server rounds it."""
     if not isinstance(quantity, str | int | float):
         raise ValueError(f"expected a quantity such as 250m, 2 or 1.5Gi, not {quote(quantity)}")
     text = str(quantity)

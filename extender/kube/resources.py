@@ -19,13 +19,15 @@ ANY_ADDRESS = "0.0.0.0"
 
 
 class HostPort(NamedTuple):
+    """A port that a container binds on its node."""
+
     protocol: str
     port: int
     address: str
 
 
 class PortSet:
-    """Host ports that a pod wants. Some pods have thousands."""
+    """The host ports that a pod wants, indexed for finding conflicts. Some pods have thousands."""
 
     def __init__(self, ports: Iterable[HostPort]) -> None:
         self.addresses: dict[tuple[str, int], set[str]] = {}  # by protocol and port
@@ -64,6 +66,8 @@ class _ContainerStatus(TypedDict, total=False):
 
 
 class ResourceSpec(TypedDict, total=False):
+    """The fields of a pod's spec that decide its requests and host ports."""
+
     containers: List[_Container] | None
     initContainers: List[_Container] | None
     resources: _Requirements | None
@@ -78,6 +82,8 @@ class _Condition(TypedDict, total=False):
 
 
 class ResourceStatus(TypedDict, total=False):
+    """The fields of a pod's status that show an in-place resize."""
+
     containerStatuses: List[_ContainerStatus] | None
     initContainerStatuses: List[_ContainerStatus] | None
     conditions: List[_Condition] | None

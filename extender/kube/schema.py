@@ -24,12 +24,12 @@ def validate(schema: TypeAdapter[T], value: object, where: str = "") -> T:
 
 
 def quote(value: object) -> str:
-    """A user's value, short and escaped, for a message."""
+    """Shorten and escape a user's value, for use in a message."""
     return repr(value[:80]) if isinstance(value, str) else type(value).__name__
 
 
 def printable(text: str) -> str:
-    """A user's text with its control characters escaped, for a terminal or a log."""
+    """Escape the control characters in a user's text, for a terminal or a log."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
@@ -74,11 +74,15 @@ AnnotationsField = Annotated[Labels, ValidateAs(Map[str | None], _annotations)]
 
 
 class Owner(TypedDict, total=False):
+    """The fields that we read from an item of ownerReferences."""
+
     kind: str | None
     controller: bool | None
 
 
 class Metadata(TypedDict, total=False):
+    """The fields that we read from any object's metadata."""
+
     name: str | None
     namespace: str | None
     uid: str | None

@@ -17,7 +17,7 @@ _VALUE = re.compile(f"({_NAME})?")
 
 
 class Requirement(NamedTuple):
-    """The key is present, with one of `values` unless that is None; or, if negated, it is not so."""
+    """One clause of a selector: the label exists, with one of `values` if any are given; or the opposite."""
 
     key: str
     values: frozenset[str] | None
@@ -39,6 +39,7 @@ def matches(selector: Selector, labels: Labels) -> bool:
 
 
 def having(labels: Iterable[tuple[str, str]]) -> Selector:
+    """Return the selector that matchLabels with these labels stands for."""
     return tuple(requirement(key, "In", (value,)) for key, value in labels)
 
 

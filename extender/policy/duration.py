@@ -21,7 +21,7 @@ _PART = re.compile(r"([0-9]{1,20}(?:\.[0-9]*)?|\.[0-9]+)\s*([^\W\d]+)\s*")
 
 
 def seconds(text: str) -> float:
-    """Raises ValueError."""
+    """Parse a duration into seconds. Raises ValueError."""
     rest = text.strip().lower().removeprefix("+")
     if rest == "0":
         return 0

@@ -34,22 +34,24 @@ def cause_of(error: ErrorDetails) -> str:
 
 
 def bad_key(key: str, cause: str, under: str = "") -> PydanticCustomError:
-    """An error that is reported at this key of the value being read, or of one of its parts."""
+    """Return an error that points at this key of the mapping being read, or of its child `under`."""
     keys = [under, key] if under else [key]
     return PydanticCustomError("bad_key", "{cause}", {"keys": keys, "cause": cause})
 
 
 class Section(pydantic.BaseModel):
+    """A mapping in the policy file. Its keys may be in any letter case, and an unknown key is an error."""
+
     model_config = pydantic.ConfigDict(
         alias_generator=to_camel, extra="forbid", frozen=True, use_attribute_docstrings=True
     )
-    # Where an absent key matches more pods, a key with no value is more likely a slip than a wish.
+    # Turn this off where leaving a key out matches more pods: a key with no value is then likely a mistake.
     null_is_absent: ClassVar[bool] = True
     never_null: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def _keys(cls) -> dict[str, str]:
-        """By their lower case."""
+        """Return the section's keys as they are usually spelled, by their lower-case form."""
         return {to_camel(name).lower(): to_camel(name) for name in cls.model_fields}
 
     @classmethod
@@ -64,7 +66,7 @@ class Section(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys(cls, value: object) -> object:
-        """In any letter case."""
+        """Correct the letter case of each key, refuse unknown or repeated keys, and drop null values."""
         if not isinstance(value, dict):
             return value
         known = cls._keys()
@@ -122,12 +124,16 @@ Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str
 
 
 class Expression(Section):
+    """One requirement on a label, as in Kubernetes' matchExpressions."""
+
     key: str
     operator: Annotated[Operator, in_any_case("In", "NotIn", "Exists", "DoesNotExist")]
     values: Words[str] = ()
 
 
 class LabelSelector(Section):
+    """A Kubernetes label selector. All of its parts must match."""
+
     null_is_absent = False
 
     match_labels: dict[str, str] = {}
@@ -139,5 +145,5 @@ def _to_selector(value: LabelSelector) -> Selector:
     return (*having(value.match_labels.items()), *expressions)
 
 
-# It refuses unknown keys: a selector whose matchLabels is left out would match every pod.
+# Unknown keys are refused, because a selector with a misspelt matchLabels would match every pod.
 StrictSelector = Annotated[Selector, ValidateAs(LabelSelector, _to_selector)]

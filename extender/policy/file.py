@@ -21,12 +21,14 @@ read = read_bounded
 
 
 class Loaded(NamedTuple):
+    """A valid policy, with the digest that identifies it in logs and metrics."""
+
     policy: Policy = DEFAULT
     digest: str = "default"  # the start of the file's SHA-256
 
 
 class _Loader(yaml.CSafeLoader):
-    """Leaves every scalar but null as text: the model knows which ones are numbers."""
+    """A YAML loader that leaves every scalar but null as text. The model knows which ones are numbers."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
@@ -35,13 +37,13 @@ class _Loader(yaml.CSafeLoader):
 
 
 def load(path: Path) -> Loaded:
-    """Imports the plugins that it names. Raises InputError, naming the file."""
+    """Read a policy file, and import the plugins that it names. Raises InputError, naming the file."""
     with naming(path):
         return parse(read(path), path.parent)
 
 
 def parse(data: bytes, folder: Path | None = None) -> Loaded:
-    """folder: where plugin files are. Without one, no plugin is imported, and only built-in ones can run."""
+    """Parse a policy, and load its plugins from `folder`. With no folder, only built-in plugins can run."""
     if len(data) > MAX_SIZE:
         raise InputError("larger than 1 MiB")
     with reading_yaml(data):
@@ -88,7 +90,7 @@ def _matches_any_namespace(rule: Rule) -> bool:
 
 
 def _refuse_repeated_keys(root: yaml.Node) -> None:
-    """The later one would win, and a whole list of rules could vanish unnoticed."""
+    """Refuse a key that a mapping has twice. YAML keeps the later one, so a list of rules could vanish."""
     seen, waiting = set(), [root]
     while waiting:
         node = waiting.pop()
@@ -115,7 +117,7 @@ def _describe(error: ErrorDetails, root: yaml.Node) -> str:
 
 
 def _line(node: Any, place: list[int | str]) -> int:
-    """Of the deepest part of this path that the file has."""
+    """Return the line of the key at this path or, if the file lacks it, of its nearest parent."""
     mark = node.start_mark
     for part in place:
         if isinstance(node, yaml.SequenceNode) and isinstance(part, int):

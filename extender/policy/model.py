@@ -35,20 +35,20 @@ def _rule_name(name: str) -> str:
 
 
 class Rule(Section):
-    """A pod that matches all that a rule states is no victim."""
+    """A pod that matches everything a rule states is protected from preemption."""
 
     null_is_absent = False
 
     name: Annotated[str, Field(max_length=63), AfterValidator(_rule_name)] = ""
     """Shown in logs, metrics and the preemptor's Events. By default rule-1, rule-2 and so on."""
     namespaces: SomeWords[fields.Glob] = ("*",)
-    """Names or globs."""
+    """Names or globs of the namespaces that the rule applies to."""
     namespace_selector: fields.StrictSelector = ()
-    """On the labels of the pod's namespace."""
+    """The labels of the pod's namespace match this selector."""
     pod_selector: fields.StrictSelector = ()
-    """On the pod's labels."""
+    """The pod's labels match this selector."""
     annotations: dict[fields.AnnotationKey, fields.AnnotationValue] = {}  # noqa: RUF012 (pydantic copies it)
-    """The pod has each of these, with this value. "*" is any value."""
+    """The pod has each of these annotations, with this value. "*" is any value."""
     opt_in_annotation: fields.AnnotationKey | None = None
     """The pod has this annotation, set to "true" or to how long it is protected after it starts."""
     priority_class_names: SomeWords[fields.ObjectName] | None = None
@@ -56,7 +56,7 @@ class Rule(Section):
     owner_kinds: SomeWords[fields.KindName] | None = None
     """One of the pod's owners is of one of these kinds."""
     min_runtime: fields.Duration | None = None
-    """Protect the pod only for this long after it starts, such as 10m. By default, for good."""
+    """Protect the pod only for this long after it starts, such as 10m. By default, always."""
     override_priority: Int32 | None = None
     """Replaces preemption.overridePriority for this rule."""
 
@@ -72,14 +72,16 @@ def _named(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
 
 
 class Preemption(Section):
+    """Which pods are protected, and how victims are chosen among the rest."""
+
     never_null = ("mode",)  # an unset template variable must not mean enforce
 
     mode: Annotated[Mode, in_any_case("enforce", "shadow")] = "enforce"
-    """shadow: pass the scheduler's offer through, and record what would differ."""
+    """In shadow mode the scheduler evicts its own choice, and the extender records what would differ."""
     cost: Cost = Cost()
     """How victims of one priority are weighed."""
     override_priority: Int32 = 2_000_000_000
-    """At or above it, a preemptor in a protected or trusted namespace passes protections as a last resort."""
+    """From this priority, pods of protected or trusted namespaces may evict protected pods if they must."""
     protected_namespaces: Words[fields.Glob] = ("kube-*", "openshift-*")
     """Names or globs of namespaces whose pods are spared."""
     trusted_namespaces: Words[fields.Glob] = ()
@@ -96,6 +98,8 @@ def _each_once(scorers: tuple[Scorer, ...]) -> tuple[Scorer, ...]:
 
 
 class Policy(Section):
+    """The admin's settings for kube-reprieve: protection, victim cost and node scoring."""
+
     api_version: Annotated[Literal["kube-reprieve/v1"], in_any_case("kube-reprieve/v1")]
     kind: Annotated[Literal["Policy"], in_any_case("Policy")]
     preemption: Preemption = Preemption()
@@ -108,7 +112,7 @@ class Policy(Section):
         return (*self.scoring, self.preemption.cost)
 
     def guarded(self, guard: Guard) -> "Policy":
-        """With every call to a plugin made through the guard. Without one, a plugin's failure is raised."""
+        """Return a copy that calls each plugin through `guard`. The original raises a plugin's failure."""
         preemption = self.preemption.model_copy(update={"cost": self.preemption.cost.guarded(guard)})
         scoring = tuple(scorer.guarded(guard) for scorer in self.scoring)
         return self.model_copy(update={"preemption": preemption, "scoring": scoring})

@@ -20,7 +20,7 @@ def bin_pack(candidates: Candidates, resources: tuple[str, ...] = RESOURCES) -> 
 
 
 def _fullness(candidates: Candidates, resources: tuple[str, ...]) -> Floats:
-    """With the pod on it: the mean share in use, over those of the resources that the node has."""
+    """Return each node's mean share in use with the pod on it, over the resources that the node has."""
     shares, counted = np.zeros(len(candidates)), np.zeros(len(candidates))
     for resource in resources:
         request = candidates.pod.request(resource)

@@ -36,7 +36,7 @@ class Pod(Protocol):
     def annotations(self) -> Mapping[str, str]: ...
 
     def request(self, resource: str) -> float:
-        """As the scheduler counts it, with init containers and overhead. 0 if it asks for none."""
+        """The pod's request as the scheduler counts it, with init containers and overhead; 0 if none."""
 
 
 class Candidates(Protocol):
@@ -53,7 +53,7 @@ class Candidates(Protocol):
     def allocatable(self, resource: str) -> Floats: ...
 
     def requested(self, resource: str) -> Floats:
-        """By the pods that are bound to the node."""
+        """The total request of the pods that are bound to each node."""
 
     def free(self, resource: str) -> Floats:
         """Allocatable less requested, before this pod is added."""
@@ -95,20 +95,20 @@ class Victims(Protocol):
 
     @property
     def trusted(self) -> Bools:
-        """Whether the pod is in one of the policy's trustedNamespaces."""
+        """True for a pod in one of the policy's trustedNamespaces."""
 
     @property
     def deletion_cost(self) -> Floats:
-        """Its pod-deletion-cost annotation, an int32; 0 unless it is trusted."""
+        """Each pod's pod-deletion-cost annotation, an int32; 0 outside the trusted namespaces."""
 
     @property
     def gang_size(self) -> Floats:
-        """The running members of its gang; 1 unless it is trusted and in one."""
+        """The number of running pods in each pod's gang; 1 if it has none or its namespace is not trusted."""
 
     def request(self, resource: str) -> Floats: ...
 
     def size(self, *resources: str) -> Floats:
-        """Its requests as shares of the cluster's allocatable, summed over these resources, or over all."""
+        """Each pod's requests as shares of the cluster's allocatable, summed over these resources or all."""
 
     def label(self, key: str, default: str = "") -> Texts: ...
 
@@ -126,7 +126,7 @@ Result = TypeVar("Result", bound=ArrayLike)
 
 
 class Plugin(Generic[View, Args, Result]):
-    """A declared function. It can still be called, so one plugin can build on another."""
+    """A function marked with @scorer or @cost. It can still be called, so one plugin can build on another."""
 
     def __init__(self, kind: Kind, function: Callable[Concatenate[View, Args], Result]) -> None:
         functools.update_wrapper(self, function, updated=())

@@ -30,9 +30,9 @@ def gpu_fragmentation(candidates: Candidates, gpu: str = "nvidia.com/gpu") -> Fl
 
 @numba.njit()
 def _reduction(free: Floats, request: Floats, mix: Floats, pods: Floats) -> Floats:
-    """By how much the pod lowers each node's fragmentation, times the number of pods in the mix.
+    """Return how much the pod lowers each node's fragmentation, times the number of pods in the mix.
 
-    free: (3, N). request: (3,). mix: (3, M). pods: (M,). GPUs come first.
+    The shapes are free (3, N), request (3,), mix (3, M) and pods (M,). The rows are GPUs, CPU and memory.
     """
     reduction = np.zeros(free.shape[1])
     for node in range(free.shape[1]):

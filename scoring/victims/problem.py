@@ -21,10 +21,10 @@ class Problem(NamedTuple):
     protected: Bools  # (P,) evicting it is an OVERRIDE
     budgets: Ragged  # by pod: the PDBs that its eviction spends, ascending
     allowed: Ints  # by PDB: disruptions left, never negative
-    breach: Ints  # by PDB: what each disruption beyond those is
+    breach: Ints  # by PDB: the kind of breach that each disruption beyond those is
 
 
-# Breaches. No answer holds a FORBIDDEN one.
+# The kinds of breach: overriding a protection, violating a PDB, and one that no answer may contain.
 OVERRIDE, VIOLATION, FORBIDDEN = 0, 1, 2
 
 # Harm is a sequence, compared from the left:
@@ -45,6 +45,7 @@ def harm_length(pods: int) -> int:
 
 @helper
 def less(harm: Floats, other: Floats) -> bool:
+    """True if `harm` is less than `other`, in the order described above."""
     i = 0
     while harm[i] == other[i]:
         if harm[i] == END:
@@ -76,7 +77,7 @@ def refund(problem: Problem, pod: int, left: Ints, breaches: Ints) -> None:
 
 @helper
 def is_sure_to_breach(problem: Problem, pod: int, breach: int) -> bool:
-    """Whichever other pods go with it."""
+    """True if evicting the pod is this kind of breach, whichever other pods are evicted with it."""
     for at in range(problem.budgets.start[pod], problem.budgets.stop[pod]):
         budget = problem.budgets.values[at]
         if problem.allowed[budget] == 0 and problem.breach[budget] == breach:

@@ -67,7 +67,7 @@ def _helpfulness(problem: Problem, pod: int, need: Ints) -> float:
 
 @helper
 def _sort_into(problem: Problem, node: int, need: Ints, order: Ints, helps: Floats) -> int:
-    """Return how many pods there are."""
+    """Write the node's useful victims into `order`, in search order, and return how many there are."""
     level, cost, size, runtime = problem.level, problem.cost, problem.size, problem.runtime
     n = 0
     for pod in range(problem.bounds[node], problem.bounds[node + 1]):
@@ -90,7 +90,7 @@ def _sort_into(problem: Problem, node: int, need: Ints, order: Ints, helps: Floa
 
 @helper
 def _can_replace(problem: Problem, pod: int, other: int, need: Ints) -> bool:
-    """Whether `pod` is as good a victim as `other` in any set. Both are of one level."""
+    """True if `pod` is at least as good a victim as `other` in any set. Both are of one level."""
     for d in range(len(need)):
         if min(problem.gives[other, d], need[d]) > problem.gives[pod, d]:
             return False
@@ -110,6 +110,7 @@ def _can_replace(problem: Problem, pod: int, other: int, need: Ints) -> bool:
 
 @helper
 def rank(problem: Problem, node: int, ranking: Ranking) -> None:
+    """Fill `ranking` with the pods and the tables of this node."""
     count, need, order, helps, level, harm, gives, level_end, next_try = ranking[:9]
     supply, safe_supply, most_breaching, most, least = ranking[9:]
     width = len(need)

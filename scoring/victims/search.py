@@ -1,4 +1,4 @@
-"""Branch and bound over all offered nodes, from greedy answers."""
+"""A branch-and-bound search for victims over all offered nodes, starting from greedy answers."""
 
 from typing import NamedTuple
 
@@ -12,10 +12,12 @@ from scoring.victims.ranking import Ranking, empty_ranking, rank
 
 
 class _State(NamedTuple):
+    """The search's working arrays: the best set of victims so far, and the set that is being tried."""
+
     best_harm: Floats
     best: Ints  # its node, how many victims, then the victims; without the leaving pods
-    left: Ints  # by PDB: disruptions left after the set in hand
-    breaches: Ints  # of the set in hand, by sort
+    left: Ints  # by PDB: disruptions left after the set being tried
+    breaches: Ints  # of the set being tried, by sort
     short: Ints  # (D,) the need that it leaves
     chosen: Ints  # its positions in the ranking
     # Scratch.
@@ -32,6 +34,7 @@ def _copy(source: Ints, target: Ints) -> None:
 
 @helper
 def _can_win(problem: Problem, ranking: Ranking, state: _State, chosen: Ints, at: int, short: Ints) -> bool:
+    """True if `chosen`, with more pods from position `at` on, could do less harm than the best set."""
     _copy(short, state.bound_short)
     possible = least_harm_from(
         ranking, problem.unit_size, chosen, state.breaches, at, state.bound_short, state.harm
@@ -75,7 +78,7 @@ def _reprieve(short: Ints, gives: Ints) -> bool:
 
 @helper
 def _spend_and_grade(problem: Problem, pod: int, state: _State) -> int:
-    """Return how bad a breach that made: 0 for none, up to 3 for a forbidden one."""
+    """Take the pod's disruption from its PDBs. Return how bad that is: 0 for no breach, 3 for forbidden."""
     breaches = state.breaches
     overrides, violations, forbidden = breaches[OVERRIDE], breaches[VIOLATION], breaches[FORBIDDEN]
     spend(problem, pod, state.left, breaches)

@@ -20,18 +20,20 @@ _CONFIG = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
 
 
 class Argument(NamedTuple):
-    name: str  # the parameter's
+    """A parameter of a plugin's function, which a policy can set under `args`."""
+
+    name: str  # as the function spells it
     annotation: Any
     default: object  # or REQUIRED
     adapter: TypeAdapter[list[Any]]  # for a list of one, since pydantic takes no config for a bare dataclass
 
     @property
     def key(self) -> str:
-        """In a policy."""
+        """The argument's name as a policy spells it."""
         return to_camel(self.name)
 
     def read(self, value: object) -> object:
-        """A scalar arrives as text, and is a number where one will do. A list may be a line of words."""
+        """Convert a policy's text to the parameter's type: a number if one fits, or a list of words."""
         with suppress(ValidationError):
             return self.adapter.validate_python([_typed(value)])[0]
         try:
@@ -46,7 +48,7 @@ class Argument(NamedTuple):
 
 
 def arguments_of(function: Callable[..., object]) -> list[Argument]:
-    """Raises InputError."""
+    """Return the parameters of a plugin's function, after the first. Raises InputError."""
     try:
         signature = inspect.signature(function)
         signature.bind_partial(None)
@@ -61,7 +63,7 @@ def arguments_of(function: Callable[..., object]) -> list[Argument]:
 
 
 def checked(arguments: list[Argument], given: Mapping[str, object]) -> dict[str, object]:
-    """By parameter name. A key may be in any letter case, with or without _ and -."""
+    """Validate a policy's `args`, and return them by parameter name. Case, _ and - in a key are ignored."""
     by_spelling, values = {_plain(each.name): each for each in arguments}, {}
     for key, value in given.items():
         argument = by_spelling.get(_plain(key))
@@ -88,7 +90,7 @@ def _argument(parameter: inspect.Parameter, scope: dict[str, Any]) -> Argument:
 
 
 def _type_like(default: object) -> Any:
-    """What a container holds is left open: `_typed` makes numbers of what looks like them."""
+    """Infer the type of a parameter from its default. A container's items may be of any type."""
     return Any if default is REQUIRED or default is None else type(default)
 
 

@@ -15,6 +15,8 @@ from scoring.plugins.built_in import BUILT_IN
 
 
 class Parameter(TypedDict):
+    """One of a plugin's arguments."""
+
     name: str
     type: str
     required: bool
@@ -22,6 +24,8 @@ class Parameter(TypedDict):
 
 
 class Entry(TypedDict):
+    """A plugin that can be used."""
+
     name: str
     kind: str
     source: str
@@ -30,18 +34,25 @@ class Entry(TypedDict):
 
 
 class Broken(TypedDict):
+    """An installed plugin that cannot be used, and why."""
+
     name: str
     source: str
     error: str
 
 
 class Catalogue(TypedDict):
+    """What `reprieve plugins -o json` prints."""
+
     plugins: list[Entry]
     broken: list[Broken]
 
 
 def catalogue(more: Sequence[str]) -> Catalogue:
-    """Raises InputError for one of `more`. A broken package is listed as such, and hides no other."""
+    """List the built-in and installed plugins, and those that `more` names.
+
+    A broken package is listed as broken. A bad name in `more` raises InputError.
+    """
     found = Catalogue(plugins=[_entry(name, each, "built in") for name, each in BUILT_IN.items()], broken=[])
     for point in installed():
         source = f"package {point.dist.name}" if point.dist else "package"

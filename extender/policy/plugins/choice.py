@@ -15,12 +15,12 @@ from extender.policy.plugins.finding import built_in_name, find
 from scoring.arrays import Floats
 from scoring.plugins.api import Kind
 
-# Makes a call to the plugin of this kind and name. None leaves the plugin out of the answer.
+# Wraps each call to a plugin, given its kind and name. It returns None to leave the plugin out of the answer.
 Guard = Callable[[Kind, str, Callable[[], Floats]], Floats | None]
 
 
 class PluginError(Exception):
-    """A plugin gave no usable answer. If it raised, that is the cause."""
+    """A plugin gave no usable answer. If it raised an exception, that is this one's __cause__."""
 
 
 def _unguarded(kind: Kind, name: str, call: Callable[[], Floats]) -> Floats:
@@ -28,6 +28,8 @@ def _unguarded(kind: Kind, name: str, call: Callable[[], Floats]) -> Floats:
 
 
 class _Ready(NamedTuple):
+    """A loaded plugin: its function, its checked arguments, and the guard that calls go through."""
+
     function: Callable[..., Any] | None = None
     args: dict[str, object] = {}  # noqa: RUF012
     guard: Guard = _unguarded
@@ -43,6 +45,8 @@ Name = Annotated[str, Field(min_length=1, max_length=1024), AfterValidator(_usua
 
 
 class Choice(Section):
+    """A plugin that the policy names, with its arguments."""
+
     kind: ClassVar[Kind]
 
     name: Name
@@ -53,7 +57,7 @@ class Choice(Section):
 
     @model_validator(mode="after")
     def _load(self, info: ValidationInfo) -> Self:
-        """The context is the folder of plugin files. Without one, no code is imported."""
+        """Import the plugin. pydantic's context is the folder of plugin files; with none, only built-ins."""
         if info.context or built_in_name(self.name):
             try:
                 plugin = find(self.name, info.context or Path(), self.kind)
@@ -69,11 +73,11 @@ class Choice(Section):
         return copy
 
     def runs_as(self, other: "Choice") -> bool:
-        """Whether both call the same function with the same arguments."""
+        """True if both choices call the same function with the same arguments."""
         return self._ready.function is other._ready.function and self.args == other.args
 
     def run(self, view: Sized) -> Floats | None:
-        """A finite number for each item of the view; None if the guard left the plugin out."""
+        """Call the plugin, and return a finite number for each node or pod, or None if the guard skips it."""
         ready = self._ready
         return ready.guard(self.kind, self.name, partial(self._call, ready, view))
 
@@ -101,13 +105,17 @@ class Choice(Section):
 
 
 class Scorer(Choice):
+    """A plugin that scores nodes for the prioritize verb."""
+
     kind = "scorer"
 
     weight: Annotated[int, Field(ge=1, le=1_000_000)] = 1
-    """Against the policy's other scorers."""
+    """How much this scorer counts, relative to the policy's other scorers."""
 
 
 class Cost(Choice):
+    """A plugin that says what evicting each pod would cost."""
+
     kind = "cost"
 
     name: Name = "default"

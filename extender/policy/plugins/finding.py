@@ -28,7 +28,7 @@ _FILE = re.compile(r"(.+\.py)(?::(\w+))?", re.IGNORECASE)
 
 
 def built_in_name(name: str) -> str | None:
-    """For any letter case, and _ for -."""
+    """Return the built-in plugin's name that this one spells, in any letter case and with _ for -."""
     usual = name.lower().replace("_", "-")
     return usual if usual in BUILT_IN else None
 
@@ -39,7 +39,7 @@ def file_of(name: str, folder: Path) -> Path | None:
 
 
 def find(name: str, folder: Path, kind: Kind | None = None) -> AnyPlugin:
-    """Raises InputError."""
+    """Return the plugin of this name, importing it if need be. Raises InputError."""
     if usual := built_in_name(name):
         found: object = BUILT_IN[usual]
     elif form := _FILE.fullmatch(name):
@@ -60,7 +60,7 @@ def installed() -> list[EntryPoint]:
 
 
 def in_file(path: Path) -> dict[str, AnyPlugin]:
-    """The plugins that a file defines, by name, without those that it imports."""
+    """Return the plugins that a file defines, by name, without those that it imports."""
     module = _module(path)
 
     def is_imported(plugin: AnyPlugin) -> bool:
@@ -99,7 +99,7 @@ def _from_file(path: Path, attribute: str | None, kind: Kind | None) -> object:
 
 
 def _module(path: Path) -> ModuleType:
-    """A new one each time, which shares no state with a plugin that is in use."""
+    """Run a plugin file as a new module, which shares no state with a version that is in use."""
     try:
         source = read_source(path)
     except OSError as error:

@@ -1,1 +1,1 @@
-"""Checks of the live wiring, each with a way to mend what it finds."""
+"""`reprieve doctor`: checks of a live installation, each of which says how to mend what it finds."""

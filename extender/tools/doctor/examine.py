@@ -1,4 +1,4 @@
-"""Gathering what the checks need, and running each. One that lacks something says so."""
+"""Gathering what the checks need, and running them. A check that lacks its input is reported as unchecked."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
@@ -19,7 +19,7 @@ from extender.tools.sidecar.session import RemoteError, Session, trying_to
 
 
 class Options(NamedTuple):
-    """What the command line says, in place of what the cluster would."""
+    """What the command line gives, to be used in place of what the cluster would show."""
 
     lease: str | None = None
     url: str | None = None
@@ -29,7 +29,7 @@ class Options(NamedTuple):
 
 
 async def examine(session: Session, given: Options) -> list[Finding]:
-    """Raises InputError if the cluster cannot be reached, or it is not clear which scheduler is meant."""
+    """Run every check. Raises InputError if the cluster is out of reach, or several schedulers match."""
     with trying_to("reach the API server"):
         await session.get("/version")
     findings = await _Doctor(session, given).run()
@@ -37,6 +37,8 @@ async def examine(session: Session, given: Options) -> list[Finding]:
 
 
 class _Doctor:
+    """One run of all the checks. It collects their findings."""
+
     def __init__(self, session: Session, given: Options) -> None:
         self._session, self._given = session, given
         self._findings: list[Finding] = []
@@ -105,7 +107,7 @@ class _Doctor:
             return None
 
     async def _config(self) -> tuple[Config | None, Config | None]:
-        """All of it, and the extender's entry."""
+        """Read and check the scheduler's config. Return the config, and the extender's entry in it."""
         findings = self._findings
         if bare := [each.full_name for each in self._replicas if not each.flag(SCHEDULER, "--config")]:
             message = f"kube-scheduler has no --config in {some(bare)}, so it calls no extender."
@@ -150,6 +152,7 @@ class _Doctor:
         return entries[-1], [repeated] if len(entries) > 1 else []
 
     def _against_pods(self, ours: Config, found: Mounted) -> Iterator[Finding]:
+        """Check the extender's entry against the sidecar's flags, and the config's age against the pods'."""
         if self._replicas and scheduler_config.uses_tls(ours) != self._replicas[0].has_tls:
             yield CONFIG.error(
                 f"The scheduler calls {ours['urlPrefix']}, but the sidecar has "

@@ -9,6 +9,8 @@ MAX_NAMES = 5  # in a message
 
 
 class Result(StrEnum):
+    """How a check turned out."""
+
     OK = "ok"
     WARNING = "warning"
     ERROR = "error"
@@ -16,6 +18,8 @@ class Result(StrEnum):
 
 
 class Finding(NamedTuple):
+    """One line of doctor's report, with the fix if something is wrong."""
+
     check: str
     result: Result
     message: str
@@ -52,6 +56,7 @@ LEADER, SERVER, ACCESS, CONFIG, POLICY, CANDIDATES, SCORERS, RULES, OTHERS = Che
 
 
 def some(names: Iterable[str]) -> str:
+    """Join the first few names for a message, and count the rest."""
     ordered = sorted(names)
     more = f" and {len(ordered) - MAX_NAMES:,} more" if len(ordered) > MAX_NAMES else ""
     return ", ".join(ordered[:MAX_NAMES]) + more
@@ -63,7 +68,7 @@ def sentence(cause: object) -> str:
 
 
 def exit_status(findings: Iterable[Finding]) -> int:
-    """2 is for a bad command line."""
+    """Return 1 for any error, 3 for a warning or a skipped check, else 0. A bad command line has 2."""
     results = {each.result for each in findings}
     return 1 if Result.ERROR in results else 3 if results - {Result.OK} else 0
 

@@ -1,4 +1,4 @@
-"""Whether the scheduler that leads, and each that could, has a sidecar."""
+"""Checks that the leading scheduler, and each replica that could lead, has a sidecar."""
 
 from collections.abc import AsyncIterator
 

@@ -17,7 +17,7 @@ from extender.tools.sidecar.session import TIMEOUT, Session, trying_to
 
 
 class PreemptorGroup(NamedTuple):
-    """Pods that are group as preemptors."""
+    """The key for pods that could preempt the same victims."""
 
     scheduler: str
     priority: int
@@ -25,10 +25,12 @@ class PreemptorGroup(NamedTuple):
 
 
 class PodCounts:
+    """How many pods each rule matches, and which pods could preempt, without keeping the pods."""
+
     def __init__(self, policy: Preemption, now: float) -> None:
         self.policy, self._now = policy, now
         self.nodes = self.pods = self.unreadable = 0
-        self.reached: set[str] = set()  # rules that some namespace is under
+        self.reached: set[str] = set()  # the rules that match some namespace
         self.matched: Counter[str] = Counter()  # pods by protection, whether or not it has lapsed
         self.lowest: dict[str, int] = {}  # by protection: the lowest priority that it covers now
         self.preemptors: defaultdict[PreemptorGroup, list[str]] = defaultdict(list)
@@ -36,7 +38,7 @@ class PodCounts:
         self._budgets: defaultdict[str, list[Budget]] = defaultdict(list)
 
     def add(self, kind: Kind, raw: Any) -> None:
-        """Pods come last."""
+        """Count one object. Add the namespaces and PDBs before the pods, whose protection depends on them."""
         if kind == "Node":
             self.nodes += 1
             return
@@ -61,7 +63,7 @@ class PodCounts:
             self._add_namespace(Namespace.unseen(pod.namespace))
         namespace = self._namespaces[pod.namespace]
         self.pods += bool(pod.node)
-        static = MIRROR in dict(pod.annotations)  # no scheduler places one, or can stop one
+        static = MIRROR in dict(pod.annotations)  # no scheduler places or evicts a static pod
         age = 0 if pod.started is None else self._now - pod.started
         for name, lasts in self._protections(namespace, pod):
             self.matched[name] += 1
@@ -80,7 +82,7 @@ class PodCounts:
 
 
 async def count_pods(session: Session, policy: Preemption) -> PodCounts:
-    """Raises RemoteError."""
+    """List the cluster's objects, and count them under this policy. Raises RemoteError."""
     counts = PodCounts(policy, session.now)
     for kind in sorted(KINDS, key=lambda kind: kind == "Pod"):
         with trying_to(f"list each {kind}"):

@@ -1,4 +1,4 @@
-"""Whether the rules match anything, and who can get around them."""
+"""Checks that each rule matches some pod, and that no other scheduler can preempt protected pods."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -33,7 +33,10 @@ def rules(counts: PodCounts) -> Iterator[Finding]:
 
 
 def other_schedulers(counts: PodCounts, wired: Collection[str], own: Collection[str]) -> Iterator[Finding]:
-    """wired: the scheduler names that call the extender. own: its pods, which it cannot place itself."""
+    """Warn of pods that could preempt protected pods through a scheduler that does not call the extender.
+
+    `wired` names the schedulers that do call it. `own` names our scheduler's pods, which it cannot place.
+    """
     policy = counts.policy
     overrides = {rule.name: rule.override_priority for rule in policy.protect}
     pods: defaultdict[str, list[str]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Whether a server answers, is in sync, and runs the policy that is on file."""
+"""Checks that a server answers, is in sync, and runs the policy that is on file."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from typing import NamedTuple
@@ -9,22 +9,24 @@ from extender.tools.doctor.findings import POLICY, SERVER, Finding, sentence
 from extender.tools.sidecar.fetching import Reply
 from extender.tools.sidecar.session import RemoteError
 
-Get = Callable[[str], Awaitable[Reply]]  # by route
+Get = Callable[[str], Awaitable[Reply]]  # sends a GET for a route
 
 
 class Target(NamedTuple):
+    """A server to check, and how to reach it."""
+
     name: str
     get: Get
     log: str  # where its log is, for a message
-    standby: bool = False  # its faults harm nothing until it leads
+    standby: bool = False  # a standby's faults are only warnings, until it leads
 
 
 class Running(NamedTuple):
-    """The policy in force."""
+    """What a server's metrics say of the policy that it runs, and of where its cluster comes from."""
 
     digest: str
     mode: str
-    reloaded: bool  # the server's file, as it stands, is that policy
+    reloaded: bool  # false if the server could not load the latest version of its policy file
     on_snapshot: bool
 
 
@@ -67,7 +69,7 @@ def _running(metrics: Reply) -> Running | None:
 
 
 def compare(target: Target, running: Running | None, digest: str | None, source: str) -> Iterator[Finding]:
-    """digest: of the policy on file, if that is known."""
+    """Check that the server runs the policy on file. `digest` is that policy's, or None if it is unknown."""
     fault = POLICY.warning if target.standby else POLICY.error
     if running is None:
         yield POLICY.unchecked(

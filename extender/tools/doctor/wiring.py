@@ -1,4 +1,4 @@
-"""Whether the scheduler's config calls the extender, and fails safe when it cannot."""
+"""Checks that the scheduler's config calls the extender, and evicts nothing when a call fails."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,14 +10,14 @@ from extender.tools.scheduler_config import config
 from extender.tools.scheduler_config.config import AFFINITY, PREEMPTION, Config, runs, scheduler_name
 
 MERGE = "`reprieve scheduler-config --merge FILE`"
-LONG_TIMEOUT = 30  # seconds
+LONG_TIMEOUT = 30  # seconds. Six times the default; a hung call stops all scheduling for this long
 # Offered nodes times running pods. The scheduler took 1.6 s at 75 million, and 23 s at 750 million.
 COSTLY_OFFER = 100_000_000
-STOCK_PERCENTAGE, STOCK_NODES = 10, 100
+STOCK_PERCENTAGE, STOCK_NODES = 10, 100  # DefaultPreemption's default minimums for candidate nodes
 
 
 def faults(document: Config, ours: Config) -> Iterator[Finding]:
-    """ours: the extender's entry."""
+    """Yield what is wrong with the scheduler's config. `ours` is the extender's entry in it."""
     yield from _entry(ours)
     yield from _timeout(ours)
     yield from _transport(ours)
@@ -149,7 +149,7 @@ def _order(document: Config, ours: Config) -> Iterator[Finding]:
 
 
 def scorers(document: Config, ours: Config, names: list[str]) -> Iterator[Finding]:
-    """names: of the policy's scorers."""
+    """Check that the policy's scorers (`names`) are called, and that preferred affinity counts once."""
     in_tree = {scheduler_name(each): runs(each, AFFINITY, "score") for each in config.profiles(document)}
     on, off = (some(name for name in in_tree if in_tree[name] is state) for state in (True, False))
     if not ours.get("prioritizeVerb"):
@@ -176,6 +176,7 @@ def scorers(document: Config, ours: Config, names: list[str]) -> Iterator[Findin
 
 
 def candidates(document: Config, nodes: int, pods: int) -> Iterator[Finding]:
+    """Check that the share of nodes that the scheduler offers for preemption suits the cluster's size."""
     costly, few = [], []
     for profile in config.profiles(document):
         args = config.preemption_args(profile)

@@ -1,4 +1,4 @@
-"""The pod that a manifest would give, with the defaults that the API server fills in and scheduling reads."""
+"""Turning a manifest into the pod that it would create, with the defaults that affect scheduling."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +14,7 @@ from extender.kube.schema import InputError, Int32, NamedMetadata, quote, valida
 from extender.sources import snapshot
 from extender.tools.explain.state import ClusterState
 
-# By kind: the way to its pod template.
+# The path to the pod template in each kind of workload.
 _TEMPLATES = {
     "Pod": (),
     "CronJob": ("spec", "jobTemplate", "spec", "template"),
@@ -43,7 +43,7 @@ _PRIORITY_CLASS = TypeAdapter(_PriorityClass)
 
 
 def read_manifest(path: Path, namespace: str | None, state: ClusterState) -> tuple[Incoming, list[str]]:
-    """Return the pod, and notes on it. namespace: for a manifest that states none. Raises InputError."""
+    """Return the manifest's pod, in `namespace` if it states none, and notes on it. Raises InputError."""
     with naming(path):
         found = list(snapshot.objects(path))
         workloads = list(snapshot.of_kinds(found, _TEMPLATES))
@@ -124,7 +124,7 @@ def _affinity_terms(affinity: dict[str, Any]) -> Iterator[Any]:
 
 
 def _admit_priority(spec: dict[str, Any], raw_classes: list[Any], cluster: Cluster) -> list[str]:
-    """Return notes."""
+    """Set spec.priority from the pod's PriorityClass, as admission does. Return notes for the user."""
     classes = [validate(_PRIORITY_CLASS, raw, "PriorityClass") for raw in raw_classes]
     name = spec.get("priorityClassName")
     if name:

@@ -28,6 +28,8 @@ _JSON_LINE = re.compile(rf'"message":"{_MESSAGE}","decision":(\{{.*)')
 
 
 class _Served(TypedDict):
+    """The reply to GET /decisions."""
+
     decisions: List[Report]
 
 
@@ -35,11 +37,15 @@ _REPORT, _SERVED = TypeAdapter(Report), TypeAdapter(_Served)
 
 
 class History(NamedTuple):
+    """The recorded decisions that were read from servers or logs."""
+
     decisions: list[Report]  # oldest first
     damaged: int = 0  # log lines that began as a decision and could not be read
 
 
 class Span(TypedDict):
+    """How many decisions were searched, and the times of the first and the last."""
+
     decisions: int
     first: str | None
     last: str | None
@@ -47,6 +53,8 @@ class Span(TypedDict):
 
 
 class WhyEvicted(TypedDict):
+    """What `reprieve explain --evicted -o json` prints."""
+
     pod: str
     searched: Span
     evictedBy: list[Report]
@@ -54,12 +62,16 @@ class WhyEvicted(TypedDict):
 
 
 class RuleTotal(TypedDict):
+    """What one rule would have changed, had the policy been enforced."""
+
     rule: str
     pods: int  # that stock evicted, and enforcing would have spared
     heldBack: int  # preemptors that enforcing would have refused
 
 
 class ShadowTotals(TypedDict):
+    """What `reprieve explain --shadow -o json` prints."""
+
     searched: Span
     different: int  # decisions
     evictedInstead: int  # pods that only enforcing would have evicted
@@ -83,7 +95,7 @@ def served(reply: Reply, server: str) -> History:
 
 
 def from_logs(paths: Iterable[Path]) -> History:
-    """Logs may overlap, and come in any order."""
+    """Read the decisions in saved logs, which may overlap and come in any order."""
     decisions: dict[bytes, Report] = {}
     damaged = 0
     for path in paths:
@@ -103,7 +115,7 @@ def from_logs(paths: Iterable[Path]) -> History:
 
 
 def _decision_in(line: str) -> str:
-    """Its JSON, or nothing. Docker and most log shippers save a line as a string in a JSON object."""
+    """Return the JSON of the decision in a log line, or "". Log shippers often wrap the line in JSON."""
     if line.startswith("{"):
         with suppress(ValueError):
             fields = orjson.loads(line)
@@ -118,7 +130,7 @@ def _decision_in(line: str) -> str:
 
 
 def why_evicted(past: History, pod: str) -> WhyEvicted:
-    """pod: namespace/name, which several pods may have had in turn."""
+    """Find the decisions that evicted or spared `pod`, a namespace/name that several pods may have had."""
     taken = [entry for entry in past.decisions if any(each["pod"] == pod for each in evicted(entry))]
     spared = [
         entry
@@ -130,7 +142,7 @@ def why_evicted(past: History, pod: str) -> WhyEvicted:
 
 
 def shadow_totals(past: History) -> ShadowTotals:
-    """Each pod is counted once, however often the scheduler asked."""
+    """Total what enforcing would have changed. A pod counts once, however often the scheduler asked."""
     past = past._replace(decisions=[entry for entry in past.decisions if entry["mode"] == "shadow"])
     spared: defaultdict[str, set[str]] = defaultdict(set)
     held_back: defaultdict[str, set[str]] = defaultdict(set)

@@ -15,7 +15,7 @@ from extender.tools.sidecar.session import RemoteError, Session, opened
 
 
 async def decisions(kubeconfig: Path | None, lease: str | None) -> tuple[History, list[str]]:
-    """With notes on where they came from. A standby has those from when it led, so each replica is asked."""
+    """Return the decisions of every replica, since a standby may once have led, and notes on their source."""
     async with opened(kubeconfig) as session:
         found = await replicas.find(session, lease)
         answers = await asyncio.gather(*(_record(session, each) for each in found.replicas))
@@ -53,13 +53,15 @@ async def _record(session: Session, replica: Replica) -> History | InputError:
 
 
 class Serving(NamedTuple):
+    """The scheduler names that the leading sidecar serves, and its policy."""
+
     scheduler_names: list[str]  # empty if the scheduler's config cannot be read
     policy: Loaded
     origin: str  # a note on where the policy came from
 
 
 async def serving(kubeconfig: Path | None, lease: str | None, given: Loaded | None) -> Serving:
-    """What the leader serves. given: a policy to use in place of its own."""
+    """Read the leader's scheduler names and its policy. `given` is a policy to use in place of that one."""
     names: list[str] = []
     async with opened(kubeconfig) as session:
         try:
@@ -75,7 +77,7 @@ async def serving(kubeconfig: Path | None, lease: str | None, given: Loaded | No
 
 
 async def _policy(session: Session, replica: Replica) -> tuple[Loaded, str]:
-    """Its plugins' code is neither fetched nor run."""
+    """Read the sidecar's policy, and say where it is. Its plugins' code is neither fetched nor run."""
     if not (path := replica.flag(SIDECAR, "--policy")):
         return Loaded(), f"{replica.full_name} has no --policy either."
     found = await files.read(session, replica, SIDECAR, path)

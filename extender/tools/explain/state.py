@@ -1,4 +1,4 @@
-"""A cluster at one moment, with the pod to explain."""
+"""Reading the cluster and the pod to explain, from a snapshot or from the API server."""
 
 import asyncio
 import time
@@ -15,12 +15,14 @@ from extender.sources import snapshot
 from extender.sources.api import ApiError, connect
 from extender.sources.watch import Watcher
 
-TIMEOUT = 30  # seconds, for a call other than the lists
+TIMEOUT = 30  # seconds, for one small read. Ample for a busy API server, and a person is waiting
 
 PodName = tuple[str, str]  # namespace, name
 
 
 class ClusterState(NamedTuple):
+    """A cluster at one moment, with the pod to explain."""
+
     cluster: Cluster
     pod: Any  # its JSON; None if it was not asked for, or not found
     priority_classes: list[Any]  # their JSON

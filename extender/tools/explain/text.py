@@ -143,7 +143,7 @@ def _grouped_table(count_title: str, key_title: str, pairs: Iterable[tuple[str, 
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    """Plain columns, as kubectl prints them: no name is ever wrapped, so grep finds it."""
+    """Lay out plain columns, as kubectl does. No name is ever wrapped, so grep finds it."""
     lines = [list(map(str, row)) for row in (header, *rows) if row]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return ("   ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

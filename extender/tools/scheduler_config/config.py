@@ -67,7 +67,7 @@ class _Extender(TypedDict, total=False):
 
 
 def _no_other_keys(section: type, *others: str) -> BeforeValidator:
-    """The scheduler refuses a misspelt key, and we would take the right one to be absent."""
+    """Refuse a key in the wrong letter case, as the scheduler does. We would take it to be absent."""
     known = [*section.__annotations__, *others]
 
     def check(value: object) -> object:
@@ -91,7 +91,7 @@ _CONFIG: TypeAdapter[_Config] = TypeAdapter(Annotated[_Config, _no_other_keys(_C
 
 
 def parse(data: bytes) -> Config:
-    """All of the file, of which only the parts that we use are checked. Raises ValueError."""
+    """Parse a scheduler's config, and validate only the parts that we use. Raises ValueError."""
     if len(data) > MAX_SIZE:
         raise InputError("larger than 1 MiB")
     found = [each for each in documents(data) if each is not None]
@@ -113,13 +113,13 @@ def parse(data: bytes) -> Config:
 
 
 def as_json(document: object) -> Config:
-    """As the scheduler sees YAML: dates and keys are text, and an edit does not reach an alias."""
+    """Copy YAML as the scheduler sees it: dates and keys become text, and aliases become separate values."""
     config: Config = json.loads(json.dumps(document, default=str))
     return config
 
 
 class Address(NamedTuple):
-    """What tells one extender from another. The scheme does not, so that turning TLS on keeps the entry."""
+    """The parts of a URL that identify an extender. The scheme is left out, so adding TLS keeps its entry."""
 
     host: str
     port: int | None
@@ -141,7 +141,7 @@ def entries_for(config: Config, url: str) -> list[Config]:
 
 
 def uses_tls(entry: Config) -> bool:
-    """enableHTTPS does not decide it."""
+    """True if the scheduler calls this extender over TLS. The URL decides that, and enableHTTPS does not."""
     return bool(entry["urlPrefix"].lower().startswith("https:"))
 
 
@@ -154,12 +154,12 @@ def scheduler_name(profile: Config) -> str:
 
 
 def listed(profile: Config, point: str, side: str) -> list[str]:
-    """side: enabled or disabled."""
+    """Return the plugins that a profile lists at an extension point. `side` is "enabled" or "disabled"."""
     return [each["name"] for each in ((profile.get("plugins") or {}).get(point) or {}).get(side) or ()]
 
 
 def runs(profile: Config, plugin: str, point: str) -> bool:
-    """For a default plugin. A point's own lists win over multiPoint's, and enabled over disabled."""
+    """True if a default plugin runs at this point. Its lists beat multiPoint's; enabled beats disabled."""
     for each in (point, "multiPoint"):
         if plugin in listed(profile, each, "enabled"):
             return True

@@ -18,13 +18,15 @@ _SAMPLE = "percentageOfNodesToScore"
 
 
 class Profile(StrEnum):
+    """How much the extender takes over: preemption, then affinity scores too, then all pod affinity."""
+
     GUARD = "guard"
     SCORE = "score"
     OFFLOAD = "offload"
 
 
 class Wanted(NamedTuple):
-    """None keeps what the config has, or else means the default."""
+    """What the command line asks for. None keeps the config's value, or the default if it has none."""
 
     url: str
     url_given: bool = False  # otherwise an entry at that address keeps its own scheme
@@ -37,12 +39,14 @@ class Wanted(NamedTuple):
 
 
 class _Mode(NamedTuple):
+    """The choices that decide which in-tree plugins are disabled."""
+
     profile: Profile
     scorers_only: bool
 
 
 def merge(original: Config, wanted: Wanted) -> tuple[Config, list[str]]:
-    """The new config, and notes on what an admin might not expect. Raises InputError."""
+    """Return the config with the extender wired in, and notes on any surprises. Raises InputError."""
     document = copy.deepcopy(original)
     notes: list[str] = []
     if wanted.kubeconfig:
@@ -82,7 +86,7 @@ def merge(original: Config, wanted: Wanted) -> tuple[Config, list[str]]:
 
 
 def _is_foreign(entry: Config) -> bool:
-    """Port 8888 is a favourite of other extenders too."""
+    """True if the entry's verbs show that it is for another program. Other extenders use port 8888 too."""
     verbs = {key: entry[key] for key in SERVED if entry.get(key)}
     return bool(verbs) and ("preemptVerb" not in verbs or any(verbs[key] not in SERVED[key] for key in verbs))
 
@@ -98,7 +102,7 @@ def _name_profiles(document: Config, name: str | None, notes: list[str]) -> None
 
 
 def _mode_of(document: Config, ours: Config) -> _Mode:
-    """Our entry's verbs tell what an earlier merge did."""
+    """Work out, from the verbs in our entry, which mode an earlier merge set up."""
     if ours.get("filterVerb") != config.OFFLOAD_FILTER and not ours.get("prioritizeVerb"):
         return _Mode(Profile.GUARD, False)
     profile = Profile.OFFLOAD if ours.get("filterVerb") == config.OFFLOAD_FILTER else Profile.SCORE
@@ -158,7 +162,7 @@ def _offer_nodes(profile: Config, percentage: int | None, notes: list[str]) -> N
 
 
 def _turned_off(profile: Config, mode: _Mode) -> dict[str, str]:
-    """By extension point: the plugin that this mode disables there."""
+    """Return the plugin that this mode disables at each extension point."""
     points: tuple[str, ...] = ()
     if mode.profile is Profile.SCORE:
         points = _SCORING
@@ -190,6 +194,7 @@ def _disable_in_tree(profile: Config, mode: _Mode, notes: list[str]) -> None:
 
 
 def _undo(profile: Config, before: _Mode) -> None:
+    """Enable again the in-tree plugins that an earlier merge disabled."""
     before = before._replace(scorers_only=before.scorers_only and _is_scorers_only(profile))
     for point, plugin in _turned_off(profile, before).items():
         if plugin in listed(profile, point, "disabled"):

@@ -20,7 +20,7 @@ from extender.tools.scheduler_config.config import as_json
 
 @dataclass(frozen=True)
 class _Place:
-    """A key or an index in one collection. Holding that keeps its id from being used again."""
+    """A key or an index in one collection. It holds the collection, so that its id is not reused."""
 
     identity: int
     key: object
@@ -28,7 +28,7 @@ class _Place:
 
 
 def rewrite(data: bytes, old: Any, new: Any) -> str:
-    """old: what `data` holds. JSON stays JSON, and YAML keeps its comments, order and quotes."""
+    """Turn the file `data`, which holds `old`, into `new`. YAML keeps its comments, order and quotes."""
     text = data.decode(json.detect_encoding(data))
     plain = re.sub("\r\n?", "\n", text)
     written = (_json if plain.lstrip().startswith("{") else _yaml)(plain, old, new)
@@ -84,7 +84,7 @@ def _edited(editor: YAML, text: str, old: Any, new: Any) -> str:
 
 
 def _indents(tree: Any) -> dict[str, int]:
-    """Those of the first nested mapping and list."""
+    """Return the indentation of the first nested mapping and list, as ruamel.yaml's settings."""
     found: dict[str, int] = {}
     for key, value in tree.items() if isinstance(tree, CommentedMap) else ():
         if _is_block(value) and not value.anchor.value and key in tree.lc.data:
@@ -98,7 +98,7 @@ def _indents(tree: Any) -> dict[str, int]:
 
 
 def _updated(node: Any, old: Any, new: Any) -> Any:
-    """The node, which stands for `old`, with as little changed as makes it `new`."""
+    """Edit a YAML node that holds `old`, as little as possible, so that it holds `new`."""
     if old == new:
         return node
     # An edit to a node that an alias shares would show in each of its places.
@@ -147,7 +147,7 @@ def _is_block(node: Any) -> bool:
 
 
 def _split(text: str) -> tuple[str, dict[int, str]]:
-    """The text without its empty and comment lines, and those by the number of the line that they head.
+    """Return the text without its empty and comment lines, and those lines by the line that follows them.
 
     ruamel.yaml ties such a line to the one above, so an edit would part it from its subject, or lose it.
     """
@@ -169,7 +169,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _places(node: Any, parsed: Any, found: dict[_Place, int]) -> dict[_Place, int]:
-    """The line of each key and item. parsed: a tree of the same shape, which has those lines."""
+    """Find the line of each key and item of `node` in `parsed`, a tree of the same shape that has lines."""
     if isinstance(node, CommentedMap):
         for key, value in parsed.non_merged_items():
             if (place := _Place(id(node), key, node)) not in found:  # an alias
@@ -186,7 +186,7 @@ def _places(node: Any, parsed: Any, found: dict[_Place, int]) -> dict[_Place, in
 def _with_comments(
     text: str, comments: dict[int, str], old: dict[_Place, int], new: dict[_Place, int]
 ) -> str:
-    """Each comment goes above the first thing after it that is still there."""
+    """Put each comment back, above the first key or item after it that is still in the file."""
     lines = [*_lines(text), ""]
     moved = {line: new[place] for place, line in reversed(old.items()) if place in new}
     starts = sorted(moved)

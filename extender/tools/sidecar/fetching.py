@@ -21,6 +21,8 @@ _DATA, _ERROR = b"\0", b"\1"
 
 
 class Reply(NamedTuple):
+    """The status and the body of an HTTP response."""
+
     status: int
     body: bytes
 
@@ -38,7 +40,7 @@ async def from_url(url: str, tls: ssl.SSLContext | None = None) -> Reply:
 
 
 async def from_pod(session: Session, pod: Replica, port: int, route: str) -> Reply:
-    """It opens no local port, which every user of this machine could reach."""
+    """GET a route through a port-forward. No local port is opened, since any local user could reach it."""
     path = path_of("api/v1", pod.namespace, "pods", pod.name, "portforward")
     with trying_to(f"get {route} from port {port} of pod {pod.full_name}"):
         async with asyncio.timeout(TIMEOUT), session.websocket(path, _PROTOCOL, ports=str(port)) as socket:

@@ -1,4 +1,4 @@
-"""The file that a container's flag names, where a ConfigMap holds it."""
+"""Reading a container's file from the ConfigMap that is mounted there."""
 
 import base64
 from collections.abc import Iterator
@@ -11,6 +11,8 @@ from extender.tools.sidecar.session import RemoteError, Session, path_of, trying
 
 
 class Mounted(NamedTuple):
+    """The content of a file that a container reads, and where it came from."""
+
     data: bytes
     source: str  # for a message
     follows_edits: bool = True  # a subPath mount does not
@@ -18,7 +20,7 @@ class Mounted(NamedTuple):
 
 
 def volume_of(replica: Replica, container: str, path: str) -> tuple[Any, Any, PurePosixPath]:
-    """The mount that holds this path, its volume, and the path inside that. Empty if the image holds it."""
+    """Return the mount and the volume that hold a path (both empty for the image), and the path inside."""
     found = replica.container(container)
     file = PurePosixPath(found.get("workingDir", "/"), path)
     mounts = [each for each in found.get("volumeMounts", ()) if file.is_relative_to(each["mountPath"])]
@@ -30,7 +32,7 @@ def volume_of(replica: Replica, container: str, path: str) -> tuple[Any, Any, Pu
 
 
 async def read(session: Session, replica: Replica, container: str, path: str) -> Mounted:
-    """Raises RemoteError."""
+    """Read a container's file from its ConfigMap. Raises RemoteError if none holds it."""
     mount, volume, inside = volume_of(replica, container, path)
     for name, key in _candidates(volume, str(inside)):
         with trying_to(f"read the ConfigMap {replica.namespace}/{name}"):
@@ -48,7 +50,7 @@ async def read(session: Session, replica: Replica, container: str, path: str) ->
 
 
 def _candidates(volume: Any, inside: str) -> Iterator[tuple[str, str]]:
-    """Each ConfigMap that could hold the file, and its key there."""
+    """Yield each ConfigMap that could hold the file, and the file's key there."""
     for source in (volume, *volume.get("projected", {}).get("sources", ())):
         if found := source.get("configMap"):
             for item in found.get("items") or [{"key": inside, "path": inside}]:

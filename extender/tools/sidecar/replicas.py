@@ -12,6 +12,8 @@ DEFAULT_PORT = 8888
 
 
 class Replica(NamedTuple):
+    """One of a scheduler's pods, normally with the extender as its sidecar."""
+
     pod: Any  # its JSON
 
     @property
@@ -52,7 +54,7 @@ class Replica(NamedTuple):
         return next((each for each in containers if each["name"] == name), {})
 
     def flag(self, container: str, name: str) -> str | None:
-        """Its last value on the container's command line."""
+        """Return the last value of a flag on a container's command line."""
         found = self.container(container)
         words, value = [*found.get("command", ()), *found.get("args", ())], None
         for word, following in zip(words, [*words[1:], ""], strict=False):
@@ -67,13 +69,15 @@ class Replica(NamedTuple):
         return int(port) if port.isdecimal() else None
 
     def hostname(self) -> str:
-        """A node's name may be its host's with or without the domain, so this has none."""
+        """Return the pod's host name without its domain, which a node's name may or may not include."""
         spec = self.pod["spec"]
         name = spec.get("nodeName", "") if spec.get("hostNetwork") else spec.get("hostname") or self.name
         return str(name[:63].rstrip("-.").partition(".")[0])
 
 
 class Installation(NamedTuple):
+    """The replicas that share one Lease, and which of them holds it."""
+
     lease: str  # NAMESPACE/NAME
     replicas: list[Replica]  # at least one; the leader first
     leader: Replica | None
@@ -82,7 +86,7 @@ class Installation(NamedTuple):
 
 
 async def find(session: Session, lease: str | None) -> Installation:
-    """lease: NAMESPACE/NAME, to choose among several. Raises RemoteError."""
+    """Find the scheduler that has sidecars. `lease` chooses among several. Raises RemoteError."""
     lease, replicas = await _replicas(session, lease)
     try:
         holder = await _holder(session, lease)
@@ -95,7 +99,7 @@ async def find(session: Session, lease: str | None) -> Installation:
 
 
 async def pods_with(session: Session, namespace: str, selector: str) -> list[Replica]:
-    """Other than those that have finished."""
+    """List the pods that match a label selector and have not finished."""
     with trying_to("list the scheduler's pods"):
         found = await session.get(path_of("api/v1", namespace, "pods"), labelSelector=selector)
     return [
@@ -122,7 +126,7 @@ async def _replicas(session: Session, wanted: str | None) -> tuple[str, list[Rep
 
 
 class AmbiguousError(RemoteError):
-    pass
+    """Several schedulers have sidecars, and --lease does not say which is meant."""
 
 
 async def _holder(session: Session, lease: str) -> str:

@@ -1,4 +1,4 @@
-"""What is compared, and replaying each over the seeds."""
+"""Turning --compare into runs, and replaying each run under each seed."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,12 +26,16 @@ MAX_ENTRIES = 50
 
 
 class Run(NamedTuple):
+    """One row of the comparison: a plugin or a policy, and who chooses the victims."""
+
     name: str
-    entry: str  # of --compare
+    entry: str  # the item of --compare that it comes from
     preemption: Preemption
 
 
 class Results(NamedTuple):
+    """Every replay of a comparison, with the inputs that a report describes."""
+
     trace: Trace  # as it was read
     load: float | None
     seeds: Sequence[int]
@@ -40,7 +44,7 @@ class Results(NamedTuple):
 
 
 def runs_for(entries: Sequence[str], preempting: bool) -> list[Run]:
-    """With preemption, each distinct scoring is first run with stock's victims. Raises InputError."""
+    """Return a run per entry and, if preempting, a stock baseline per scoring. Raises InputError."""
     if len(entries) > MAX_ENTRIES:
         raise InputError(f"--compare has more than {MAX_ENTRIES} entries")
     names = list(dict.fromkeys(built_in_name(entry) or entry for entry in entries or DEFAULT_ENTRIES))
@@ -58,7 +62,7 @@ def runs_for(entries: Sequence[str], preempting: bool) -> list[Run]:
 def replay_all(
     trace: Trace, compared: Sequence[Run], seeds: Sequence[int], load: float | None, with_outcomes: bool
 ) -> Results:
-    """Raises PluginError, and InputError for a load that cannot be reached."""
+    """Replay each run under each seed. Raises PluginError, and InputError for a load that is out of reach."""
     replays: dict[str, list[Replayed]] = {each.name: [] for each in compared}
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
@@ -83,7 +87,7 @@ def replay_all(
 
 
 def _scoring(entry: str, policy: Policy) -> object:
-    """Equal for entries that place pods alike. One file name can mean two files."""
+    """Return a key that is equal for entries that score alike. Plugin files are compared by full path."""
     folder = Path(entry).parent if _is_policy(entry) else Path()
     return [(each.model_dump(), file_of(each.name, folder)) for each in policy.scoring]
 

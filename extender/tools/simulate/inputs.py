@@ -1,4 +1,4 @@
-"""From a file of nodes and a file of pods, each a CSV file or a snapshot, to a trace."""
+"""Reading a trace from a file of nodes and a file of pods, each a CSV file or a snapshot."""
 
 import functools
 from collections.abc import Mapping
@@ -17,6 +17,8 @@ from extender.tools.simulate.trace import MAX_PODS, SPACING, Arrival, Trace, is_
 
 
 class Reading(NamedTuple):
+    """The options that affect how a trace is read."""
+
     timed: bool = False
     priorities: Mapping[str, int] | None = None  # by qos in lower case; None if they do not matter
     priorities_given: bool = False  # by the user, and not by default
@@ -24,7 +26,7 @@ class Reading(NamedTuple):
 
 
 def read_trace(node_file: Path, pod_file: Path, reading: Reading) -> Trace:
-    """Raises InputError, naming the file."""
+    """Read the nodes and the pods. Raises InputError, naming the file."""
     objects = functools.cache(lambda path: list(snapshot.objects(path)))
     with naming(node_file):
         if _is_snapshot(node_file):
@@ -78,7 +80,7 @@ def _from_snapshot(nodes: list[Node], found: list[snapshot.Found], reading: Read
         if pod.uid in live and pod.uid not in staying:
             if reading.timed and pod.created is None:
                 raise InputError(f"{where}.metadata: --timestamps needs a creationTimestamp")
-            # Nothing waits on a volume here, so no claim may put a preemption in doubt.
+            # Nothing waits on a volume here, so a pending pod's claims must not cause a cache mismatch.
             fresh = pod._replace(node="", nominated_node="", started=None, has_claims=False, ready=True)
             arrivals[pod.uid] = Arrival(incoming._replace(pod=fresh), pod.created if reading.timed else None)
     if not 0 < len(arrivals) <= MAX_PODS:

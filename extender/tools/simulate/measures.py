@@ -13,7 +13,7 @@ from scoring.arrays import Ints
 
 
 class State(NamedTuple):
-    """Of the cluster at one moment."""
+    """How full the cluster is at one moment."""
 
     allocated: dict[str, int]  # by resource, in the scheduler's units
     stranded_gpus: float
@@ -21,7 +21,7 @@ class State(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """Since the start."""
+    """What has happened since the start of a replay."""
 
     arrived: int
     placed: int
@@ -30,12 +30,16 @@ class Totals(NamedTuple):
 
 
 class Point(NamedTuple):
+    """One point on the plots of a replay."""
+
     time: float
     state: State
     totals: Totals
 
 
 class StateReader:
+    """Measures the cluster's State during a replay."""
+
     def __init__(self, trace: Trace, free: Callable[[str], Ints], pod_counts: Ints) -> None:
         """`free` and `pod_counts` have an item for each node row. The caller keeps the counts current.
 
@@ -52,7 +56,7 @@ class StateReader:
         return State(allocated, self._stranded(free), int(np.count_nonzero(self._pod_counts)))
 
     def _stranded(self, free: dict[str, Ints]) -> float:
-        """The free GPUs, each counted by the share of the trace's GPU pods that its node has no room for."""
+        """Sum the free GPUs, each weighted by the share of all GPU pods that do not fit on its node."""
         if GPU not in free or not self._gpu_requests:
             return 0.0
         spare = free[GPU] > 0
@@ -67,6 +71,6 @@ class StateReader:
 
 
 def reported_resources(trace: Trace) -> list[str]:
-    """Those that the nodes have and the pods ask for. GPUs come first."""
+    """Return the resources that the nodes have and the pods ask for, with GPUs first."""
     names = trace.capacity().keys() & trace.demand().keys() - {PODS}
     return sorted(names, key=lambda name: (name != GPU, name))

@@ -35,7 +35,7 @@ def read_nodes(path: Path) -> list[Node]:
 
 
 def read_pods(path: Path, timed: bool, priorities: Mapping[str, int] | None) -> tuple[list[Arrival], int]:
-    """Return them, and how many ask for part of a GPU. priorities: by qos, in lower case."""
+    """Return the pods, and how many ask for part of a GPU. The keys of `priorities` are lower-case qos."""
     required = (*_POD_COLUMNS, *(_TIMES if timed else ()), *(() if priorities is None else ("qos",)))
     arrivals, fractional, known = [], 0, {*_POD_COLUMNS, *_OTHER_POD_COLUMNS}
     for name, row in _named_rows(path, required):
@@ -58,7 +58,7 @@ def read_pods(path: Path, timed: bool, priorities: Mapping[str, int] | None) -> 
 
 
 def _named_rows(path: Path, required: Sequence[str]) -> Iterator[tuple[str, Row]]:
-    """The first column is the name."""
+    """Yield each row with its name, which is in the first required column and must be unique."""
     column, lines = required[0], dict[str, int]()
     for row in rows(path, required, ("model", "deletion_time", "scheduled_time")):
         name = row.text(column)
@@ -92,7 +92,7 @@ def _priority(row: Row, priorities: Mapping[str, int]) -> int:
 
 
 def _placement(row: Row) -> Placement:
-    """gpu_spec lists the models that will do, as in T4|V100M16."""
+    """Turn gpu_spec, which lists GPU models as in T4|V100M16, into a node affinity."""
     if not row.text("gpu_spec"):
         return _ANYWHERE
     models = [model.strip() for model in row.text("gpu_spec").split("|")]

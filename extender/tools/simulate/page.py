@@ -36,7 +36,7 @@ def page(results: Results) -> str:
 
 
 def _draw(axes: Axes, results: Results, measure: Measure) -> None:
-    """A line for each run's mean, in a band from its least to its most."""
+    """Draw a line for each run's mean over the seeds, in a band from its lowest to its highest value."""
     timed = results.trace.timed
     for i, replays in enumerate(results.replays.values()):
         curves = [
@@ -60,12 +60,12 @@ def _draw(axes: Axes, results: Results, measure: Measure) -> None:
 
 
 def _style(i: int) -> tuple[str, str]:
-    """Lines often coincide, so they differ in their dashes too."""
+    """Return the colour and the dashes of a run's line. Lines often coincide, so colour is not enough."""
     return to_hex(colormaps["tab10"](i % 10)), _DASHES[i % len(_DASHES)]
 
 
 def _plot(results: Results, measure: Measure) -> str:
-    """An SVG image in base64."""
+    """Return one measure's plot, as an SVG image in base64."""
     image = io.BytesIO()
     with rc_context(_SVG):
         figure = Figure(figsize=(4.4, 3), layout="constrained")

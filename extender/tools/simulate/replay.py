@@ -19,12 +19,14 @@ from extender.tools.simulate.scheduler import Scheduler
 from extender.tools.simulate.trace import SPACING, Trace, is_tied_to_node, total
 from extender.tools.simulate.waiting import Waiting
 
-POINTS = 50  # along a replay, for its plots
+POINTS = 50  # how many times a replay is measured, for its plots
 
 Preemption = Literal["off", "stock", "extender"]
 
 
 class Status(StrEnum):
+    """What has become of a pod."""
+
     UNPLACED = "unplaced"
     RUNNING = "running"
     FINISHED = "finished"
@@ -33,6 +35,8 @@ class Status(StrEnum):
 
 @dataclass(slots=True)
 class PodOutcome:
+    """Where and when one pod ran, and how it ended: a row of --outcomes."""
+
     pod: Pod
     arrived: float | None  # None for a pod that was there from the start
     status: Status = Status.UNPLACED
@@ -43,6 +47,8 @@ class PodOutcome:
 
 
 class Replayed(NamedTuple):
+    """The result of one replay."""
+
     state: State  # at the end; or, if pods are deleted, when most of the scarcest resource was in use
     totals: Totals
     points: list[Point]
@@ -50,6 +56,8 @@ class Replayed(NamedTuple):
 
 
 class Replay:
+    """Creates, places, evicts and deletes a trace's pods, in the order of time."""
+
     def __init__(
         self, trace: Trace, policy: Policy, preemption: Preemption, random: np.random.Generator
     ) -> None:
@@ -73,7 +81,7 @@ class Replay:
                 cluster.put(record)
 
     def run(self, progress: Callable[[float], None]) -> Replayed:
-        """progress: is told the share that is done. Raises PluginError."""
+        """Replay the whole trace, calling `progress` with the share that is done. Raises PluginError."""
         events, timed = self._events(), self._trace.timed
         step = math.ceil(len(events) / POINTS)
         points, peak, fullest = [self._point(events[0][0])], -1, None
@@ -93,7 +101,7 @@ class Replay:
         return Replayed(state, points[-1].totals, points, list(self._outcomes.values()))
 
     def _events(self) -> list[tuple[float, int, bool]]:
-        """(time, number of the arrival, whether it is deleted). At one time, earlier pods come first."""
+        """Return each (time, pod's number, is a deletion), in order. At one time, earlier pods come first."""
         events = []
         for number, (_, created, deleted) in enumerate(self._trace.arrivals):
             arrives = self._trace.start + SPACING * number if created is None else created
@@ -107,7 +115,7 @@ class Replay:
         self._outcomes[incoming.pod.uid] = PodOutcome(incoming.pod, self._now)
         self._arrived += 1
         if not self._place(number):
-            self._cluster.put(incoming.pod)  # it stays in the mix, as a pending pod does
+            self._cluster.put(incoming.pod)  # scorers count a pending pod's requests in the cluster's mix
             if may_wait:
                 self._waiting.add(number)
 
@@ -161,7 +169,7 @@ class Replay:
         self._freed.append(outcome.node)
 
     def _room(self, node: str, priority: int) -> Counter[str]:
-        """The most that a pod of this priority could have there."""
+        """Return the node's resources that a pod of this priority could get, by preemption if that is on."""
         nodes, pods = self._cluster.nodes, self._cluster.pods
         neighbours = (pods.records[row] for row in pods.on_nodes(nodes.rows([node]))[0].tolist())
         staying = (pod for pod in neighbours if self._preemption == "off" or pod.priority >= priority)

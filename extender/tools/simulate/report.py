@@ -21,6 +21,8 @@ _NAMES = {GPU: "GPU", "cpu": "CPU", "memory": "Memory"}
 
 
 class Measure(NamedTuple):
+    """One column of the table, and how its value is computed."""
+
     title: str
     of: Callable[[State, Totals], float]
     decimals: int = 0
@@ -53,7 +55,7 @@ def preemption_measures(results: Results) -> list[Measure]:
 
 
 def cells(results: Results, columns: Sequence[Measure]) -> Iterator[tuple[str, list[tuple[str, str]]]]:
-    """For each run: its name, and the mean and the spread of each measure."""
+    """Yield each run's name, with the mean and the standard deviation of each measure as text."""
     for name, replays in results.replays.items():
         row = []
         for _, of, decimals in columns:

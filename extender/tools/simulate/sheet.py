@@ -1,4 +1,4 @@
-"""CSV files as people and spreadsheets save them."""
+"""Reading CSV files as people and spreadsheets save them."""
 
 import csv
 import io
@@ -28,6 +28,8 @@ _GROUPED = re.compile(
 
 
 class Row(NamedTuple):
+    """One row of a CSV file. Its errors name the line and the column."""
+
     line: int
     cells: Mapping[str, str]  # by column, in lower case with _ between words
     separator: str
@@ -36,11 +38,11 @@ class Row(NamedTuple):
         return InputError(f"line {self.line}: {column}: {cause}")
 
     def text(self, column: str) -> str:
-        """Empty if the row or the file lacks it."""
+        """Return a cell, or "" if the row or the file lacks the column."""
         return self.cells.get(column, "")
 
     def number(self, column: str) -> float:
-        """0 or more."""
+        """Parse a cell as a number of 0 or more, in the forms that spreadsheets write."""
         text = self.text(column)
         if form := _GROUPED.fullmatch(text):
             mark, more_groups, fraction = form.groups()
@@ -65,9 +67,9 @@ class Row(NamedTuple):
 
 
 def rows(path: Path, required: Sequence[str], often_empty: Collection[str]) -> Iterator[Row]:
-    """The rows below the header that hold something. Raises InputError, with the line.
+    """Yield the rows below the header that are not empty. Raises InputError, with the line.
 
-    often_empty: the columns that a row may leave off its end.
+    A row may leave the columns in `often_empty` off its end.
     """
     data = read_bounded(path, MAX_SIZE)
     if len(data) > MAX_SIZE:
@@ -100,7 +102,7 @@ def rows(path: Path, required: Sequence[str], often_empty: Collection[str]) -> I
 
 
 def _records(lines: Iterator[str], separator: str, above: int) -> Iterator[tuple[int, list[str]]]:
-    """Each with the line that it starts on. above: how many lines have been read."""
+    """Yield each CSV record with the line that it starts on. `above` lines have been read already."""
     reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), above + 1
     try:
         for record in reader:

@@ -15,10 +15,13 @@ from extender.kube.resources import PODS, Resources
 from extender.kube.schema import InputError
 
 MAX_PODS = 1_000_000
-SPACING = 60  # seconds between arrivals, unless the timestamps are followed
+# Seconds between arrivals, without --timestamps. A round number that gives victims different running times.
+SPACING = 60
 
 
 class Arrival(NamedTuple):
+    """A pod to place, and when it is created and deleted."""
+
     incoming: Incoming
     # Seconds. Both are None unless the timestamps are followed.
     created: float | None = None
@@ -26,6 +29,8 @@ class Arrival(NamedTuple):
 
 
 class Trace(NamedTuple):
+    """The nodes and the pods of a workload."""
+
     nodes: list[Node]
     arrivals: list[Arrival]  # in order
     fixed: list[Record]  # namespaces, PDBs, and the pods that are on their nodes from the start
@@ -44,14 +49,14 @@ class Trace(NamedTuple):
         return total(arrival.incoming.pod.requests for arrival in self.arrivals)
 
     def scarcest(self) -> str:
-        """The resource of which the pods ask for the largest share."""
+        """Return the resource of which the pods ask for the largest share."""
         capacity, demand = self.capacity(), self.demand()
         asked = [name for name in sorted(capacity) if name != PODS and demand[name]]
         return max(asked, key=lambda name: demand[name] / capacity[name], default=PODS)
 
 
 def is_tied_to_node(pod: Pod) -> bool:
-    """A DaemonSet pod or a static pod."""
+    """True for a DaemonSet pod or a static pod."""
     return pod.daemon or "Node" in pod.owners
 
 

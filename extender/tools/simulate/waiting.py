@@ -17,13 +17,13 @@ def _queue_key(incoming: Incoming) -> Hashable:
 
 
 class Waiting:
-    """Pods go by their number of arrival. Those that are alike share a queue, and only its head is tried."""
+    """The unplaced pods, by number of arrival. Identical pods share a queue, and only its head is tried."""
 
     def __init__(self, arrivals: Sequence[Incoming]) -> None:
         queues: dict[Hashable, int] = {}
         self._queue_of = [queues.setdefault(_queue_key(each), len(queues)) for each in arrivals]
         pods = list({queue: each.pod for queue, each in zip(self._queue_of, arrivals, strict=True)}.values())
-        # All by queue.
+        # Each of these has an item for each queue.
         self._queues = [OrderedDict[int, None]() for _ in pods]
         self._heads = np.full(len(pods), NONE)
         self._priority = ints(pod.priority for pod in pods)
@@ -39,7 +39,7 @@ class Waiting:
         self._find_head(self._queue_of[number])
 
     def retry(self, room: Callable[[int], Mapping[str, int]], place: Callable[[int], bool]) -> None:
-        """Highest priority first, then oldest. room: what the node has for a pod of some priority."""
+        """Try the pods that fit `room(priority)` on one node: highest priority first, then oldest."""
         may_fit = self._heads != NONE
         while may_fit.any():
             priority = int(self._priority[may_fit].max())
