@@ -1,0 +1,5 @@
+# The chart's default.
+apiVersion: kube-reprieve/v1
+kind: Policy
+preemption:
+  mode: shadow

@@ -1,0 +1,2 @@
+apiVersion: kube-reprieve/v1
+kind: Policy

@@ -1,0 +1,31 @@
+# Each rule covers one pod of cluster.yaml. spellings.yaml edits this text.
+apiVersion: kube-reprieve/v1
+kind: Policy
+preemption:
+  mode: enforce
+  cost: {name: default}
+  overridePriority: 2000000000
+  protectedNamespaces: [kube-*]
+  trustedNamespaces: ["no", "trust?d"]
+  gangKeys: [example.com/team]
+  protect:
+    - name: games
+      namespaces: [games]
+      podSelector:
+        matchLabels: {app: match}
+        matchExpressions:
+          - {key: version, operator: NotIn, values: ["007", "1.10", "true"]}
+          - {key: idle, operator: DoesNotExist}
+    - name: gold
+      namespaceSelector: {matchLabels: {tier: gold}}
+      overridePriority: 1000
+    - {name: annotated, namespaces: [shop], annotations: {example.com/keep: "yes"}}
+    - {name: opted-in, namespaces: [shop], optInAnnotation: example.com/opt-in}
+    - {name: classy, namespaces: [shop], priorityClassNames: [precious]}
+    - {name: owned, namespaces: [shop], ownerKinds: [StatefulSet]}
+    - namespaces: [shop]
+      podSelector: {matchExpressions: [{key: app, operator: In, values: [young, big]}]}
+      minRuntime: 1h30m
+scoring:
+  - {name: affinity, weight: 1}
+  - {name: bin-pack, weight: 2}

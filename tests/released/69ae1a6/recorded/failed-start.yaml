@@ -1,0 +1,2 @@
+exit: 1
+log: {time: <time>, level: error, message: <text>}

@@ -1,0 +1,14 @@
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+- schedulerName: default-scheduler
+  pluginConfig:
+  - name: DefaultPreemption
+    args:
+      minCandidateNodesPercentage: 100
+extenders:
+- urlPrefix: http://127.0.0.1:8888
+  preemptVerb: preempt
+  nodeCacheCapable: true
+  ignorable: false
+  httpTimeout: 5s
