@@ -1,0 +1,140 @@
+"""Each release's scheduler configs and chart values still work. See tests/released/surface.py."""
+
+import pytest
+import yaml
+
+from tests import build
+from tests.build import node, pod, term
+from tests.e2e.helm import CHART, rendered, run
+from tests.e2e.support import place, pod_names
+from tests.released.surface import PROFILES, RELEASES, lost, read
+
+pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+
+ROUTING_API = "--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy"
+
+
+@pytest.fixture
+def wire_as_released(release, plane, start, policy_file):
+    """Today's server, and a scheduler with the config that the release printed. Only the port differs."""
+
+    def wire(profile, objects, **policy):
+        plane.api.create(*objects)
+        policy_file.write_text(build.policy(**policy))
+        extender = start(plane.extender("--policy", str(policy_file), user="kube-reprieve"))
+        text = (release / "saved" / f"{profile}.yaml").read_text()
+        assert text.count("http://127.0.0.1:8888") == 1
+        start(plane.scheduler(yaml.safe_load(text.replace("http://127.0.0.1:8888", extender.url))))
+        return extender
+
+    return wire
+
+
+def calls(extender, verb):
+    return extender.metric("reprieve_request_seconds_count", verb=verb)
+
+
+def a_cache_on_the_fullest_node():
+    """The scheduler's own scores would send a pod anywhere but n3."""
+    return [*(node(f"n{i}") for i in range(5)), pod("cache", "n3", 1, labels={"app": "cache"})]
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_preemption_spares_the_protected_pod(plane, wire_as_released, profile):
+    # Stock would take the game, which has the lower priority.
+    running = [pod("game", "n1", 4, labels={"app": "game"}), pod("batch", "n2", 4, 10)]
+    rule = {"namespaces": ["default"], "podSelector": {"matchLabels": {"app": "game"}}}
+    wire_as_released(profile, [node("n1"), node("n2"), *running], protect=[rule])
+    assert place(plane.api, pod("urgent", cpu=2, priority=1000)) == "n2"
+    assert pod_names(plane.api) == {"game", "urgent"}
+
+
+@pytest.mark.parametrize("profile", ["score", "offload"])
+def test_prioritize_is_called_and_heeded(plane, wire_as_released, profile):
+    extender = wire_as_released(profile, a_cache_on_the_fullest_node())
+    assert place(plane.api, pod("plain", cpu=0.5)) != "n3"
+    before = calls(extender, "prioritize")
+    assert place(plane.api, pod("fan", cpu=0.5, prefer=[(10, term("cache"))])) == "n3"
+    assert calls(extender, "prioritize") > before
+
+
+def test_offloads_filter_is_called_and_heeded(plane, wire_as_released):
+    extender = wire_as_released("offload", a_cache_on_the_fullest_node())
+    assert place(plane.api, pod("client", cpu=0.5, near=[term("cache")])) == "n3"
+    assert calls(extender, "filter") > 0
+
+
+def in_effect(objects):
+    """The chart's values, read back from what it rendered."""
+    deployment = objects["Deployment", "reprieve"]["spec"]
+    spec = deployment["template"]["spec"]
+    containers = {each["name"]: each for each in (*spec["initContainers"], *spec["containers"])}
+    sidecar, scheduler = containers["reprieve"], containers["kube-scheduler"]
+    files = objects["ConfigMap", "reprieve-policy"]["data"]
+    config = yaml.safe_load(objects["ConfigMap", "reprieve-scheduler"]["data"]["scheduler.yaml"])
+    [profile], [extender] = config["profiles"], config["extenders"]
+    arguments = {each["name"]: each["args"] for each in profile["pluginConfig"]}
+    binding = objects.get(("MutatingAdmissionPolicyBinding", "reprieve"), {"spec": {}})["spec"]
+
+    def image(container):
+        return dict(zip(("repository", "tag"), container["image"].split(":"), strict=True))
+
+    return {
+        "image": image(sidecar),
+        "profile": PROFILES[("prioritizeVerb" in extender) + ("filterVerb" in extender)],
+        "schedulerName": profile["schedulerName"],
+        "candidatePercentage": arguments["DefaultPreemption"]["minCandidateNodesPercentage"],
+        "policy": files["policy.yaml"],
+        "plugins": files,
+        "routing": {"enabled": bool(binding), **binding.get("matchResources", {})},
+        "logFormat": dict(each.partition("=")[::2] for each in sidecar["args"])["--log-format"],
+        "resources": sidecar["resources"],
+        "scheduler": {
+            "image": image(scheduler),
+            "resources": scheduler["resources"],
+            "config": config,
+            "extraArgs": set(scheduler["args"]),
+        },
+        "replicas": deployment["replicas"],
+        "podAnnotations": deployment["template"]["metadata"]["annotations"],
+    } | {
+        key: spec.get(key) for key in ("imagePullSecrets", "priorityClassName", "nodeSelector", "tolerations")
+    }
+
+
+def leaves(values, path=()):
+    for key, value in values.items():
+        yield from (
+            leaves(value, (*path, key)) if isinstance(value, dict) and value else [((*path, key), value)]
+        )
+
+
+def test_every_chart_value_takes_effect(release):
+    file = release / "chart/every-value.yaml"
+    values = read(file)
+    for path, default in leaves(read(release / "chart/values.yaml")):
+        value = values
+        for key in path:
+            value = value[key]
+        assert value != default, f"{file.name} has to change {path}"
+
+    output = run(
+        "helm", "template", "reprieve", CHART, "--kube-version=1.34.3", ROUTING_API, "-f", file
+    ).stdout
+    objects = {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(output) if each}
+    values["scheduler"]["extraArgs"] = set(values["scheduler"]["extraArgs"])
+    assert lost(values, in_effect(objects)) == []
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_the_released_values_file_renders_under_each_profile(release, profile):
+    objects = rendered("-f", release / "chart/values.yaml", f"--set=profile={profile}")
+    assert in_effect(objects)["profile"] == profile
+
+
+def test_a_chart_value_that_is_left_out_means_what_it_did(release):
+    then, now = in_effect(rendered("-f", release / "chart/values.yaml")), in_effect(rendered())
+    for values in (then, now):  # sizes may follow measurements, and comments may change
+        del values["resources"], values["scheduler"]["resources"], values["plugins"]
+        values["policy"] = yaml.safe_load(values["policy"])
+    assert now == then
