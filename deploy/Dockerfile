@@ -12,7 +12,7 @@ FROM python:3.11-slim
 COPY --from=build /opt/reprieve /opt/reprieve
 # A cached kernel is loaded only on the CPU model that it was compiled for, unless that is "generic".
 ENV PATH=/opt/reprieve/bin:$PATH NUMBA_CACHE_DIR=/opt/reprieve/cache NUMBA_CPU_NAME=generic
-# This compiles every kernel. The cache is code, so it stays root's.
+# This compiles every kernel. The kernel cache is executable code, so only root may write to it.
 RUN reprieve demo
 
 # A number, so that the kubelet can check runAsNonRoot.

@@ -20,7 +20,7 @@ rules:
     verbs: [get] # offload only: to learn where a pod that waits for a volume is going
   - apiGroups: [""]
     resources: [pods/status]
-    verbs: [patch] # to clear a stale nomination, and for offload's hints
+    verbs: [patch] # to clear a stale nomination, prompt a retry, and nominate under offload
   - apiGroups: [""]
     resources: [events]
     verbs: [create] # to tell a preemptor that it was held back

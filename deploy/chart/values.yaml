@@ -8,7 +8,7 @@ imagePullSecrets: []
 # guard: only preemption. score: also affinity preferences. offload: all of pod affinity.
 profile: guard
 
-# What pods give as spec.schedulerName. Protection holds against preemptors that give it, and no others.
+# What pods give as spec.schedulerName. Protection holds only against preemptors that name this scheduler.
 schedulerName: kube-reprieve
 
 # The share of nodes that the scheduler offers for preemption. Use 10 on thousands of nodes.
@@ -35,7 +35,7 @@ routing:
 # text or json.
 logFormat: json
 
-# The sidecar's. At 150,000 pods it peaked at 462 MB, or at 738 MB with bulky pods that share no labels.
+# For the sidecar. At 150,000 pods it peaked at 462 MB, or 738 MB with full-size pods and unique labels.
 resources:
   requests: {cpu: 200m, memory: 512Mi}
   limits: {memory: 1Gi}

@@ -3,7 +3,7 @@ groups:
   - name: kube-reprieve
     rules:
       - alert: ReprieveDown
-        # By its job's name, a target is known even if it has never been up.
+        # Matching the job's name also catches a target that has never been up.
         expr: |
           up{job=~".*reprieve.*"} == 0
           or (up == 0 and on (job, instance) last_over_time(reprieve_ready[1d]))
@@ -30,7 +30,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The extender's watches open, but deliver nothing.
+          summary: The extender's cache is stale. Its watches open, but deliver nothing.
       - alert: ReprieveRequestErrors
         expr: rate(reprieve_request_errors_total[5m]) > 0
         for: 10m
@@ -56,13 +56,13 @@ groups:
         annotations:
           summary: The extender cannot write Events or nominations.
       - alert: ReprieveUnreadableObjects
-        # The second part is for the first list, which is counted before the first scrape.
+        # The second part catches objects in the first list, which are counted before the first scrape.
         expr: |
           increase(reprieve_unreadable_objects_total[15m]) > 0
           or (reprieve_unreadable_objects_total > 0 unless reprieve_unreadable_objects_total offset 15m)
         labels: {severity: warning}
         annotations:
-          summary: The extender cannot read some objects.
+          summary: The extender cannot parse some objects from the API server.
       - alert: ReprievePolicyBroken
         expr: reprieve_policy_last_reload_successful == 0
         for: 5m
@@ -96,4 +96,4 @@ groups:
         for: 30m
         labels: {severity: info}
         annotations:
-          summary: Pods stay pending because a rule protects those that would make room.
+          summary: Pods stay pending because a rule protects the pods that they would preempt.

@@ -1,4 +1,4 @@
-{{/* Of the Deployment, the ServiceAccount and the Lease, and the start of every other name. */}}
+{{/* The name of the Deployment, the ServiceAccount and the Lease, and the prefix of every other name. */}}
 {{- define "reprieve.name" -}}
 {{- if contains "reprieve" .Release.Name -}}
 {{ .Release.Name }}
@@ -23,7 +23,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{ required $missing .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 
-{{/* A provider's version, such as v1.30.3-gke.100, is no tag of the stock image. */}}
+{{/* A provider's version, such as v1.30.3-gke.100, is not a tag of the stock image. */}}
 {{- define "reprieve.schedulerImage" -}}
 {{- $stock := regexFind "^v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version -}}
 {{ .Values.scheduler.image.repository }}:{{ .Values.scheduler.image.tag | default $stock }}

@@ -1,5 +1,5 @@
 {{- $name := include "reprieve.name" . }}
-{{- /* The scheduler reads its config once, so a change must replace the pods. The policy needs no such thing. */}}
+{{- /* The scheduler reads its config once, so a change must replace the pods. The policy is reloaded without a restart. */}}
 {{- $annotations := dict
   "kube-reprieve/lease" (printf "%s/%s" .Release.Namespace $name)
   "checksum/scheduler-config" (include "reprieve.schedulerConfig" . | sha256sum)
@@ -44,7 +44,7 @@ spec:
         runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       # A scheduler takes a free Lease whatever state its sidecar is in.
-      # This way it starts only once the sidecar is in sync, and stops before the sidecar does.
+      # With a native sidecar, the scheduler starts only once the extender is in sync, and stops first.
       initContainers:
         - name: reprieve
           restartPolicy: Always
@@ -66,7 +66,7 @@ spec:
             httpGet: {path: /readyz, port: 8889}
             periodSeconds: 5
             timeoutSeconds: 5
-          # Not /readyz: a restart does not mend the API server, and loses the record of decisions.
+          # Not /readyz: a restart does not fix the API server, and loses the record of decisions.
           livenessProbe:
             httpGet: {path: /healthz, port: 8889}
             timeoutSeconds: 5
@@ -81,20 +81,20 @@ spec:
           command: [kube-scheduler]
           args:
             - --config=/etc/kube-scheduler/scheduler.yaml
-            # It then needs no rights in kube-system. Its /metrics still takes tokens.
+            # The scheduler then needs no permissions in kube-system. Its /metrics still accepts tokens.
             - --authentication-skip-lookup
             {{- range .Values.scheduler.extraArgs }}
             - {{ quote . }}
             {{- end }}
           ports:
             - {name: scheduler, containerPort: 10259}
-          # It has no /readyz before 1.31.
+          # kube-scheduler has no /readyz before 1.31.
           readinessProbe:
             httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
             timeoutSeconds: 5
           livenessProbe:
             {{- if eq .Values.profile "offload" }}
-            # It places nothing without its sidecar. Stopping it hands the Lease to the other replica.
+            # The scheduler places nothing without its sidecar. Stopping it hands the Lease to the other replica.
             httpGet: {path: /readyz, port: 8889}
             {{- else }}
             httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
