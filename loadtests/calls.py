@@ -55,7 +55,7 @@ class Calls:
         return Call("filter", self._about_nodes(pod, names, whole), is_right)
 
     def offload_filter(self, app: App, pod: Object, names: list[str]) -> Call:
-        """With no other pod in flight. It may leave out all but 100 of the feasible nodes."""
+        """With no other pod assumed. It may leave out all but 100 of the feasible nodes."""
         feasible = self.workload.feasible(app, names)
 
         def is_right(reply: Any) -> bool:

@@ -119,8 +119,8 @@ def compare(plane: ControlPlane, nodes: list[Object], pods: list[Object]) -> Non
         for label, config in configs.items():
             with plane.scheduler(config, RETRY_FLAG):
                 results[label] = submit(plane.api, running, preemptors, label)
-        doubts, inexact = (
-            extender.metric(f"reprieve_{name}_total") for name in ("doubts", "search_limit_reached")
+        mismatches, inexact = (
+            extender.metric(f"reprieve_{name}_total") for name in ("mismatches", "search_limit_reached")
         )
 
     console.print(
@@ -128,7 +128,7 @@ def compare(plane: ControlPlane, nodes: list[Object], pods: list[Object]) -> Non
             f"{len(nodes):,} nodes, {len(running):,} running pods, {len(preemptors):,} preemptors", results
         )
     )
-    console.print(f"Replies in doubt: {doubts:.0f}. Searches out of steps: {inexact:.0f}.")
+    console.print(f"Cache mismatches: {mismatches:.0f}. Searches out of steps: {inexact:.0f}.")
 
 
 def main(

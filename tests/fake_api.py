@@ -44,7 +44,7 @@ class FakeApi:
         app.router.add_post("/api/v1/namespaces/{namespace}/events", self._write)
         app.router.add_patch("/api/v1/namespaces/{namespace}/pods/{name}/status", self._write)
         app.router.add_get("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}", self._claim)
-        for prefix in ("api/v1", "apis/policy/v1"):
+        for prefix in ("api/v1", "apis/{group}/v1"):
             app.router.add_get(f"/{prefix}/{{plural}}", self._list_or_watch)
         return app
 

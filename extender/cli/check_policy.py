@@ -1,5 +1,4 @@
 """`reprieve check-policy`"""
-# ruff: noqa: B008 (typer reads an option from its parameter's default)
 
 from pathlib import Path
 

@@ -1,5 +1,4 @@
 """`reprieve explain`"""
-# ruff: noqa: B008 (typer reads an option from its parameter's default)
 
 import re
 import ssl

@@ -1,5 +1,4 @@
 """`reprieve plugins`"""
-# ruff: noqa: B008 (typer reads an option from its parameter's default)
 
 import sys
 from contextlib import redirect_stdout

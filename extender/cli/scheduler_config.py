@@ -1,5 +1,4 @@
 """`reprieve scheduler-config`"""
-# ruff: noqa: B008 (typer reads an option from its parameter's default)
 
 from pathlib import Path
 from typing import Literal

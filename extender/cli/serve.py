@@ -1,5 +1,4 @@
 """`reprieve serve`"""
-# ruff: noqa: B008 (typer reads an option from its parameter's default)
 
 import asyncio
 import atexit

@@ -1,5 +1,4 @@
 """`reprieve simulate`"""
-# ruff: noqa: B008 (typer reads an option from its parameter's default)
 
 import re
 import sys

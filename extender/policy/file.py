@@ -17,8 +17,6 @@ from extender.policy.model import DEFAULT, Policy, Rule
 
 MAX_ERRORS = 10
 
-read = read_bounded
-
 
 class Loaded(NamedTuple):
     """A valid policy, with the digest that identifies it in logs and metrics."""
@@ -39,7 +37,7 @@ class _Loader(yaml.CSafeLoader):
 def load(path: Path) -> Loaded:
     """Read a policy file, and import the plugins that it names. Raises InputError, naming the file."""
     with naming(path):
-        return parse(read(path), path.parent)
+        return parse(read_bounded(path), path.parent)
 
 
 def parse(data: bytes, folder: Path | None = None) -> Loaded:

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from extender.cache.cluster import Cluster
-from extender.kube.documents import naming
+from extender.kube.documents import naming, read_bounded
 from extender.kube.schema import InputError, printable
 from extender.policy import file
 from extender.policy.file import Loaded
 from extender.policy.plugins.choice import Choice
-from extender.policy.plugins.finding import file_of, read_source
+from extender.policy.plugins.finding import file_of
 from extender.policy.protection_index import ProtectionIndex
 from extender.runtime.plugin_guard import PluginGuard
 from extender.verbs.warm_up import Sample, sample_of, warm_up
@@ -180,14 +180,14 @@ def _in_background(work: Callable[[], T]) -> asyncio.Future[T]:
 
 
 def _contents(path: Path) -> Contents:
-    policy = _content(file.read, path)
+    policy = _content(path)
     plugins = (file_of(name, path.parent) for name in _plugin_names(policy))
-    return policy, *(_content(read_source, each) for each in plugins if each)
+    return policy, *(_content(each) for each in plugins if each)
 
 
-def _content(read: Callable[[Path], bytes], path: Path) -> bytes | str:
+def _content(path: Path) -> bytes | str:
     try:
-        return read(path)
+        return read_bounded(path)
     except OSError as error:
         return str(error.strerror)
 

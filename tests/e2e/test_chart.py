@@ -80,9 +80,7 @@ def leader(release):
     return None
 
 
-@pytest.mark.parametrize(
-    "profile", ["guard", pytest.param("score", marks=long), pytest.param("offload", marks=long)]
-)
+@pytest.mark.parametrize("profile", ["guard", "score", "offload"])
 def test_it_installs_without_a_warning_and_protects_a_pod(plane, release, policy, start, tmp_path, profile):
     said = release.install(policy(), f"--set=profile={profile}")
     assert "warn" not in said.lower()

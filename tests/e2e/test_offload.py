@@ -222,7 +222,9 @@ def test_a_hinted_node_that_fails_in_tree_is_no_trap(plane, wire_up, policy):
     extender = wire_up([*NODES, *rack, *running], *OFFLOAD, edit=hidden_rule)
     [new] = api.create(pod("new", cpu=2, priority=1000, near=[term("anchor", ZONE)], preemptionPolicy=policy))
     if policy == "Never":
-        wait_for(lambda: extender.metric("reprieve_api_writes_total", write="nominate") == 3, "three hints")
+        wait_for(
+            lambda: extender.metric("reprieve_api_writes_total", write="nominate") == 3, "three nominations"
+        )
         settle(api, unbound=1)
         time.sleep(2)
         assert (nomination(api, new), extender.metric("reprieve_api_writes_total", write="nominate")) == (

@@ -22,10 +22,6 @@ from tests.reference.preemption import Preemption
 PODS_PER_CLUSTER = 150
 
 
-def seeds(count):
-    return [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, count))]
-
-
 def with_stand_in(url, **verbs):
     return STOCK_CONFIG | {"extenders": [{"urlPrefix": url, "nodeCacheCapable": True, **verbs}]}
 
@@ -38,7 +34,7 @@ def held_back(objects, **spec):
     return objects
 
 
-@pytest.mark.parametrize("seed", seeds(4))
+@pytest.mark.parametrize("seed", range(4))
 def test_filter_passes_the_same_nodes_as_inter_pod_affinity(plane, start, seed):
     rng = random.Random(seed)
     objects = held_back(generate.affinity_cluster(rng, node_count=16, pod_count=30, avoid_defect=True))
@@ -159,7 +155,7 @@ def test_requests_agree_with_node_resources_fit_to_the_millicore(plane, start):
             assert ("nodeName" in plane.api.wait_until_tried(probe)["spec"]) == fits, each
 
 
-@pytest.mark.parametrize("seed", seeds(3))
+@pytest.mark.parametrize("seed", range(3))
 def test_our_victims_are_the_least_and_the_scheduler_finds_them_enough(plane, start, seed):
     rng, api = random.Random(seed), plane.api
     # A preemptor would clear a nomination of lower priority than its own.

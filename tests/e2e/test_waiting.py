@@ -58,7 +58,7 @@ def test_two_preemptors_at_once_do_not_count_on_the_same_room(plane, wire_up):
     both = api.create(*(pod(name, cpu=4, priority=1000) for name in ("one", "two")))
     wait_for(lambda: {nomination(api, each) for each in both} == {"n1", "n2"}, "a node each")
     wait_for(lambda: terminating(api) == {"low", "high"}, "the evictions")
-    time.sleep(7)  # past the preemptions's hold: a nomination that is sound stays
+    time.sleep(7)  # past the 5 s of a pending preemption: a nomination that is sound stays
     assert {nomination(api, each) for each in both} == {"n1", "n2"}
     assert extender.metric("reprieve_api_writes_total") == 0
     for name in ("low", "high"):
@@ -132,7 +132,7 @@ def test_a_hard_budget_follows_the_real_disruption_controller(plane, wire_up, st
     wire_up([namespace("trusted"), budget, *workers], trustedNamespaces=["trusted"])
     with plane.disruption_controller():
         allows(2)
-    # The status now stands still, for longer than the preemptions holds a reply.
+    # The status now stands still, for longer than a reply counts as pending.
     burst = api.create(*(pod(f"p{i}", cpu=4, priority=1000) for i in range(4)))
     wait_for(lambda: bound() == 2, "two preemptors")
     time.sleep(6)

@@ -22,7 +22,6 @@ from scoring.plugins.built_in import BUILT_IN
 GROUP = "kube_reprieve.plugins"  # of entry points
 
 AnyPlugin = Plugin[Any, ..., Any]
-read_source = read_bounded
 
 _FILE = re.compile(r"(.+\.py)(?::(\w+))?", re.IGNORECASE)
 
@@ -101,7 +100,7 @@ def _from_file(path: Path, attribute: str | None, kind: Kind | None) -> object:
 def _module(path: Path) -> ModuleType:
     """Run a plugin file as a new module, which shares no state with a version that is in use."""
     try:
-        source = read_source(path)
+        source = read_bounded(path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     if len(source) > MAX_SIZE:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import aiohttp
 
+from extender.sources.api import path_of
 from extender.tools.sidecar.replicas import Replica
-from extender.tools.sidecar.session import TIMEOUT, Session, path_of, trying_to
+from extender.tools.sidecar.session import TIMEOUT, Session, trying_to
 
 MAX_REPLY = 256 * 2**20  # bytes
 
@@ -41,7 +42,7 @@ async def from_url(url: str, tls: ssl.SSLContext | None = None) -> Reply:
 
 async def from_pod(session: Session, pod: Replica, port: int, route: str) -> Reply:
     """GET a route through a port-forward. No local port is opened, since any local user could reach it."""
-    path = path_of("api/v1", pod.namespace, "pods", pod.name, "portforward")
+    path = path_of("v1", pod.namespace, "pods", pod.name, "portforward")
     with trying_to(f"get {route} from port {port} of pod {pod.full_name}"):
         async with asyncio.timeout(TIMEOUT), session.websocket(path, _PROTOCOL, ports=str(port)) as socket:
             request = f"GET {route} HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\n\r\n"  # 1.0: no chunked reply

@@ -6,8 +6,9 @@ from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
+from extender.sources.api import path_of
 from extender.tools.sidecar.replicas import Replica
-from extender.tools.sidecar.session import RemoteError, Session, path_of, trying_to
+from extender.tools.sidecar.session import RemoteError, Session, trying_to
 
 
 class Mounted(NamedTuple):
@@ -36,7 +37,7 @@ async def read(session: Session, replica: Replica, container: str, path: str) ->
     mount, volume, inside = volume_of(replica, container, path)
     for name, key in _candidates(volume, str(inside)):
         with trying_to(f"read the ConfigMap {replica.namespace}/{name}"):
-            found = await session.get(path_of("api/v1", replica.namespace, "configmaps", name))
+            found = await session.get(path_of("v1", replica.namespace, "configmaps", name))
         files = {key: base64.b64decode(text) for key, text in found.get("binaryData", {}).items()}
         files |= {key: text.encode() for key, text in found.get("data", {}).items()}
         if key in files:

@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from extender.policy.namespace_policy import MIRROR
-from extender.tools.sidecar.session import RemoteError, Session, path_of, trying_to
+from extender.sources.api import path_of
+from extender.tools.sidecar.session import RemoteError, Session, trying_to
 
 LABEL, LEASE = "kube-reprieve/sidecar", "kube-reprieve/lease"
 SCHEDULER, SIDECAR = "kube-scheduler", "reprieve"  # the containers
@@ -101,7 +102,7 @@ async def find(session: Session, lease: str | None) -> Installation:
 async def pods_with(session: Session, namespace: str, selector: str) -> list[Replica]:
     """List the pods that match a label selector and have not finished."""
     with trying_to("list the scheduler's pods"):
-        found = await session.get(path_of("api/v1", namespace, "pods"), labelSelector=selector)
+        found = await session.get(path_of("v1", namespace, "pods"), labelSelector=selector)
     return [
         Replica(pod) for pod in found["items"] if pod["status"].get("phase") not in ("Succeeded", "Failed")
     ]
@@ -132,7 +133,7 @@ class AmbiguousError(RemoteError):
 async def _holder(session: Session, lease: str) -> str:
     namespace, _, name = lease.partition("/")
     with trying_to(f"read the Lease {lease}"):
-        found = await session.get(path_of("apis/coordination.k8s.io/v1", namespace, "leases", name))
+        found = await session.get(path_of("coordination.k8s.io/v1", namespace, "leases", name))
     spec = found.get("spec") or {}
     renewed = datetime.fromisoformat(spec["renewTime"]).timestamp() if spec.get("renewTime") else 0
     if renewed + spec.get("leaseDurationSeconds", 0) < session.now:

@@ -7,7 +7,6 @@ from email.utils import parsedate_to_datetime
 from pathlib import Path
 from time import time
 from typing import Any
-from urllib.parse import quote
 
 import aiohttp
 import orjson
@@ -16,11 +15,11 @@ from extender.kube.schema import InputError
 from extender.sources.api import Api, ApiError
 from extender.sources.credentials import Credentials
 
-TIMEOUT = 30  # seconds, for one call
+TIMEOUT = 30  # seconds for one call: half of the API server's own limit, since someone is waiting
 
 
 class RemoteError(InputError):
-    """Something could not be read. status: the API server's, if it answered."""
+    """Something could not be read. `status` is the API server's, if it answered."""
 
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
@@ -36,13 +35,9 @@ def trying_to(what: str) -> Iterator[None]:
         raise RemoteError(f"cannot {what}: {str(error) or 'it timed out'}", status) from None
 
 
-def path_of(group: str, namespace: str, *rest: str) -> str:
-    """group: as `api/v1`. Names come from annotations and specs, so each stays one segment."""
-    parts = ("namespaces", namespace, *rest) if namespace else rest
-    return "/".join((f"/{group}", *(quote(part, safe="") for part in parts)))
-
-
 class Session:
+    """A connection to the API server that can also ask for reviews and forward ports."""
+
     def __init__(self, credentials: Credentials) -> None:
         self.api, self._client = Api(credentials), credentials.client
         self.now = time()  # by the API server's clock, at its last answer: a laptop's may be wrong
@@ -86,7 +81,7 @@ class Session:
         raise ApiError(reply.status, message)
 
     async def _options(self) -> dict[str, Any]:
-        """As the Kubernetes client would set them. Its own WebSocket client ignores the last three."""
+        """Return the options that the Kubernetes client would set. For WebSockets it omits the last three."""
         settings, rest = await self._client.configuration.auth_settings(), self._client.rest_client
         return {
             "headers": {each["key"]: each["value"] for each in settings.values()},
