@@ -27,6 +27,7 @@ class Nodes:
         self.names: Interner[str] = Interner()
         self.allocatable = ResourceRows()
         self.softly_tainted = 0  # how many nodes have a PreferNoSchedule taint
+        self.version = 0  # it changes when a node is added or removed
         self._rows: dict[str, int] = {}  # only of nodes that exist
         self.texts = NodeTexts(self.records, self._rows)
         self._total: Counter[str] = Counter()
@@ -42,6 +43,7 @@ class Nodes:
         old = self.records.get(node.name)
         if old is None:
             self._rows[node.name] = self.names.acquire(node.name)
+            self.version += 1
         row = self._rows[node.name]
         if old is not None:
             self._unindex(old, row)
@@ -62,6 +64,7 @@ class Nodes:
     def remove(self, name: str) -> None:
         node, row = self.records.pop(name), self._rows.pop(name)
         self.names.release(row)
+        self.version += 1
         self._unindex(node, row)
 
     def _unindex(self, node: Node, row: int) -> None:

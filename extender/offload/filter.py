@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from itertools import compress
 
 import numpy as np
@@ -47,18 +48,20 @@ class Offload(PreemptionHooks):
         self._paused = -math.inf
         handle.metrics.assumed.set_function(lambda: len(self._assumed.by_uid))
 
-    async def filter(self, incoming: Incoming, names: list[str], deadline: Deadline) -> tuple[Ints, str]:
-        """Return a verdict for each node, and the reply's `Error`."""
+    async def filter(
+        self, incoming: Incoming, rows: Callable[[], Ints], deadline: Deadline
+    ) -> tuple[Ints, str]:
+        """Return a verdict for each node whose row `rows` looks up, and the reply's `Error`."""
         pod, self.in_use, deadline = incoming.pod, True, deadline.within(MAX_WAIT)
         if self._restart:
             self._restart.begin()
         previous = self._assumed.forget(pod.uid)
         self._unsure.pop(pod.uid, None)
-        nodes, verdicts, conflicts = await self._judge(incoming, names, deadline)
+        nodes, verdicts, conflicts = await self._judge(incoming, rows, deadline)
         if self._nominator and verdicts.all() and self._now() - self._paused > PAUSE_EVERY:
             await asyncio.sleep(PAUSE)
             self._paused = self._now()
-            nodes, verdicts, conflicts = await self._judge(incoming, names, deadline)
+            nodes, verdicts, conflicts = await self._judge(incoming, rows, deadline)
 
         passing = np.flatnonzero(verdicts == 0)
         if not len(passing):
@@ -131,12 +134,12 @@ class Offload(PreemptionHooks):
         )
 
     async def _judge(
-        self, incoming: Incoming, names: list[str], deadline: Deadline
+        self, incoming: Incoming, rows: Callable[[], Ints], deadline: Deadline
     ) -> tuple[Ints, Ints, list[Conflict]]:
         """Return the nodes' rows, their verdicts, and the conflicts that bar some of them."""
         cluster, pod = self._cluster, incoming.pod
         while True:
-            nodes = cluster.nodes.rows(names)  # again after a wait, in which rows can be reused
+            nodes = rows()  # again after a wait, in which rows can be reused
             nominated = self._nominator.nominated() if self._nominator else None
             verdicts = filter_nodes(cluster, pod, nodes, nominated)
             conflicts = conflicts_of(cluster, self._assumed, pod, nodes, verdicts, self._now())

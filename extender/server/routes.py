@@ -13,6 +13,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Histogram
 from extender.kube.schema import InputError
 from extender.runtime.clock import Deadline
 from extender.server import wire
+from extender.server.node_names import NodeRows
 from extender.server.service import NotReadyError, Service
 from extender.verbs.filter import filter_nodes
 from extender.verbs.prioritize import prioritize
@@ -33,7 +34,7 @@ class Routes:
         self.idle = asyncio.Event()  # clear while some verb has begun to arrive, and has no reply yet
         self.idle.set()
         self._service, self._cluster, self._metrics = service, service.handle.cluster, service.metrics
-        self._answering = 0
+        self._answering, self._rows = 0, NodeRows(self._cluster.nodes)
 
     def status_app(self) -> web.Application:
         """Serve the probes and metrics. Anyone may be able to reach them, so none may name a pod."""
@@ -61,22 +62,23 @@ class Routes:
         await self._service.until_ready(deadline)
         request = wire.read_nodes_request(body)
         with self._as_sent(request):
-            nodes = self._cluster.nodes.rows(request.names)
+            nodes = self._rows.of(request.names)
             return wire.filter_reply(request, filter_nodes(self._cluster, request.incoming.pod, nodes))
 
     async def _offload_filter(self, body: bytes, deadline: Deadline) -> bytes:
-        service, request = self._service, wire.read_nodes_request(body)
+        service = self._service
         try:
             await service.until_ready(deadline)
         except NotReadyError as error:
-            if not request.incoming.pod.nominated_node:
+            incoming, names = wire.read_without_kernels(body)
+            if not incoming.pod.nominated_node:
                 raise
-            service.offload.reject_unjudged(request.incoming)
-            return wire.rejection(request.names, str(error))  # an error would clear its nomination
+            service.offload.reject_unjudged(incoming)
+            return wire.rejection(names, str(error))  # an error would clear its nomination
+        request = wire.read_nodes_request(body)
         await service.last_binding.wait(request.incoming.pod, deadline)  # a short answer goes by the scores
-        return wire.filter_reply(
-            request, *await service.offload.filter(request.incoming, request.names, deadline)
-        )
+        rows = partial(self._rows.of, request.names)
+        return wire.filter_reply(request, *await service.offload.filter(request.incoming, rows, deadline))
 
     async def _prioritize(self, body: bytes, deadline: Deadline) -> bytes:
         await self._service.until_ready(deadline)
@@ -84,7 +86,7 @@ class Routes:
         await self._service.last_binding.wait(pod := request.incoming.pod, deadline)
         scorers = self._service.policy.loaded.policy.scoring
         with self._as_sent(request):
-            scores = prioritize(self._cluster, pod, self._cluster.nodes.rows(request.names), scorers)
+            scores = prioritize(self._cluster, pod, self._rows.of(request.names), scorers)
         self._service.last_binding.expect(pod)
         return wire.prioritize_reply(request, scores)
 

@@ -3,7 +3,9 @@
 No reply holds a null: in a preempt reply, one would crash the scheduler.
 """
 
-from collections.abc import Mapping
+import secrets
+from collections.abc import Container, Mapping
+from functools import lru_cache
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -15,20 +17,25 @@ from extender.kube.incoming import Incoming, read_incoming
 from extender.kube.kinds import Record, read
 from extender.kube.schema import InputError, Int32, List, Map, Name, quote, validate
 from extender.preemption.request import PreemptRequest
+from extender.server.node_names import Frames, Names, scan
 from extender.verbs.filter import MESSAGES, UNRESOLVABLE, Verdict
 from extender.verbs.preempt.decision import Decision
 from extender.verbs.preempt.offer import Offer
 from scoring.arrays import Ints
+from scoring.scaling import MAX_SCORE
 
 # A real Node is 5 to 25 KB, so this is twice the largest request from 5,000 nodes.
 MAX_BODY = 256 * 2**20
+MAX_REMEMBERED = 2**18  # bytes of a request without its names
+_NAMES_START = b'"NodeNames":['
+_PLACEHOLDER = secrets.token_hex(8)
 
 
 class NodesRequest(NamedTuple):
     """A filter or prioritize call: the pod, and the nodes that it is asked about."""
 
     incoming: Incoming
-    names: list[str]
+    names: Names
     # If whole Nodes were sent: their records by name, and their JSON in order.
     nodes: dict[str, Record]
     items: list[object] | None
@@ -86,16 +93,37 @@ def _read_args(body: bytes) -> _Args:
 
 
 def read_nodes_request(body: bytes) -> NodesRequest:
+    start = body.find(_NAMES_START) + len(_NAMES_START)
+    if body.endswith(_NAMES_START, 0, start) and len((scanned := scan(body, start)).spans):
+        rest = b'%b"%b"%b' % (body[:start], _PLACEHOLDER.encode(), body[scanned.spans[-1, 1] :])
+        if len(rest) <= MAX_REMEMBERED and (incoming := _read_without_names(rest)):
+            return NodesRequest(incoming, scanned, {}, None)
     args = _read_args(body)
     incoming = read_incoming(args["Pod"])
     names, node_list = args.get("NodeNames") or [], args.get("Nodes")
     if names or node_list is None:
-        return NodesRequest(incoming, names, {}, None)
+        return NodesRequest(incoming, Names.of(names), {}, None)
     nodes, items = {}, {}
     for i, item in enumerate(node_list.get("items") or ()):
         node = read("Node", item, f"Nodes.items[{i}]")
         nodes[node.key], items[node.key] = node, item
-    return NodesRequest(incoming, list(nodes), nodes, list(items.values()))
+    return NodesRequest(incoming, Names.of(nodes), nodes, list(items.values()))
+
+
+@lru_cache(maxsize=1)  # prioritize follows filter, with the same pod
+def _read_without_names(body: bytes) -> Incoming | None:
+    try:
+        args = _read_args(body)
+    except InputError:  # its message would have the wrong place in the body
+        return None
+    # The key that was found may be part of something else.
+    return read_incoming(args["Pod"]) if args.get("NodeNames") == [_PLACEHOLDER] else None
+
+
+def read_without_kernels(body: bytes) -> tuple[Incoming, list[str]]:
+    """Return a filter request's pod and node names, even if the kernels are not compiled yet."""
+    args = _read_args(body)
+    return read_incoming(args["Pod"]), args.get("NodeNames") or []
 
 
 def read_preempt_request(body: bytes) -> PreemptRequest:
@@ -114,28 +142,30 @@ def read_preempt_request(body: bytes) -> PreemptRequest:
     )
 
 
+def _failures(wanted: Container[Verdict]) -> Frames:
+    return Frames((b"", b":" + orjson.dumps(MESSAGES[each])) if each in wanted else None for each in Verdict)
+
+
+_PASSING = Frames(None if each else (b"", b"") for each in Verdict)
+_FAILED, _UNRESOLVABLE = _failures(MESSAGES.keys() - UNRESOLVABLE), _failures(UNRESOLVABLE)
+_SCORES = Frames((b'{"Host":', b',"Score":%d}' % score) for score in range(MAX_SCORE + 1))
+_FILTER_REPLY = b'{"NodeNames":[%b],"FailedNodes":{%b},"FailedAndUnresolvableNodes":{%b},"Error":%b%b}'
+
+
 def filter_reply(request: NodesRequest, verdicts: Ints, error: str | None = None) -> bytes:
     """Encode the verdicts. Unless `error` is given, the reply has one if only an unknown node might pass."""
-    names, codes = request.names, verdicts.tolist()
-    if error is None and all(codes) and Verdict.UNKNOWN_NODE in codes:
+    if error is None and verdicts.all() and (unknown := verdicts == Verdict.UNKNOWN_NODE.value).any():
         # An error is retried in seconds. A rejected pod would wait for an event that has already passed.
-        error = (
-            f"NodeNames: node {quote(names[codes.index(Verdict.UNKNOWN_NODE)])} is unknown to kube-reprieve"
-        )
-    passes = (verdicts == Verdict.PASSES.value).tolist()
-    failed = [(names[i], codes[i]) for i in (verdicts > Verdict.LEFT_OUT.value).nonzero()[0].tolist()]
-    reply: dict[str, object] = {
-        "NodeNames": list(compress(names, passes)),
-        "FailedNodes": {name: MESSAGES[code] for name, code in failed if code not in UNRESOLVABLE},
-        "FailedAndUnresolvableNodes": {name: MESSAGES[code] for name, code in failed if code in UNRESOLVABLE},
-        "Error": error or "",
-    }
+        name = request.names.at(int(unknown.argmax()))
+        error = f"NodeNames: node {quote(name)} is unknown to kube-reprieve"
+    whole = b""
     if request.items is not None:  # the scheduler goes on to score these objects, so they go back whole
-        reply["Nodes"] = {"items": list(compress(request.items, passes))}
-    try:
-        return orjson.dumps(reply)
-    except orjson.JSONEncodeError:
-        raise InputError("Nodes.items: nested deeper than 250 levels") from None
+        try:
+            whole = b',"Nodes":' + orjson.dumps({"items": list(compress(request.items, verdicts == 0))})
+        except orjson.JSONEncodeError:
+            raise InputError("Nodes.items: nested deeper than 250 levels") from None
+    lists = (frames.join(request.names, verdicts) for frames in (_PASSING, _FAILED, _UNRESOLVABLE))
+    return _FILTER_REPLY % (*lists, orjson.dumps(error or ""), whole)
 
 
 def rejection(names: list[str], message: str) -> bytes:
@@ -146,8 +176,7 @@ def rejection(names: list[str], message: str) -> bytes:
 
 
 def prioritize_reply(request: NodesRequest, scores: Ints) -> bytes:
-    pairs = zip(request.names, scores.tolist(), strict=True)
-    return orjson.dumps([{"Host": name, "Score": score} for name, score in pairs])
+    return b"[%b]" % _SCORES.join(request.names, scores)
 
 
 def preempt_reply(request: PreemptRequest, decision: Decision) -> bytes:
