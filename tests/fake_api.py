@@ -3,12 +3,14 @@
 import asyncio
 import json
 from collections import defaultdict
+from email.utils import formatdate
 
 from aiohttp import web
 
 from extender.cache.cluster import Cluster
 from extender.sources.api import connect
 from extender.sources.watch import Timing, Watcher
+from tests.build import NOW
 
 PLURALS = {
     "nodes": "Node",
@@ -34,11 +36,13 @@ class FakeApi:
         self.faults = defaultdict(list)
         self.written = []  # (path, body)
         self.token = "first"
+        self.now = lambda: NOW  # for the Date header
         self.retry_after = ""  # the header of a 429
         self.watches = defaultdict(list)  # by kind: a queue for each; it takes lines, "close" or "cut"
 
     def app(self):
         app = web.Application()
+        app.on_response_prepare.append(self._date)
         app.router.add_get("/api/v1/namespaces/{namespace}/pods/{name}", self._get)
         app.router.add_get("/apis/policy/v1/namespaces/{namespace}/{plural}", self._list_or_watch)
         app.router.add_post("/api/v1/namespaces/{namespace}/events", self._write)
@@ -69,6 +73,9 @@ class FakeApi:
 
     def queries(self, verb, kind="Pod"):
         return [query for *call, query in self.calls if call == [verb, kind]]
+
+    async def _date(self, _, response):
+        response.headers["Date"] = formatdate(self.now(), usegmt=True)
 
     async def _fault(self, verb, kind, request):
         self.calls.append((verb, kind, dict(request.query)))

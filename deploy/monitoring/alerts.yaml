@@ -91,6 +91,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A protected pod was evicted for a preemptor that may override.
+      - alert: ReprievePreemptorsBackingOff
+        expr: increase(reprieve_preemptions_total{outcome="backing-off"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A pod was given victims again and again, and was not bound. Something takes its room.
+      - alert: ReprieveClockSkew
+        expr: abs(reprieve_clock_skew_seconds) > 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The clocks of the extender and the API server differ, so those of the nodes may too.
       - alert: ReprievePreemptorsHeldBack
         expr: rate(reprieve_held_back_total[15m]) > 0
         for: 30m

@@ -1,5 +1,6 @@
 """The cache as a whole: where records go in, and where the verbs look them up."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -35,6 +36,7 @@ class Cluster:
         self.namespaces: dict[str, Namespace] = self._records["Namespace"]
         self.listeners: list[Callable[[], object]] = []  # each is called after every change
         self.departed: OrderedDict[str, None] = OrderedDict()  # UIDs of the last pods seen to go
+        self.now: Callable[[], float] | None = None  # the time, if the cache follows a watch
         for record in records:
             self.put(record)
 
@@ -61,6 +63,13 @@ class Cluster:
     def is_settled(self, uid: str) -> bool:
         """True if the pod was seen to be bound or deleted. A pod that was never seen is not settled."""
         return uid in self.pods.rows or uid in self.departed
+
+    def awaits_victims(self, pod: Pod) -> bool:
+        """True if the pod is nominated to a node that pods of lower priority are leaving."""
+        if pod.nominated_node not in self.nodes.records:
+            return False
+        facts = self.pods.facts[self.pods.on_nodes(self.nodes.rows([pod.nominated_node]))[0]]
+        return bool(((facts["due"] < math.inf) & (facts["priority"] < pod.priority)).any())
 
     def namespace(self, name: str) -> Namespace:
         return self.namespaces.get(name) or Namespace.unseen(name)
@@ -115,6 +124,9 @@ class Cluster:
             listener()
 
     def _put_pod(self, pod: Pod) -> None:
+        if pod.due is not None and self.now and (old := self.pod(pod.uid)):
+            # The deletion's timestamp is from another machine's clock, so count from when we see it.
+            pod = pod._replace(due=min(self.now() + pod.grace, math.inf if old.due is None else old.due))
         if pod.finished:
             self.remove("Pod", pod.uid)
         elif pod != self.pod(pod.uid):

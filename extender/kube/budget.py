@@ -5,7 +5,7 @@ from typing import NamedTuple, Required
 from typing_extensions import TypedDict
 
 from extender.kube.schema import Int32, Map, NamedMetadata, Present
-from extender.kube.selectors import Selector, SelectorField, or_nothing
+from extender.kube.selectors import EVERYTHING, Selector, SelectorField, or_nothing
 
 
 class Budget(NamedTuple):
@@ -54,3 +54,14 @@ def read_budget(budget: BudgetSchema) -> Budget:
         status.get("currentHealthy") or 0,
         0 < (status.get("observedGeneration") or 0) < (budget["metadata"].get("generation") or 0),
     )
+
+
+class UnreadableBudgetSchema(TypedDict):
+    """All that is still read of a PodDisruptionBudget which does not fit `BudgetSchema`."""
+
+    metadata: NamedMetadata
+
+
+def read_unreadable_budget(budget: UnreadableBudgetSchema) -> Budget:
+    """It may cover any pod of its namespace, and may be spent."""
+    return read_budget({"metadata": budget["metadata"]})._replace(selector=EVERYTHING)

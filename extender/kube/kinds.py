@@ -1,15 +1,29 @@
 """The table of watched kinds. The watch, the cache, snapshots, metrics and doctor all go by it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, TypeAdapter
 
-from extender.kube.budget import Budget, BudgetSchema, read_budget
+from extender.kube.budget import (
+    Budget,
+    BudgetSchema,
+    UnreadableBudgetSchema,
+    read_budget,
+    read_unreadable_budget,
+)
 from extender.kube.namespace import Namespace, NamespaceSchema, read_namespace
 from extender.kube.node import Node, NodeSchema, read_node
-from extender.kube.pod import Pod, PodSchema, UnreadablePodSchema, read_pod, read_unreadable_pod
-from extender.kube.schema import validate
+from extender.kube.pod import (
+    Pod,
+    PodSchema,
+    UnreadablePodSchema,
+    read_pod,
+    read_unreadable_pod,
+    with_constraints,
+)
+from extender.kube.schema import InputError, validate
 
 Kind = Literal["Node", "Pod", "Namespace", "PodDisruptionBudget"]
 Record = Node | Pod | Namespace | Budget
@@ -25,6 +39,7 @@ class WatchedKind(NamedTuple):
     namespaced: bool = False
     optional: bool = False  # the server is ready without it, if the cluster lacks it or RBAC denies it
     field_selector: str = ""
+    salvage: TypeAdapter[Record] | None = None  # reads a cautious record of an object that `reader` refuses
 
 
 def reader(schema: type, to_record: Callable[[Any], Record]) -> TypeAdapter[Record]:
@@ -33,25 +48,42 @@ def reader(schema: type, to_record: Callable[[Any], Record]) -> TypeAdapter[Reco
 
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"  # the scheduler's own selector
-_UNREADABLE_POD = reader(UnreadablePodSchema, read_unreadable_pod)
 
 KINDS: dict[Kind, WatchedKind] = {
     "Node": WatchedKind(Node, reader(NodeSchema, read_node), "v1", "nodes"),
     "Pod": WatchedKind(
-        Pod, reader(PodSchema, read_pod), "v1", "pods", namespaced=True, field_selector=_UNFINISHED
+        Pod,
+        reader(PodSchema, read_pod),
+        "v1",
+        "pods",
+        namespaced=True,
+        field_selector=_UNFINISHED,
+        salvage=reader(UnreadablePodSchema, read_unreadable_pod),
     ),
     "Namespace": WatchedKind(Namespace, reader(NamespaceSchema, read_namespace), "v1", "namespaces"),
     "PodDisruptionBudget": WatchedKind(
-        Budget, reader(BudgetSchema, read_budget), "policy/v1", "poddisruptionbudgets", namespaced=True
+        Budget,
+        reader(BudgetSchema, read_budget),
+        "policy/v1",
+        "poddisruptionbudgets",
+        namespaced=True,
+        salvage=reader(UnreadableBudgetSchema, read_unreadable_budget),
     ),
 }
 
 
 def read(kind: Kind, raw: object, where: str = "") -> Record:
     """Turn an object's JSON into its record. Raises InputError, naming the field after `where`."""
-    return validate(KINDS[kind].reader, raw, where)
+    record = validate(KINDS[kind].reader, raw, where)
+    if isinstance(record, Pod) and (record.failure or record.nominated_node):
+        with suppress(InputError):  # the verbs refuse such a pod too, so it has no need of them
+            return with_constraints(record, raw, where)
+    return record
 
 
-def salvage_pod(raw: object) -> Record:
-    """Read the name, labels and node of a pod that `read` refuses. Raises InputError if even that fails."""
-    return validate(_UNREADABLE_POD, raw)
+def read_cautiously(kind: Kind, raw: object) -> Record | None:
+    """As `read`, but an object that it refuses gives the kind's salvaged record, or None."""
+    for schema in filter(None, (KINDS[kind].reader, KINDS[kind].salvage)):
+        with suppress(InputError):
+            return validate(schema, raw)
+    return None

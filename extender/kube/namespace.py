@@ -15,11 +15,12 @@ class Namespace(NamedTuple):
     name: str
     labels: Labels
     annotations: Labels = ()
+    is_known: bool = True  # if not, it may have any other labels
 
     @classmethod
     def unseen(cls, name: str) -> "Namespace":
         """Stand in for a namespace that is not in the cache, with the one label that it must have."""
-        return cls(name, ((NAME_LABEL, name),))
+        return cls(name, ((NAME_LABEL, name),), is_known=False)
 
     @property
     def key(self) -> str:

@@ -1,11 +1,11 @@
 """The pod record: all that the cache keeps of a pod."""
 
-from typing import Annotated, NamedTuple, Required
+from typing import NamedTuple, Required
 
-from pydantic import Field
 from typing_extensions import TypedDict
 
 from extender.kube.affinity import NO_AFFINITY, Affinity, AffinitySchema, read_affinity
+from extender.kube.constraints import Constraints, read_constraints
 from extender.kube.resources import (
     HostPort,
     Resources,
@@ -14,9 +14,22 @@ from extender.kube.resources import (
     host_ports,
     pod_requests,
 )
-from extender.kube.schema import Int32, Labels, List, Metadata, NamedMetadata, Present, Time
+from extender.kube.schema import (
+    InputError,
+    Int32,
+    Int64,
+    Labels,
+    List,
+    Metadata,
+    NamedMetadata,
+    Present,
+    Time,
+)
 
 DEFAULT_GRACE = 30  # seconds; the API server's default
+# Only a pod that is being scheduled has limits: a running pod must not escape preemption by being unreadable.
+MAX_TERMS = 1000
+MAX_RESOURCES = 64  # each costs a column for every pod on every offered node
 SCHEDULER_ERROR = "SchedulerError"  # a failure's reason after a failed call or binding
 
 
@@ -49,7 +62,7 @@ class Pod(NamedTuple):
     created: float | None = None
     started: float | None = None
     due: float | None = None  # when a terminating pod's grace period ends
-    grace: int = DEFAULT_GRACE
+    grace: int = DEFAULT_GRACE  # for a terminating pod, that of its deletion
     daemon: bool = False
     ready: bool = False
     gated: bool = False
@@ -57,6 +70,7 @@ class Pod(NamedTuple):
     has_claims: bool = False  # for volumes or devices; binding can wait on them for minutes
     attaches: bool = False  # has claims or disks, which filters that we do not model look at
     unreadable: bool = False  # only its name, labels and node are known
+    constraints: Constraints | None = None  # only for an unbound pod that the scheduler has tried
 
     @property
     def key(self) -> str:
@@ -94,7 +108,7 @@ class _Spec(ResourceSpec, _Binding, total=False):
     volumes: List[_Volume] | None
     resourceClaims: List[Present] | None
     schedulingGates: List[Present] | None
-    terminationGracePeriodSeconds: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None
+    terminationGracePeriodSeconds: Int64 | None
 
 
 class _Status(ResourceStatus, total=False):
@@ -137,7 +151,8 @@ def read_pod(pod: PodSchema) -> Pod:
     node = spec.get("nodeName") or ""
     volumes = {kind for volume in spec.get("volumes") or () for kind, present in volume.items() if present}
     has_claims = bool(volumes & {"persistentVolumeClaim", "ephemeral"} or spec.get("resourceClaims"))
-    grace = spec.get("terminationGracePeriodSeconds")
+    grace = metadata.get("deletionGracePeriodSeconds")
+    grace = spec.get("terminationGracePeriodSeconds") if grace is None else grace
     owners, conditions = metadata.get("ownerReferences") or (), status.get("conditions") or ()
     return Pod(
         uid,
@@ -169,6 +184,15 @@ def read_pod(pod: PodSchema) -> Pod:
         has_claims=has_claims,
         attaches=has_claims or bool(volumes),
     )
+
+
+def with_constraints(pod: Pod, raw: object, where: str) -> Pod:
+    """Add the constraints from the pod's JSON. Raises InputError."""
+    if sum(map(len, pod.affinity)) > MAX_TERMS:
+        raise InputError(f"{where}.spec.affinity: has more than {MAX_TERMS} terms")
+    if len(pod.requests) > MAX_RESOURCES:
+        raise InputError(f"{where}.spec: requests more than {MAX_RESOURCES} kinds of resource")
+    return pod._replace(constraints=read_constraints(raw, pod.namespace, pod.labels, where))
 
 
 def read_unreadable_pod(pod: UnreadablePodSchema) -> Pod:

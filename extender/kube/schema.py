@@ -1,6 +1,6 @@
 """Shared pieces of the schemas. A schema lists only the fields that we read; null means absent."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, TypeVar, cast
 
 from pydantic import AfterValidator, Field, PlainValidator, TypeAdapter, ValidateAs, ValidationError
@@ -31,6 +31,11 @@ def quote(value: object) -> str:
 def printable(text: str) -> str:
     """Escape the control characters in a user's text, for a terminal or a log."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def timestamp(seconds: float, precision: str = "seconds") -> str:
+    """Write seconds since the epoch as the API does."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
 
 
 def _seconds(value: object) -> float:
@@ -67,6 +72,7 @@ List = Annotated[list[T], Field(fail_fast=True)]
 Map = Annotated[dict[str, T], Field(fail_fast=True)]
 Name = Annotated[str, Field(min_length=1)]
 Int32 = Annotated[int, Field(ge=-(2**31), lt=2**31)]
+Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 Time = Annotated[float, PlainValidator(_seconds)]  # seconds since the epoch
 Present = Annotated[bool, PlainValidator(lambda _: True)]  # an object whose content we do not read
 LabelsField = Annotated[Labels, ValidateAs(Map[str | None], _labels)]
@@ -91,6 +97,7 @@ class Metadata(TypedDict, total=False):
     generation: int | None
     creationTimestamp: Time | None
     deletionTimestamp: Time | None
+    deletionGracePeriodSeconds: Int64 | None
     ownerReferences: List[Owner] | None
 
 

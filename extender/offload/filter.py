@@ -21,7 +21,7 @@ from extender.runtime.handle import Handle
 from extender.verbs.filter import Verdict, filter_nodes
 from extender.verbs.fit.needs import needs_of
 from extender.verbs.preempt.offer import Offer, look_up
-from extender.verbs.preempt.room import awaits_victims, is_stale
+from extender.verbs.preempt.room import is_stale
 from extender.verbs.prioritize import prioritize
 from scoring.arrays import NONE, Ints
 
@@ -129,7 +129,7 @@ class Offload(PreemptionHooks):
         node, now = incoming.pod.nominated_node, self._handle.clock.wall()
         return (
             node not in offer
-            and awaits_victims(self._cluster, incoming.pod)
+            and self._cluster.awaits_victims(incoming.pod)
             and not is_stale(self._cluster, self._handle.preemptions, incoming, node, now)
         )
 

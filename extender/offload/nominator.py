@@ -18,7 +18,7 @@ from extender.runtime.clock import Deadline, wait_for_cache
 from extender.runtime.handle import Handle
 from extender.runtime.pod_writer import PodWriter
 from extender.verbs.fit.filters import feasible
-from extender.verbs.preempt.room import awaits_victims, is_stale
+from extender.verbs.preempt.room import is_stale
 from scoring.arrays import Ints
 
 MAX_MISSES = 3  # nominations that fail for a reason which we cannot see, before the pod is left to preempt
@@ -108,7 +108,7 @@ class Nominator:
             return True
         if not pod.nominated_node or pod.uid in self._nominees:
             return False
-        return awaits_victims(self._cluster, pod) or not is_stale(
+        return self._cluster.awaits_victims(pod) or not is_stale(
             self._cluster, preemptions, incoming, pod.nominated_node, self._handle.clock.wall()
         )
 
@@ -134,17 +134,17 @@ class Nominator:
                 await self._writer.set_nomination(pod, "")
         elif state.retry:
             state.retry = False
-            await self._writer.wake(pod)
+            await self._writer.annotate(pod)
         elif pod.nominated_node:
             if self._now() >= state.given_up_until and self._fits_on(state, pod.nominated_node):
                 self._miss(state, MAX_MISSES)
-                await self._writer.wake(pod)
+                await self._writer.annotate(pod)
         elif not (pod.attaches or self.has_preempted(state.incoming)):
             nodes = self._elsewhere(state, np.zeros(0, np.int64))
             if len(nodes) and await self._writer.set_nomination(
                 pod, self._choose(state, nodes).nominated_node
             ):
-                await self._writer.wake(pod)
+                await self._writer.annotate(pod)
 
     def _elsewhere(self, state: _Rejected, sample: Ints) -> Ints:
         """Return the rows of the nodes that fit, other than the sample and those that failed lately."""

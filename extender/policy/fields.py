@@ -1,5 +1,6 @@
 """The types of value in a policy file. Every scalar arrives as text, so `no` and `1.10` stay as typed."""
 
+import math
 import re
 from difflib import get_close_matches
 from typing import Annotated, ClassVar, TypeVar
@@ -107,6 +108,13 @@ def _seconds(value: object) -> float:
     return duration.seconds(value if isinstance(value, str) else "")
 
 
+def _seconds_or_never(value: object) -> float:
+    try:
+        return math.inf if str(value).strip().lower() == "never" else _seconds(value)
+    except ValueError as error:
+        raise ValueError(f"{error}, or never") from None
+
+
 def _annotation_key(key: str) -> str:
     checked_key(key.lower(), "annotation")  # as the API server checks it
     return key
@@ -121,6 +129,7 @@ KindName = Annotated[str, _matching(r"[A-Za-z0-9-]{1,63}", "a kind, such as Stat
 AnnotationKey = Annotated[str, AfterValidator(_annotation_key)]
 AnnotationValue = Annotated[str, Field(max_length=MAX_ANNOTATION)]
 Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str)]  # seconds
+DurationOrNever = Annotated[float, BeforeValidator(_seconds_or_never, json_schema_input_type=str)]
 
 
 class Expression(Section):

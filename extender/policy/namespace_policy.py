@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from extender.kube.namespace import Namespace
+from extender.kube.namespace import NAME_LABEL, Namespace
 from extender.kube.pod import Pod
-from extender.kube.selectors import matches
+from extender.kube.selectors import Selector, matches
 from extender.policy import duration
 from extender.policy.model import ANY_VALUE, BuiltIn, Preemption, Rule
 
@@ -40,8 +40,7 @@ class NamespacePolicy(NamedTuple):
             tuple(
                 rule
                 for rule in policy.protect
-                if among(namespace.name, rule.namespaces)
-                and matches(rule.namespace_selector, namespace.labels)
+                if among(namespace.name, rule.namespaces) and _may_match(rule.namespace_selector, namespace)
             ),
         )
 
@@ -81,6 +80,12 @@ def gang(pod: Pod, more_keys: Iterable[str]) -> tuple[str, str, str] | None:
     return next(
         ((pod.namespace, key, values[key]) for key in (*more_keys, *GANG_KEYS) if values.get(key)), None
     )
+
+
+def _may_match(selector: Selector, namespace: Namespace) -> bool:
+    """A pod can outlive its Namespace object, or be seen before it. Labels that are unknown protect it."""
+    known = tuple(each for each in selector if namespace.is_known or each.key == NAME_LABEL)
+    return matches(known, namespace.labels)
 
 
 def _selects(rule: Rule, pod: Pod, annotations: dict[str, str]) -> bool:

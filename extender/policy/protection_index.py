@@ -13,9 +13,12 @@ from extender.kube.pod import Pod
 from extender.kube.selectors import EVERYTHING
 from extender.policy.model import BuiltIn, Policy
 from extender.policy.namespace_policy import NamespacePolicy, deletion_cost, gang
-from scoring.arrays import NONE, Bools, Ints
+from scoring.arrays import NONE, Bools, Floats, Ints
 
-_FOR_GOOD = 2**62  # seconds since the epoch
+# Seconds since the epoch.
+_NOT_STARTED = 2**50  # such a pod has all of its minimum runtime ahead of it
+_FOR_GOOD = 2**62
+_CENTURY = 100 * 365 * 86400  # seconds. A protection that lasts longer has no end that is worth a date
 _ABOVE_ANY_PRIORITY = 2**31
 
 
@@ -51,6 +54,10 @@ class ProtectionIndex:
             return frozenset()
         return frozenset(name for name, least in self._thresholds.items() if preemptor.priority >= least)
 
+    def passable(self, overrides: frozenset[str]) -> Bools:
+        """Mark, by number, the protections among these. The last item, which NONE picks, is true."""
+        return np.array([*(name in overrides for name in self.names), True])
+
     def hard_budgets(self) -> list[Budget]:
         budgets = self._cluster.budgets.records.values() if self.policy.preemption.trusted_namespaces else ()
         return [budget for budget in budgets if self._namespace_policy(budget.namespace).trusted]
@@ -75,6 +82,17 @@ class ProtectionIndex:
             at[left] += 2
             left = left[~holds & (at[left] < stop[left])]
         return found
+
+    def ends(self, rows: Ints, overrides: frozenset[str], now: float) -> Floats:
+        """Return when each pod's last protection ends, these aside. A pod that has not started starts now."""
+        self.catch_up()
+        (start, stop, pairs), passable = self._ends.view, self.passable(overrides)
+        last, at, stop = np.zeros(len(rows), np.int64), start[rows], stop[rows]
+        while len(left := np.flatnonzero(at < stop)):
+            last[left] = np.maximum(last[left], pairs[at[left] + 1] * ~passable[pairs[at[left]]])
+            at[left] += 2
+        ends = np.where(last >= _NOT_STARTED, last - _NOT_STARTED + math.ceil(now), last)
+        return np.where(ends > now + _CENTURY, math.inf, ends)
 
     def trusted(self, rows: Ints) -> Bools:
         self.catch_up()
@@ -133,8 +151,7 @@ class ProtectionIndex:
         if pod is None:
             return
         namespace_policy = self._namespace_policy(pod.namespace)
-        # A pod that has not started has all of its minimum runtime ahead of it.
-        started = math.inf if pod.started is None else pod.started
+        started = _NOT_STARTED if pod.started is None else pod.started
         ends = sorted(
             (self._numbers[name], math.ceil(min(started + lasts, _FOR_GOOD)))
             for name, lasts in namespace_policy.protections(pod)

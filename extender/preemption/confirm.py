@@ -3,12 +3,11 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 from extender.cache.cluster import Cluster
-from extender.kube.kinds import Kind, Record, read
+from extender.kube.kinds import Kind, Record, read, read_cautiously
 from extender.kube.pod import Pod
-from extender.kube.schema import InputError
 from extender.policy.model import Preemption
 from extender.policy.namespace_policy import among
 from extender.sources.api import Api
@@ -16,13 +15,19 @@ from extender.sources.api import Api
 Facts = dict[tuple[Kind, str], Record | None]  # by kind and key; None for an object that is gone
 
 
-def basis(cluster: Cluster, victims: Collection[Pod]) -> Facts:
-    """Return the cache's records of all that `read_again` may read."""
-    names = {victim.namespace for victim in victims}
-    facts: Facts = {("Pod", victim.uid): victim for victim in victims}
-    facts |= {("Namespace", name): cluster.namespaces.get(name) for name in names}
-    budgets = (each for each in cluster.budgets.records.values() if each.namespace in names)
-    return facts | {("PodDisruptionBudget", each.key): each for each in budgets}
+def basis(cluster: Cluster, preemptor: Pod, victims: Collection[Pod]) -> Facts:
+    """Return the cache's records of all that `read_again` may read, and of the rest of the victims' node."""
+    names, node = {victim.namespace for victim in victims}, next(iter(victims)).node
+    rows, _ = cluster.pods.on_nodes(cluster.nodes.rows([node] if node in cluster.nodes.records else []))
+    keys: list[tuple[Kind, str]] = [("Node", node), ("Pod", preemptor.uid)]
+    keys += [("Pod", pod.uid) for pod in (*victims, *map(cluster.pods.records.__getitem__, rows.tolist()))]
+    keys += [("Namespace", name) for name in names]
+    keys += [
+        ("PodDisruptionBudget", key)
+        for key, each in cluster.budgets.records.items()
+        if each.namespace in names
+    ]
+    return {key: cluster.get(*key) for key in keys}
 
 
 async def read_again(api: Api, cluster: Cluster, policy: Preemption, victims: Collection[Pod]) -> Facts:
@@ -44,8 +49,7 @@ async def read_again(api: Api, cluster: Cluster, policy: Preemption, victims: Co
         known = (each for each in cluster.budgets.records.values() if each.namespace == name)
         facts.update({("PodDisruptionBudget", each.key): None for each in known})
         for raw in items:
-            with suppress(InputError):  # the watch leaves these out too
-                budget = read("PodDisruptionBudget", raw)
+            if budget := read_cautiously("PodDisruptionBudget", raw):
                 facts["PodDisruptionBudget", budget.key] = budget
 
     selects_namespaces = any(rule.namespace_selector for rule in policy.protect)

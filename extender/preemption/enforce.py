@@ -9,7 +9,7 @@ from extender.preemption.confirm import Facts, basis, overlay, read_again
 from extender.preemption.events import Events
 from extender.preemption.recorder import Recorder
 from extender.preemption.request import PreemptRequest
-from extender.preemption.stale_nominations import StaleNominations
+from extender.preemption.waiting import Waiting
 from extender.runtime.clock import Deadline
 from extender.runtime.handle import Handle
 from extender.sources.api import ApiError
@@ -28,17 +28,13 @@ MAX_BUSY = 1  # that we wait, once, after a 429: the Retry-After that the API se
 class Enforcer:
     """Answers preempt calls in enforce mode, one at a time."""
 
-    def __init__(self, handle: Handle, recorder: Recorder) -> None:
-        self._handle, self._recorder = handle, recorder
-        self._events = handle.writer and Events(handle.writer, handle.clock.monotonic)
-        self._nominations = handle.writer and StaleNominations(handle, handle.writer)
-        # Each decision must see the one before it as a pending preemption, although reads come in between.
-        self._turn = asyncio.Lock()
+    def __init__(self, handle: Handle, recorder: Recorder, waiting: Waiting, events: Events | None) -> None:
+        self._handle, self._recorder, self._waiting, self._events = handle, recorder, waiting, events
 
     async def decide(self, request: PreemptRequest, offload: PreemptionHooks, deadline: Deadline) -> Decision:
         incoming = read_incoming(request.pod)
         try:
-            async with deadline.enforced(), self._turn:
+            async with deadline.enforced(), self._handle.deciding:
                 offer = await offload.without_conflicts(incoming, request.offer, deadline)
                 decision = await self._confirmed(incoming, offer)
                 # The nodes that were set aside may have victims for it, and unprotected ones.
@@ -48,32 +44,28 @@ class Enforcer:
         except (TimeoutError, ExceptionGroup) as error:  # the group holds the reads that failed
             log.warning("cannot read the victims again, so none are named: %r", error)
             decision = Decision(Outcome.UNCONFIRMED)
+        deadline.check_caller()
         self._record(incoming, request, decision)  # with no await before it, so still ahead of the next call
         if decision.victims:
             offload.given_victims(incoming.pod)
         return decision
 
-    async def send_events(self) -> None:
-        if self._events:
-            await self._events.send_some()
-
-    async def clear_stale_nominations(self) -> None:
-        if self._nominations:
-            for pod in self._nominations.stale():
-                async with self._turn:  # or a decision could nominate it to the same node meanwhile
-                    await self._nominations.clear(pod)
-
     def _decide(self, incoming: Incoming, offer: Offer, news: Facts) -> Decision:
-        cluster, protections = self._handle.cluster, self._handle.policy.protections
+        cluster, policy, preemptions, _, clock, *_ = self._handle
         with overlay(cluster, news):
-            return preempt(
-                cluster, protections, self._handle.preemptions, incoming, offer, self._handle.clock.wall()
-            )
+            decision = preempt(cluster, policy.protections, preemptions, incoming, offer, clock.wall())
+        evicts = any(victim.due is None for victim in decision.victims)
+        return (
+            Decision(Outcome.BACKING_OFF)
+            if evicts and self._waiting.brake.seconds_left(incoming.pod)
+            else decision
+        )
 
     async def _confirmed(self, incoming: Incoming, offer: Offer) -> Decision:
         """Decide, and decide again for as long as the watch or a fresh read of the victims brings news."""
         api, cluster, policy = self._handle.api, self._handle.cluster, self._handle.policy
         news: Facts = {}  # what the reads showed
+        clock = self._handle.clock
         decision = self._decide(incoming, offer, news)
         if api is None:
             return decision
@@ -85,11 +77,12 @@ class Enforcer:
             ):
                 await asyncio.sleep(pause)
                 decision = self._decide(incoming, offer, news)
+        before: Facts = {}  # the cache's records when each of those reads began
         for attempt in range(MAX_READS):
             if not decision.victims:
                 return decision
             protections, victims = policy.protections, decision.victims
-            believed = basis(cluster, victims) | news
+            cached, started = basis(cluster, incoming.pod, victims), clock.wall()
             try:
                 facts = await read_again(api, cluster, protections.policy.preemption, victims)
             except ExceptionGroup as failed:
@@ -100,12 +93,23 @@ class Enforcer:
                 decision = self._decide(incoming, offer, news)  # and all is read anew, so that none is old
                 continue
             same_policy = protections is policy.protections
-            if same_policy and all(believed.get(key) == record for key, record in facts.items()):
+            believed, before = cached | news, before | {key: cached.get(key) for key in facts}
+            if (
+                same_policy
+                and clock.wall() >= started  # if not, the reads have set the clock back
+                and basis(cluster, incoming.pod, victims) == cached
+                and all(believed.get(key) == record for key, record in facts.items())
+            ):
                 return decision
-            news |= facts
+            # Where the watch has brought another version meanwhile, either one may be the newer.
+            as_read = news | facts
+            news = {key: each for key, each in as_read.items() if cluster.get(*key) in (before[key], each)}
             decision = self._decide(incoming, offer, news)
+            agrees = len(news) == len(as_read) or _uids(self._decide(incoming, offer, as_read)) == _uids(
+                decision
+            )
             # Were a second read needed for these, a pod could escape by changing all the time.
-            if same_policy and all(("Pod", victim.uid) in facts for victim in decision.victims):
+            if same_policy and agrees and all(("Pod", uid) in facts for uid in _uids(decision)):
                 return decision
         return Decision(Outcome.UNCONFIRMED)
 
@@ -117,7 +121,14 @@ class Enforcer:
         for victim in decision.victims:
             if rule := decision.overridden.get(victim.uid):
                 log.warning("%r overrides %r to evict %r", pod.full_name, str(rule), victim.full_name)
-        if self._nominations:
-            self._nominations.note(incoming, decision)
-        if self._events and decision.held_by:
-            self._events.held_back(pod, decision.held_by)
+        self._waiting.note(pod, request.offer, decision)
+        if self._events and decision.hold.rules:
+            self._events.held_back(pod, decision.hold)
+        elif self._events and decision.outcome is Outcome.BACKING_OFF:
+            self._events.backing_off(
+                pod, self._waiting.brake.rounds(pod), self._waiting.brake.seconds_left(pod)
+            )
+
+
+def _uids(decision: Decision) -> set[str]:
+    return {victim.uid for victim in decision.victims}

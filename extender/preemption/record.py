@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection
-from datetime import UTC, datetime
+from typing import NotRequired
 
 from typing_extensions import TypedDict
 
 from extender.kube.pod import Pod
+from extender.kube.schema import timestamp
 from extender.policy.model import BuiltIn, Mode
 from extender.verbs.preempt.decision import Decision, Outcome
 
@@ -46,6 +47,9 @@ class Report(TypedDict):
     cost: str | None  # the plugin that weighed them
     pdbViolations: int
     heldBy: list[str]
+    # The first release did not write these two.
+    heldUntil: NotRequired[str | None]
+    heldByBudgets: NotRequired[list[str]]  # namespace/name
     protected: dict[str, int]  # how many of the offered victims each rule covers
     stock: Stock
     exact: bool
@@ -81,7 +85,7 @@ def report(
         return decision.protected.get(pod.uid, otherwise)
 
     return Report(
-        time=datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+        time=timestamp(now, "milliseconds"),
         pod=preemptor.full_name,
         uid=preemptor.uid,
         priority=preemptor.priority,
@@ -94,7 +98,9 @@ def report(
         victims=[entry(pod, decision.overridden.get(pod.uid)) for pod in decision.victims],
         cost=decision.cost,
         pdbViolations=decision.violations,
-        heldBy=list(decision.held_by),
+        heldBy=list(decision.hold.rules),
+        heldUntil=timestamp(decision.hold.until) if decision.hold.until else None,
+        heldByBudgets=list(decision.hold.budgets),
         protected=dict(Counter(map(str, decision.protected.values()))),
         stock=Stock(node=stock.node, victims=[entry(pod, spared_by(pod)) for pod in stock.victims]),
         exact=decision.exact,

@@ -1,6 +1,7 @@
 """Time: the clock, deadlines, and waiting for the cache."""
 
 import asyncio
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -9,20 +10,48 @@ from typing import NamedTuple
 
 from extender.cache.cluster import Cluster
 
+log = logging.getLogger(__name__)
+
+SKEW_WARNING = 5  # seconds; well above what the Date header's whole seconds and a slow reply can explain
+
 
 class Clock:
     """The server's source of time. Tests replace it with one that they move."""
+
+    _offset: float | None = None  # the API server's time, less `monotonic`
 
     def monotonic(self) -> float:
         """For durations and deadlines, which a step of the wall clock must not change."""
         return time.monotonic()
 
-    def wall(self) -> float:
-        """Seconds since the epoch. Only for comparing with, and writing, the API's timestamps."""
+    def local(self) -> float:
         return time.time()
+
+    def wall(self) -> float:
+        """The API server's time, or ours until it has told us. Only for the API's timestamps."""
+        return self.local() if self._offset is None else self.monotonic() + self._offset
+
+    def skew(self) -> float:
+        """Seconds by which this machine's clock is ahead of the API server's."""
+        return self.local() - self.wall()
+
+    def observe(self, date: float, round_trip: float) -> None:
+        """Take in the Date of a response that has just arrived. It is rounded down to a whole second.
+
+        `wall` keeps to the earliest time that agrees with the responses, so that no protection ends early.
+        """
+        least, was_skewed = date - self.monotonic(), abs(self.skew()) > SKEW_WARNING
+        if self._offset is None or not least <= self._offset <= least + 1 + round_trip:
+            self._offset = least
+        if abs(self.skew()) > SKEW_WARNING and not was_skewed:
+            log.warning("this machine's clock is %+.0f s from the API server's, which is used", self.skew())
 
     def timeout_at(self, when: float) -> AbstractAsyncContextManager[object]:
         return asyncio.timeout(when - self.monotonic())
+
+
+class HungUpError(Exception):
+    """The caller will never see the reply, so nothing may be done or recorded for it."""
 
 
 class Deadline(NamedTuple):
@@ -30,15 +59,20 @@ class Deadline(NamedTuple):
 
     clock: Clock
     at: float = math.inf  # monotonic
+    hung_up: Callable[[], bool] = lambda: False
 
     def within(self, seconds: float) -> "Deadline":
         return self.no_later_than(self.clock.monotonic() + seconds)
 
     def no_later_than(self, when: float) -> "Deadline":
-        return Deadline(self.clock, min(self.at, when))
+        return self._replace(at=min(self.at, when))
 
     def has_passed(self) -> bool:
         return self.clock.monotonic() >= self.at
+
+    def check_caller(self) -> None:
+        if self.hung_up():
+            raise HungUpError("the caller hung up before it was answered")
 
     def enforced(self) -> AbstractAsyncContextManager[object]:
         """Cancel the block at the deadline, and raise TimeoutError."""

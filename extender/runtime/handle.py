@@ -1,5 +1,6 @@
 """What the parts of a running server share."""
 
+import asyncio
 from typing import NamedTuple
 
 from extender.cache.cluster import Cluster
@@ -21,6 +22,8 @@ class Handle(NamedTuple):
     metrics: Metrics
     clock: Clock
     tasks: Tasks
+    # Held during a preempt decision or a write of a nomination. Each must see the one before it.
+    deciding: asyncio.Lock
     # Both are None when the cluster comes from a snapshot, which never changes.
     api: Api | None
     writer: PodWriter | None

@@ -93,9 +93,13 @@ class Metrics:
             return Counter(f"reprieve_{name}", meaning, labels, registry=registry)
 
         self.errors = counter("request_errors", "Requests that were refused, or failed.", "verb")
-        self.writes = counter("api_writes", "PodWriter to the API server.", "write", "result")
+        self.writes = counter("api_writes", "Writes to the API server.", "write", "result")
         self.waited = counter("in_flight_wait_seconds", "Time spent waiting for bindings to show.")
         self.assumed = Gauge("reprieve_in_flight", "Pods passed and not seen bound.", registry=registry)
+        self.held_back_pods = Gauge("reprieve_held_back_pods", "Preemptors held back now.", registry=registry)
+        self.skew = Gauge(
+            "reprieve_clock_skew_seconds", "Our clock less the API server's.", registry=registry
+        )
         self.ready = Gauge("reprieve_ready", "1 while it is ready.", registry=registry)
         self.tls_is_current = Gauge(
             "reprieve_tls_last_reload_successful", "0 while the TLS files are bad.", registry=registry

@@ -2,24 +2,34 @@
 
 import asyncio
 import logging
-from datetime import UTC, datetime
 
 from extender.kube.pod import Pod
+from extender.kube.schema import timestamp
 from extender.runtime.clock import Clock
 from extender.runtime.metrics import Metrics
 from extender.sources.api import Api, path_of
+from extender.verbs.preempt.pending import PendingPreemptions
 
 log = logging.getLogger(__name__)
 
 TIMEOUT = 1.0  # seconds; a decision may be waiting for the write to end, and has three in all
+NO_NODE = "retry.kube-reprieve.invalid"  # a valid node name, under a domain that cannot exist
 _NOMINATION = "/status/nominatedNodeName"
 
 
 class PodWriter:
     """Writes a pod's Events, its nomination and its retry annotation. Each method returns its success."""
 
-    def __init__(self, api: Api, metrics: Metrics, clock: Clock) -> None:
+    def __init__(
+        self,
+        api: Api,
+        metrics: Metrics,
+        clock: Clock,
+        preemptions: PendingPreemptions,
+        deciding: asyncio.Lock,
+    ) -> None:
         self._api, self._metrics, self._clock = api, metrics, clock
+        self._preemptions, self._deciding = preemptions, deciding
 
     async def warn(self, pod: Pod, reason: str, message: str) -> bool:
         """Put a Warning Event on a pod."""
@@ -31,28 +41,44 @@ class PodWriter:
             "reason": reason,
             "message": message,
             "source": {"component": "kube-reprieve"},
-            "firstTimestamp": self._timestamp(),
-            "lastTimestamp": self._timestamp(),
+            "firstTimestamp": timestamp(self._clock.wall()),
+            "lastTimestamp": timestamp(self._clock.wall()),
             "count": 1,
         }
         return await self._send("event", "POST", path_of("v1", pod.namespace, "events"), event)
 
-    async def wake(self, pod: Pod) -> bool:
+    async def retry(self, pod: Pod) -> bool:
+        """Prompt the scheduler to try an unschedulable pod again, in both of the ways that work.
+
+        From 1.33, a nomination that changes counts as a deleted pod, which retries those that lack room.
+        """
+        async with self._deciding:  # so the call that this brings waits until the nomination is restored
+            changed = await self._nominate("wake", pod, NO_NODE)
+            if changed:
+                await self._nominate("wake", pod._replace(nominated_node=NO_NODE), pod.nominated_node)
+        return changed and await self.annotate(pod)
+
+    async def annotate(self, pod: Pod) -> bool:
         """Set an annotation: the scheduler may retry a rejected pod when more than its status changes."""
-        metadata = {"uid": pod.uid, "annotations": {"kube-reprieve/retry": self._timestamp()}}
+        metadata = {"uid": pod.uid, "annotations": {"kube-reprieve/retry": timestamp(self._clock.wall())}}
         return await self._send("wake", "PATCH", _status_of(pod), {"metadata": metadata})
 
     async def set_nomination(self, pod: Pod, node: str) -> bool:
         """Set `status.nominatedNodeName`, or clear it if `node` is empty.
 
         The scheduler writes that field too. So this fails unless the pod is still unbound, and still has the
-        nomination that `pod` shows.
+        nomination that `pod` shows. Nor does it write during a decision, or after one that gave it victims.
         """
+        async with self._deciding:
+            return await self._nominate("nominate" if node else "clear-nomination", pod, node)
+
+    async def _nominate(self, name: str, pod: Pod, node: str) -> bool:
+        if pod.uid in self._preemptions.current():
+            return False
         # A test for null passes if the field is absent.
         expected = {"/metadata/uid": pod.uid, "/spec/nodeName": None, _NOMINATION: pod.nominated_node or None}
         tests = [{"op": "test", "path": path, "value": value} for path, value in expected.items()]
         change = {"op": "add", "value": node} if node else {"op": "remove"}
-        name = "nominate" if node else "clear-nomination"
         return await self._send(name, "PATCH", _status_of(pod), [*tests, {"path": _NOMINATION, **change}])
 
     async def _send(self, name: str, method: str, path: str, body: object) -> bool:
@@ -65,9 +91,6 @@ class PodWriter:
             return False
         self._metrics.writes.labels(name, "ok").inc()
         return True
-
-    def _timestamp(self) -> str:
-        return datetime.fromtimestamp(self._clock.wall(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _status_of(pod: Pod) -> str:

@@ -2,16 +2,18 @@
 
 import asyncio
 import logging
+import select
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
+import orjson
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Histogram
 
 from extender.kube.schema import InputError
-from extender.runtime.clock import Deadline
+from extender.runtime.clock import Deadline, HungUpError
 from extender.server import wire
 from extender.server.node_names import NodeRows
 from extender.server.service import NotReadyError, Service
@@ -56,6 +58,7 @@ class Routes:
             app.router.add_post(path, partial(self._serve, verb, self._metrics.seconds.labels(verb), answer))
             self._metrics.errors.labels(verb)
         app.router.add_get("/decisions", self._decisions)
+        app.router.add_get("/held-back", self._held_back)
         return app
 
     async def _filter(self, body: bytes, deadline: Deadline) -> bytes:
@@ -130,12 +133,16 @@ class Routes:
         except (web.RequestPayloadError, ConnectionError):
             return self._refuse(verb, 400, "body: cut short, or not encoded as its headers say")
 
-        started, deadline = time.perf_counter(), Deadline(self._service.handle.clock).within(DEADLINE)
+        started = time.perf_counter()
+        deadline = Deadline(self._service.handle.clock, hung_up=partial(_has_hung_up, request)).within(
+            DEADLINE
+        )
         try:
+            deadline.check_caller()
             return web.Response(body=await answer(body, deadline), content_type="application/json")
         except InputError as error:
             return self._refuse(verb, 400, str(error))
-        except NotReadyError as error:
+        except (NotReadyError, HungUpError) as error:
             return self._refuse(verb, 503, str(error))
         finally:
             seconds.observe(time.perf_counter() - started)
@@ -157,5 +164,18 @@ class Routes:
     async def _decisions(self, _: web.Request) -> web.Response:
         return web.Response(body=self._service.recorder.as_json(), content_type="application/json")
 
+    async def _held_back(self, _: web.Request) -> web.Response:
+        body = orjson.dumps({"pods": self._service.waiting.held_back()})
+        return web.Response(body=body, content_type="application/json")
+
     async def _scrape(self, _: web.Request) -> web.Response:
         return web.Response(body=self._metrics.scrape(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+
+def _has_hung_up(request: web.Request) -> bool:
+    """Ask the kernel too. After a stall, aiohttp hands over a request before it sees the close."""
+    if request.transport is None or request.transport.is_closing():
+        return True
+    poll = select.poll()
+    poll.register(request.transport.get_extra_info("socket"), getattr(select, "POLLRDHUP", 0))  # Linux only
+    return bool(poll.poll(0))

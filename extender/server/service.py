@@ -1,5 +1,6 @@
 """Putting the server's parts together, and saying when it is ready."""
 
+import asyncio
 from contextlib import suppress
 from pathlib import Path
 
@@ -7,8 +8,12 @@ from extender.cache.cluster import Cluster
 from extender.offload.filter import Offload
 from extender.offload.hooks import PreemptionHooks
 from extender.preemption.enforce import Enforcer
+from extender.preemption.events import Events
 from extender.preemption.recorder import Recorder
 from extender.preemption.shadow import Shadow
+from extender.preemption.stale_nominations import StaleNominations
+from extender.preemption.waiting import Waiting
+from extender.preemption.waking import Waker
 from extender.runtime.clock import Clock, Deadline
 from extender.runtime.handle import Handle
 from extender.runtime.last_binding import LastBinding
@@ -36,17 +41,34 @@ class Service:
         self.policy, self.tasks, self._watcher = PolicyFile(cluster, policy), Tasks(), watcher
         self.metrics = Metrics(cluster, watcher, self.policy)
         self.metrics.ready.set_function(lambda: not self.not_ready())
+        self.metrics.skew.set_function(clock.skew)
         api, preemptions = watcher.api if watcher else None, PendingPreemptions(cluster, clock.monotonic)
-        writer = PodWriter(api, self.metrics, clock) if api else None
-        self.handle = Handle(cluster, self.policy, preemptions, self.metrics, clock, self.tasks, api, writer)
-        self.recorder, self.offload = Recorder(self.handle), Offload(self.handle)
-        self.enforcer, self.shadow = Enforcer(self.handle, self.recorder), Shadow(self.handle, self.recorder)
+        deciding = asyncio.Lock()
+        writer = PodWriter(api, self.metrics, clock, preemptions, deciding) if api else None
+        self.handle = Handle(
+            cluster, self.policy, preemptions, self.metrics, clock, self.tasks, deciding, api, writer
+        )
+        self.recorder, self.offload, self.waiting = (
+            Recorder(self.handle),
+            Offload(self.handle),
+            Waiting(self.handle),
+        )
+        events = Events(writer, clock) if writer else None
+        self.enforcer = Enforcer(self.handle, self.recorder, self.waiting, events)
+        self.shadow = Shadow(self.handle, self.recorder)
         self.last_binding = LastBinding(self.handle)
 
         self.tasks.periodically(self.policy.poll, when=lambda: self.started)
         self.tasks.periodically(self.policy.judge_ahead, when=lambda: self.started)
         self.tasks.periodically(self.offload.tidy, when=lambda: not self.not_ready())
-        for work in (self.enforcer.send_events, self.enforcer.clear_stale_nominations):
+        self.tasks.periodically(self.waiting.tidy, when=lambda: not self.not_ready())
+        if not (api and writer and events):
+            return
+        api.on_date, cluster.now = clock.observe, clock.wall
+        self.tasks.periodically(
+            Waker(self.handle, writer, self.waiting).turn, when=lambda: not self.not_ready()
+        )
+        for work in (events.send_some, StaleNominations(self.handle, writer, self.waiting).clear_some):
             self.tasks.periodically(work, when=lambda: not (self.not_ready() or self.policy.is_shadow))
 
     def preemption_hooks(self) -> PreemptionHooks:

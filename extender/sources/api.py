@@ -1,8 +1,10 @@
 """Calls to the API server. Bodies stay raw: the client's models cost fifty times what orjson does."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -40,6 +42,8 @@ class Api:
     """A client of the API server, which loads its credentials again when they are refused."""
 
     def __init__(self, credentials: Credentials) -> None:
+        # It is given each successful response's Date, and the seconds that the response took to begin.
+        self.on_date: Callable[[float, float], object] = lambda *_: None
         self._credentials = credentials
 
     async def close(self) -> None:
@@ -109,9 +113,14 @@ class Api:
         headers = {"Accept": "application/json", "Accept-Encoding": "identity"}
         headers["Content-Type"] = patch if method == "PATCH" else "application/json"
         options = {"query_params": list(query.items()), "header_params": headers, "body": body}
+        sent = time.monotonic()
         async with await self._authenticated(path, method, _request_timeout=limits, **options) as response:
             if response.status not in (200, 201):
                 raise ApiError(response.status, await response.text(errors="replace"), _retry_after(response))
+            with suppress(KeyError, ValueError):  # a proxy may leave it out
+                self.on_date(
+                    parsedate_to_datetime(response.headers["Date"]).timestamp(), time.monotonic() - sent
+                )
             yield response
 
     async def _authenticated(self, path: str, method: str, **options: Any) -> Any:

@@ -12,7 +12,7 @@ import aiohttp
 import orjson
 
 from extender.cache.cluster import Cluster
-from extender.kube.kinds import KINDS, Kind, read, salvage_pod
+from extender.kube.kinds import KINDS, Kind, read, read_cautiously
 from extender.kube.schema import InputError
 from extender.sources.api import Api, ApiError
 
@@ -174,9 +174,8 @@ class Watcher:
             self.unreadable[kind] += 1
             log.warning("cannot read %s %r: %r", kind, _metadata(raw, "name"), str(error))
             self._cluster.remove(kind, _key(kind, raw))
-            if kind == "Pod":
-                with suppress(InputError):
-                    self._cluster.put(salvage_pod(raw))
+            if salvaged := read_cautiously(kind, raw):
+                self._cluster.put(salvaged)
             return _key(kind, raw)
         self._cluster.put(record)
         return record.key

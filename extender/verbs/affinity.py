@@ -51,7 +51,12 @@ def matching(cluster: Cluster, index: SelectorIndex[Owned], pod: Pod) -> Iterato
 
 def pods_in_domain(cluster: Cluster, key: str, pod_rows: Ints, nodes: Ints) -> Ints:
     """For each node, how many of these pods share its domain."""
-    return domain_totals(cluster.nodes.placed(key, cluster.pods.nodes_of(pod_rows)), nodes)
+    return sharing_a_domain(cluster, key, cluster.pods.nodes_of(pod_rows), nodes)
+
+
+def sharing_a_domain(cluster: Cluster, key: str, hosts: Ints, nodes: Ints) -> Ints:
+    """For each node, how many of these node rows, which may repeat, are in its domain."""
+    return domain_totals(cluster.nodes.placed(key, hosts), nodes)
 
 
 def has_keys(cluster: Cluster, keys: Iterable[str], nodes: Ints) -> Bools:
@@ -70,7 +75,7 @@ def required_affinity_holds(cluster: Cluster, pod: Pod, nodes: Ints, *, preempti
     if not terms:
         return np.ones(len(nodes), np.bool_)
     keys = {term.topology_key for term in terms}
-    rows = _matching_all(cluster, terms)
+    rows = matching_all(cluster, terms)
     hosts = cluster.pods.nodes_of(rows)
     gone: Ints | int = 0
     if preempting:
@@ -91,7 +96,7 @@ def required_affinity_holds(cluster: Cluster, pod: Pod, nodes: Ints, *, preempti
 def would_be_first(cluster: Cluster, pod: Pod) -> bool:
     """True if the pod's required affinity holds only because no pod that it requires is in any domain."""
     terms = pod.affinity.required
-    hosts = cluster.pods.nodes_of(_matching_all(cluster, terms))
+    hosts = cluster.pods.nodes_of(matching_all(cluster, terms))
     return all(
         term_matches(cluster, term, pod) and not has_keys(cluster, [term.topology_key], hosts).any()
         for term in terms
@@ -106,7 +111,7 @@ def repels(cluster: Cluster, owner: Pod, other: Pod, node: int) -> bool:
     )
 
 
-def _matching_all(cluster: Cluster, terms: Iterable[Term]) -> Ints:
+def matching_all(cluster: Cluster, terms: Iterable[Term]) -> Ints:
     return cluster.pods.labels.select(tuple(r for term in terms for r in _with_namespaces(cluster, term)))
 
 

@@ -1,6 +1,7 @@
 """Nominated pods: preemptors that hold room on a node while their victims leave."""
 
 from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 
@@ -14,10 +15,16 @@ def ahead_of(cluster: Cluster, pod: Pod, nominated: Iterable[Pod], nodes: Ints) 
 
     As in the scheduler, they count on their own node only, and not in the rest of its domains.
     """
-    ahead = [other for other in nominated if other.priority >= pod.priority and other.uid != pod.uid]
+    ahead, hosts = anywhere_ahead_of(cluster, pod, nominated) if nominated else ([], nodes)
     if not ahead:
         return []
-    position = np.full(cluster.nodes.names.limit + 1, NONE)  # the last item is for an unknown node
+    position = np.full(cluster.nodes.names.limit, NONE)
     position[nodes] = np.arange(len(nodes))
-    positions = position[cluster.nodes.rows([other.nominated_node for other in ahead])].tolist()
-    return [(i, other) for i, other in zip(positions, ahead, strict=True) if i != NONE]
+    return [(i, other) for i, other in zip(position[hosts].tolist(), ahead, strict=True) if i != NONE]
+
+
+def anywhere_ahead_of(cluster: Cluster, pod: Pod, nominated: Iterable[Pod]) -> tuple[list[Pod], Ints]:
+    """Return all the nominated pods that this pod must leave room for, and the rows of their nodes."""
+    ahead = [other for other in nominated if other.priority >= pod.priority and other.uid != pod.uid]
+    hosts = cluster.nodes.rows([other.nominated_node for other in ahead])
+    return list(compress(ahead, hosts != NONE)), hosts[hosts != NONE]

@@ -9,7 +9,7 @@ import typer
 from rich.markdown import Markdown
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from loadtests.bench import report, scheduling, serving
+from loadtests.bench import bursts, report, scheduling, serving
 from loadtests.bench.figure import Figure
 
 PARTS: dict[str, Callable[[float], Iterator[Figure]]] = {
@@ -20,6 +20,7 @@ PARTS: dict[str, Callable[[float], Iterator[Figure]]] = {
     "small-gains": scheduling.small_gains,
     "preempt-30": partial(scheduling.preempt, pods_on_each=30),
     "preempt-110": partial(scheduling.preempt, pods_on_each=110),
+    "bursts": bursts.bursts,
     "spread": scheduling.spreading,
     "round-trips": serving.round_trips,
     "plugin-swap": serving.plugin_swap,

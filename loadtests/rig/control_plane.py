@@ -113,12 +113,14 @@ class ControlPlane:
         kubeconfig = str(self.kubeconfig(user))
         return reprieve.serve(self.folder / "extender.log", "--kubeconfig", kubeconfig, *options, port=port)
 
-    def disruption_controller(self) -> AbstractContextManager[object]:
-        """It keeps the status of PDBs, and does nothing else."""
+    def controllers(self, *names: str) -> AbstractContextManager[object]:
+        """kube-controller-manager, with only these controllers."""
         command = [
             self._programs["kube-controller-manager"],
             f"--kubeconfig={self.kubeconfig('admin')}",
-            "--controllers=disruption",
+            f"--controllers={','.join(names)}",
+            "--kube-api-qps=500",
+            "--kube-api-burst=500",
             "--leader-elect=false",
             "--secure-port=0",
         ]

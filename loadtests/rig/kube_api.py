@@ -1,6 +1,7 @@
 """A small blocking client that also plays the absent kubelets and controllers, by writing statuses."""
 
 import copy
+import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -50,8 +51,8 @@ class KubeApi:
         with ThreadPoolExecutor(4) as pool:
             for kind in _COLLECTIONS:
                 batch = [copy.deepcopy(each) for each in objects if each["kind"] == kind]
-                if kind == "Pod":
-                    self._assign_priority_classes(batch)
+                if kind in ("Pod", "ReplicaSet"):
+                    self._assign_priority_classes(each["spec"].get("template", each) for each in batch)
                 created += pool.map(self._create, batch)
         return created
 
@@ -62,9 +63,11 @@ class KubeApi:
         page = self._send("GET", _COLLECTIONS[kind].format("")) or {}
         return [{"kind": kind, **item} for item in page["items"]]
 
-    def patch(self, like: Object, changes: Object, subresource: str = "") -> Object:
+    def patch(self, like: Object, changes: Object, subresource: str = "", tolerate: int = 0) -> Object:
         headers = {"Content-Type": "application/merge-patch+json"}
-        return self._send("PATCH", self._path(like) + subresource, json=changes, headers=headers) or {}
+        return (
+            self._send("PATCH", self._path(like) + subresource, tolerate, json=changes, headers=headers) or {}
+        )
 
     def delete(self, like: Object, grace: int = 0) -> None:
         self._send("DELETE", self._path(like), params={"gracePeriodSeconds": grace}, tolerate=404)
@@ -78,18 +81,34 @@ class KubeApi:
             list(pool.map(self.delete, objects))
 
     @contextmanager
-    def bindings(self, selector: str) -> Iterator[Iterator[str]]:
-        """The nodes of the pods with these labels, as they are bound from now on."""
+    def bindings(self, selector: str, seconds: float = 600) -> Iterator[Iterator[str]]:
+        """The nodes of the pods with these labels, as they are bound in the next `seconds`."""
         version = (self._send("GET", "api/v1/pods", params={"limit": 1}) or {})["metadata"]["resourceVersion"]
         query = {
             "watch": "1",
             "labelSelector": selector,
             "fieldSelector": "spec.nodeName!=",
             "resourceVersion": version,
+            "timeoutSeconds": round(seconds),
         }
-        with self._http.get(f"{self._url}/api/v1/pods", params=query, stream=True, timeout=120) as response:
+        with self._http.get(
+            f"{self._url}/api/v1/pods", params=query, stream=True, timeout=seconds + 60
+        ) as response:
             events = map(orjson.loads, response.iter_lines(chunk_size=None))
             yield (event["object"]["spec"]["nodeName"] for event in events if event["type"] == "ADDED")
+
+    def pod_events(self, stop: threading.Event) -> Iterator[tuple[str, Object]]:
+        """Every pod as ADDED, then each change. It ends within a second of `stop`."""
+        page = self._send("GET", "api/v1/pods") or {}
+        yield from (("ADDED", {"kind": "Pod", **pod}) for pod in page["items"])
+        query = {"watch": "1", "timeoutSeconds": "1", "resourceVersion": page["metadata"]["resourceVersion"]}
+        while not stop.is_set():
+            with self._http.get(
+                f"{self._url}/api/v1/pods", params=query, stream=True, timeout=60
+            ) as response:
+                for event in map(orjson.loads, response.iter_lines(chunk_size=None)):
+                    query["resourceVersion"] = event["object"]["metadata"]["resourceVersion"]
+                    yield event["type"], event["object"]
 
     def clear(self, *kinds: str) -> None:
         """Not for namespaces, which only a controller could finish deleting."""
@@ -103,6 +122,13 @@ class KubeApi:
         return str(
             wait_for(lambda: (self.get(pod) or pod)["spec"].get("nodeName"), f"{name} to be bound", seconds)
         )
+
+    def wait_until_adopted(self, replica_set: Object) -> None:
+        def has_all() -> bool:
+            current = self.get(replica_set) or {}
+            return bool(current["status"]["replicas"] == current["spec"]["replicas"])
+
+        wait_for(has_all, f"{replica_set['metadata']['name']} to have its pods")
 
     def wait_until_tried(self, pod: Object) -> Object:
         """Return the pod, once the scheduler has bound it or reported a failure."""

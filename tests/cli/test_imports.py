@@ -15,5 +15,5 @@ def test_serve_imports_no_other_commands_code(tmp_path):
         reply = extender.call("preempt", Pod=sample_pods()["checkout"], NodeNameToMetaVictims=offer)
     assert reply["NodeNameToMetaVictims"]["node-1"]["Pods"] == [{"UID": "uid-archiver"}]
     imported = re.findall(r"^import time:.*\| +(\S+)$", log.read_text(), re.MULTILINE)
-    assert "extender.server.app" in imported
+    assert "extender.server.routes" in imported
     assert [name for name in imported if name.startswith("extender.tools")] == []

@@ -122,6 +122,23 @@ async def test_a_server_on_a_snapshot_is_not_in_sync_with_anything(aiohttp_serve
     only([finding], "error", "serves a snapshot")
 
 
+async def test_the_pods_that_are_held_back_are_listed(aiohttp_client, policy_file):
+    urgent = build.pod("urgent", cpu=4, priority=1000)
+    game = build.pod("game", "a", 4, age=-3600 * 24 * 365 * 50, labels={"app": "game"})
+    policy_file.write_text(build.policy(protect=[{"name": "young", "minRuntime": "1h"}]))
+    service = Service(build.cluster(build.node("a"), game, urgent), None, policy_file, Clock())
+    service.started, client = True, await aiohttp_client(Routes(service).app())
+    target = server.Target("it", lambda route: from_url(str(client.make_url(route))), "its log")
+    assert await server.held_back(target) == []
+    await client.post("/preempt", json={"Pod": urgent, "NodeNameToMetaVictims": build.offer(a=["game"])})
+    assert [(each.result, each.message) for each in await server.held_back(target)] == [
+        ("ok", "Pods that it holds back now: 1."),
+        ("ok", "default/urgent is held back by young until 2075-06-03T16:06:40Z."),
+    ]
+    status_port = await aiohttp_client(Routes(service).status_app())
+    assert await server.held_back(target._replace(get=lambda r: from_url(str(status_port.make_url(r))))) == []
+
+
 def counts(*objects, **policy):
     counted = PodCounts(build.loaded(**policy).policy.preemption, build.NOW)
     for each in objects:

@@ -22,6 +22,8 @@ HEALTHY = {
     **dict.fromkeys((BUCKET % bound for bound in ("0.001", "1.0", "2.0", "+Inf")), RISING),
     'reprieve_preemptions_total{outcome="evict"}': RISING,
     'reprieve_preemptions_total{outcome="victims-unconfirmed"}': LATELY,
+    'reprieve_preemptions_total{outcome="backing-off"}': ZERO,
+    "reprieve_clock_skew_seconds{}": "1x57 60 1 1",
     'reprieve_api_writes_total{write="event",result="ok"}': RISING,
     'reprieve_api_writes_total{write="event",result="failed"}': LATELY,
     'reprieve_unreadable_objects_total{kind="Pod"}': ZERO,
@@ -70,6 +72,11 @@ TROUBLES = {
         {'reprieve_overrides_total{rule="games"}': LATELY},
         ONE | {"rule": "games"},
     ),
+    "ReprievePreemptorsBackingOff": (
+        {'reprieve_preemptions_total{outcome="backing-off"}': LATELY},
+        ONE | {"outcome": "backing-off"},
+    ),
+    "ReprieveClockSkew": ({"reprieve_clock_skew_seconds{}": "-60x60"}, ONE),
     "ReprievePreemptorsHeldBack": (
         {'reprieve_held_back_total{rule="games"}': RISING},
         ONE | {"rule": "games"},

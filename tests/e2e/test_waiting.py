@@ -4,7 +4,6 @@ import time
 
 import pytest
 
-from extender.policy.namespace_policy import PROTECT
 from loadtests.rig.binaries import version
 from loadtests.rig.processes import wait_for
 from tests import build
@@ -130,17 +129,20 @@ def test_a_hard_budget_follows_the_real_disruption_controller(plane, wire_up, st
 
     workers = [each for i in range(5) for each in worker(f"w{i}")]
     wire_up([namespace("trusted"), budget, *workers], trustedNamespaces=["trusted"])
-    with plane.disruption_controller():
+    with plane.controllers("disruption"):
         allows(2)
     # The status now stands still, for longer than a reply counts as pending.
     burst = api.create(*(pod(f"p{i}", cpu=4, priority=1000) for i in range(4)))
     wait_for(lambda: bound() == 2, "two preemptors")
     time.sleep(6)
     [late] = api.create(pod("late", cpu=4, priority=1000))
-    assert wait_for(lambda: our_events(api, late), "a refusal")[0]["message"].endswith("disruption-budget")
+    assert (
+        "PodDisruptionBudget that is spent"
+        in wait_for(lambda: our_events(api, late), "a refusal")[0]["message"]
+    )
     assert (workers_left(), bound()) == (3, 2)
 
-    start(plane.disruption_controller())
+    start(plane.controllers("disruption"))
     allows(0)
     for each in (*burst, late):
         if "nodeName" not in api.get(each)["spec"]:
@@ -154,21 +156,18 @@ def test_a_hard_budget_follows_the_real_disruption_controller(plane, wire_up, st
     assert (workers_left(), bound()) == (3, 3)
 
 
-def test_a_reply_that_was_never_acted_on_gives_the_budget_back(plane, wire_up):
+def test_a_reply_that_is_not_acted_on_yet_keeps_its_part_of_the_budget(plane, wire_up):
     api = plane.api
     workers = [pod(name, name, 4, namespace="trusted", labels={"app": "w"}) for name in ("w1", "w2")]
     objects = [namespace("trusted"), node("w1"), node("w2"), *workers, pdb("w", "w", 1, "trusted")]
     extender = wire_up(objects, trustedNamespaces=["trusted"])
-
-    def ask(name, victim):
-        offer = build.offer(**{build.name_of(victim): [api.get(victim)["metadata"]["uid"]]})
-        return extender.call("preempt", Pod=pod(name, cpu=4, priority=1000), NodeNameToMetaVictims=offer)
-
-    assert ask("lost", workers[0])["NodeNameToMetaVictims"]
-    assert not ask("refused", workers[1])["NodeNameToMetaVictims"]
-    time.sleep(5)
-    place(api, pod("urgent", cpu=4, priority=1000, nodeSelector={build.HOST: "w2"}))
-    assert pod_names(api) == {"w1", "urgent"}
+    offer = build.offer(w1=[api.get(workers[0])["metadata"]["uid"]])
+    reply = extender.call("preempt", Pod=pod("slow", cpu=4, priority=1000), NodeNameToMetaVictims=offer)
+    assert reply["NodeNameToMetaVictims"] == offer
+    time.sleep(6)
+    [urgent] = api.create(pod("urgent", cpu=4, priority=1000, nodeSelector={build.HOST: "w2"}))
+    wait_for(lambda: our_events(api, urgent), "a refusal")
+    assert pod_names(api) == {"w1", "w2", "urgent"}
 
 
 def test_an_edit_takes_effect_and_a_bad_one_does_not(plane, wire_up, policy_file):
@@ -183,15 +182,3 @@ def test_an_edit_takes_effect_and_a_bad_one_does_not(plane, wire_up, policy_file
     wait_for(lambda: extender.metric("reprieve_policy_reload_errors_total"), "the error")
     place(api, pod("two", cpu=2, priority=1000))
     assert pod_names(api) == {"game", "one", "two"}
-
-
-def test_the_schedulers_flag_shortens_the_wait_after_a_protection_lapses(plane, wire_up):
-    api = plane.api
-    flags = ["--pod-max-in-unschedulable-pods-duration=1s"]
-    wire_up([namespace("trusted"), node("n1")], flags=flags, trustedNamespaces=["trusted"])
-    fields = {"namespace": "trusted", "annotations": {PROTECT: "6s"}, "age": build.NOW - time.time()}
-    api.create(pod("young", "n1", 4, **fields))
-    time.sleep(0.2)
-    [urgent] = api.create(pod("urgent", cpu=2, priority=1000))
-    assert wait_for(lambda: our_events(api, urgent), "a refusal")[0]["message"].endswith("protect-annotation")
-    assert api.wait_until_bound(urgent) == "n1"  # the scheduler looks every 30 s

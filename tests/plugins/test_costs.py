@@ -82,7 +82,7 @@ def test_the_victims_are_the_least_harmful_by_a_plugins_costs_on_any_scale(tmp_p
         if decision.victims:
             reference.check(decision.node, [victim.name for victim in decision.victims], offer)
             differing += decision.victims != decide(objects, new, offer, **policy).victims
-        else:
+        elif decision.outcome != "awaiting-siblings":
             assert reference.least_harm(offer) is None
     assert differing
 

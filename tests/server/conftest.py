@@ -21,7 +21,7 @@ class FakeClock(Clock):
     def monotonic(self):
         return 1000 + self.elapsed
 
-    def wall(self):
+    def local(self):
         return NOW + self.elapsed + self.wall_step
 
     @asynccontextmanager
@@ -58,6 +58,12 @@ class FakeClock(Clock):
 @pytest.fixture
 def clock():
     return FakeClock()
+
+
+@pytest.fixture
+def live(live, clock):
+    live.fake.now = lambda: NOW + clock.elapsed
+    return live
 
 
 @pytest.fixture

@@ -39,6 +39,8 @@ async def test_a_decision_is_one_line_and_one_record(serve, caplog):
             "cost": "default",
             "pdbViolations": 0,
             "heldBy": [],
+            "heldUntil": None,
+            "heldByBudgets": [],
             "protected": {"games": 1},
             "stock": {"node": "a", "victims": [game]},
             "exact": True,

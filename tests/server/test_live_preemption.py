@@ -1,6 +1,7 @@
 """Preemption when the watch lags behind the API server, or the API server fails."""
 
 import asyncio
+import json
 import sys
 from pathlib import Path
 
@@ -59,7 +60,12 @@ UNSEEN = {
 @pytest.mark.parametrize("changed", [False, True])
 @pytest.mark.parametrize(("policy", "change"), UNSEEN.values(), ids=UNSEEN)
 async def test_a_lagging_watch_cannot_cost_a_protected_pod(live, serve, policy, change, changed):
-    objects = [namespace("team", {EVICT: ""}), pod("low", "a", 4, **TEAM), pdb("w", "w", 1, "team")]
+    objects = [
+        namespace("default"),
+        namespace("team", {EVICT: ""}),
+        pod("low", "a", 4, **TEAM),
+        pdb("w", "w", 1, "team"),
+    ]
     await live.synced(node("a"), node("b"), pod("high", "b", 4, 10), *objects)
     client = await serve(live.cluster, live.watcher, **policy)
     before = contents(live.cluster)
@@ -67,6 +73,62 @@ async def test_a_lagging_watch_cannot_cost_a_protected_pod(live, serve, policy, 
         live.fake.put(change, announce=False)
     assert await preempt(client) == (offer(b=["high"]) if changed else offer(a=["low"]))
     assert contents(live.cluster) == before
+
+
+@pytest.mark.parametrize(("policy", "change"), UNSEEN.values(), ids=UNSEEN)
+async def test_a_change_that_the_watch_brings_during_the_reads_counts(
+    live, serve, monkeypatch, policy, change
+):
+    objects = [namespace("default"), namespace("team", {EVICT: ""}), pod("low", "a", 4, **TEAM)]
+    await live.synced(node("a"), node("b"), pod("high", "b", 4, 10), pdb("w", "w", 1, "team"), *objects)
+    client, read_again = await serve(live.cluster, live.watcher, **policy), enforce.read_again
+
+    async def read_then_change(*args):
+        facts, record = await read_again(*args), build.record(change)
+        live.fake.put(change)
+        await until(lambda: live.cluster.get(change["kind"], record.key) == record)
+        return facts
+
+    monkeypatch.setattr(enforce, "read_again", read_then_change)
+    assert await preempt(client) == offer(b=["high"])
+
+
+async def test_a_read_that_is_newer_than_such_a_change_counts_too(live, serve, monkeypatch):
+    await live.synced(node("a"), node("b"), pod("low", "a", 4, **TEAM), pod("high", "b", 4, 10))
+    client, read = await serve(live.cluster, live.watcher, trustedNamespaces=["team"]), live.watcher.api.pod
+
+    async def change_twice_then_read(*args):
+        if args == ("team", "low") and not live.cluster.pod("low").annotations:
+            live.fake.put(pod("low", "a", 4, annotations={"harmless": ""}, **TEAM))
+            await until(lambda: live.cluster.pod("low").annotations)
+            live.fake.put(pod("low", "a", 4, annotations={PROTECT: "true"}, **TEAM), announce=False)
+        return await read(*args)
+
+    monkeypatch.setattr(live.watcher.api, "pod", change_twice_then_read)
+    assert await preempt(client) == offer(b=["high"])
+
+
+@pytest.mark.parametrize("announce", [False, True])
+async def test_a_pod_stays_protected_when_its_namespace_object_is_removed(live, serve, announce):
+    objects = [
+        namespace("default"),
+        namespace("team", keep="yes" if announce else "no"),
+        pod("low", "a", 4, **TEAM),
+    ]
+    await live.synced(node("a"), node("b"), pod("high", "b", 4, 10), *objects)
+    client = await serve(live.cluster, live.watcher, **UNSEEN["a namespace's label"][0])
+    live.fake.delete(namespace("team"), announce)
+    await until(lambda: not (announce and live.cluster.get("Namespace", "team")))
+    assert await preempt(client) == offer(b=["high"])
+
+
+@pytest.mark.parametrize("announce", [False, True])
+async def test_a_hard_budget_that_cannot_be_read_allows_nothing(live, serve, announce):
+    await live.synced(node("a"), node("b"), pod("high", "b", 4, 10), pod("low", "a", 4, **TEAM))
+    client = await serve(live.cluster, live.watcher, trustedNamespaces=["team"])
+    live.fake.put(pdb("odd", "not a label value", 1, "team"), announce)
+    await until(lambda: not announce or live.watcher.unreadable)
+    assert await preempt(client) == offer(b=["high"])
 
 
 async def test_a_policy_that_arrives_during_the_read_counts(client, live, policy_file, monkeypatch):
@@ -153,6 +215,21 @@ def change_before_each_read(live, monkeypatch, changed):
     monkeypatch.setattr(live.watcher.api, "pod", change_then_read)
 
 
+async def test_a_pod_cannot_escape_by_changes_that_the_watch_brings_during_each_read(
+    client, live, monkeypatch
+):
+    read = live.watcher.api.pod
+
+    async def read_then_change(*args):
+        raw, labels = await read(*args), {"n": str(live.fake.version)}
+        live.fake.put(pod("low", "a", 4, labels=labels))
+        await until(lambda: dict(live.cluster.pod("low").labels) == labels)
+        return raw
+
+    monkeypatch.setattr(live.watcher.api, "pod", read_then_change)
+    assert await preempt(client) == offer(a=["low"])
+
+
 async def test_a_pod_cannot_escape_by_changing_all_the_time(client, live, monkeypatch):
     change_before_each_read(
         live, monkeypatch, lambda _: pod("low", "a", 4, labels={"n": str(live.fake.version)})
@@ -211,3 +288,60 @@ async def test_a_busy_api_server_gets_a_second_chance(client, live):
 async def test_but_no_long_wait(client, live, retry_after):
     live.fake.faults["get", "Pod"], live.fake.retry_after = [429], retry_after
     assert await preempt(client) == {}
+
+
+async def call_and_hang_up(client, route, args, once):
+    _, writer = await asyncio.open_connection(client.host, client.port)
+    body = json.dumps(args).encode()
+    writer.write(b"POST %b HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%b" % (route, len(body), body))
+    await until(once)
+    writer.close()
+
+
+async def test_a_call_whose_caller_hangs_up_during_the_reads_is_not_recorded(client, live, monkeypatch):
+    read, reading, go_on = live.watcher.api.pod, asyncio.Event(), asyncio.Event()
+
+    async def slowly(*args):
+        reading.set()
+        await go_on.wait()
+        return await read(*args)
+
+    monkeypatch.setattr(live.watcher.api, "pod", slowly)
+    args = {"Pod": pod("urgent", cpu=4, priority=1000), "NodeNameToMetaVictims": OFFER}
+    await call_and_hang_up(client, b"/preempt", args, reading.is_set)
+    go_on.set()
+    assert await preempt(client) == offer(a=["low"])
+    assert [each["outcome"] for each in await support.decisions(client)] == ["evict"]
+
+
+@pytest.mark.parametrize("mode", ["enforce", "shadow"])
+@pytest.mark.parametrize("route", [b"/preempt", b"/offload/filter"])
+async def test_nor_is_one_that_waited_in_the_socket(live, serve, mode, route):
+    await live.synced(node("a"), node("b"), pod("low", "a", 4), pod("high", "b", 4, 10))
+    client = await serve(live.cluster, live.watcher, mode=mode)
+    args = {"Pod": pod("urgent", cpu=4, priority=1000), "NodeNameToMetaVictims": OFFER, "NodeNames": ["a"]}
+    await call_and_hang_up(client, route, args, lambda: True)  # with no turn for the server in between
+    await support.until_metric(client, "reprieve_request_errors_total", 1)
+    assert (await support.decisions(client), await support.metric(client, "reprieve_in_flight")) == ([], 0)
+
+
+@pytest.mark.parametrize("skew", [-60, 60])
+async def test_skew_neither_shortens_nor_lengthens_a_protection(live, serve, clock, caplog, skew):
+    await live.synced(node("a"), pod("young", "a", 4, age=570))
+    client, clock.wall_step = await serve(live.cluster, live.watcher, protect=[{"minRuntime": "10m"}]), skew
+    assert await preempt(client, offered=offer(a=["young"])) == {}
+    await live.watcher.api.pod("default", "young")  # as each watch does when it is renewed
+    assert await support.metric(client, "reprieve_clock_skew_seconds") == skew
+    assert caplog.text.count(f"clock is {skew:+} s from the API server's") == 1
+    clock.advance(30)
+    assert await preempt(client, offered=offer(a=["young"])) == offer(a=["young"])
+
+
+@pytest.mark.parametrize("skew", [-600, 600])
+async def test_a_grace_period_counts_from_when_the_deletion_was_seen(client, live, clock, skew):
+    live.fake.put(pod("high", "b", 4, 10, due=30 + skew, metadata={"deletionGracePeriodSeconds": 30}))
+    await until(lambda: live.cluster.is_going("high"))
+    clock.advance(35)
+    assert await preempt(client, "one") == offer(b=["high"])  # it is leaving, so it costs nothing
+    clock.advance(6)
+    assert await preempt(client, "two") == offer(a=["low"])  # it is overdue

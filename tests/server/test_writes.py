@@ -8,7 +8,8 @@ import pytest
 from extender.preemption import events
 from extender.runtime.clock import Clock
 from extender.runtime.pod_writer import PodWriter
-from tests.build import NOW, claim, node, offer, pod, record
+from extender.verbs.preempt.decision import Hold
+from tests.build import claim, node, offer, pod, record
 from tests.server.support import metric, preempt
 
 GAMES = {"protect": [{"name": "games", "namespaces": ["games"]}]}
@@ -30,9 +31,9 @@ async def written(client, live):
     return [path.removeprefix("/api/v1/namespaces/") for path, _ in live.fake.written]
 
 
-async def test_a_pod_that_is_held_back_is_told_once_in_ten_minutes(start, live, clock):
+async def test_a_pod_that_is_held_back_is_told_once_in_fifty_minutes(start, live, clock):
     client = await start(GAME)
-    for after, count in ((0, 1), (599, 1), (1, 2)):
+    for after, count in ((0, 1), (2999, 1), (1, 2)):
         clock.advance(after)
         await preempt(client, offer(a=["game"]), namespace="team")
         assert await written(client, live) == ["team/events"] * count
@@ -49,15 +50,15 @@ async def test_events_are_sent_a_few_at_a_time_from_a_bounded_queue(monkeypatch)
             self.sent += 1
             return True
 
-    monkeypatch.setattr(events, "MAX_WAITING", 7)
+    monkeypatch.setattr(events, "MAX_WAITING", 30)
     writes, counts = PodWriter(), []
-    sender = events.Events(writes, lambda: NOW)
-    for i in range(20):
-        sender.held_back(record(pod(f"p{i}")), ("games",))
+    sender = events.Events(writes, Clock())
+    for i in range(40):
+        sender.held_back(record(pod(f"p{i}")), Hold(("games",)))
     for _ in range(3):
         await sender.send_some()
         counts.append(writes.sent)
-    assert counts == [5, 7, 7]
+    assert counts == [25, 30, 30]
 
 
 @pytest.mark.parametrize("fault", [403, "hang"])
@@ -138,7 +139,7 @@ async def test_a_write_that_ends_as_the_server_stops_does_not_keep_its_task_aliv
         async def send(self, *_):
             asyncio.get_running_loop().call_soon(task.cancel)
 
-    writes = PodWriter(Api(), Mock(), Clock())
+    writes = PodWriter(Api(), Mock(), Clock(), Mock(current=dict), asyncio.Lock())
 
     async def write_and_go_on():
         await writes.set_nomination(record(GAME), "a")

@@ -9,7 +9,7 @@ from extender.verbs.filter import MESSAGES, UNRESOLVABLE, filter_nodes
 from extender.verbs.preempt.decide import preempt
 from extender.verbs.preempt.pending import PendingPreemptions
 from tests import build
-from tests.build import GPU, NOW, node, pod
+from tests.build import GPU, NOW, namespace, node, pod
 
 
 def decide(objects, preemptor, offer, **policy):
@@ -20,8 +20,8 @@ def decide(objects, preemptor, offer, **policy):
 
 class Scene:
     def __init__(self, *objects, **policy):
-        nodes = [node("a", zone="east", resources={GPU: "4"}), node("b", zone="west")]
-        self.cluster, self.elapsed = build.cluster(*nodes, *objects), 0
+        usual = [node("a", zone="east", resources={GPU: "4"}), node("b", zone="west"), namespace("default")]
+        self.cluster, self.elapsed = build.cluster(*usual, *objects), 0
         self.preemptions = PendingPreemptions(self.cluster, lambda: self.elapsed)
         self.protections = ProtectionIndex(self.cluster, build.loaded(**policy).policy)
 

@@ -87,7 +87,7 @@ def test_a_run_of_preemptors_never_overspends_a_hard_budget(seed):
                 preemptions.record(incoming.pod, decision)
             late += decision.victims if rng.random() < 0.7 else ()
             step = rng.choice([0, 0, 0, 6])
-            while late and (step or rng.random() < 0.5):
+            while late and rng.random() < 0.3:  # some are more than a minute late
                 victim = late.pop()
                 evicted.add(victim.name)
                 if rng.random() < 0.5:

@@ -18,7 +18,7 @@ def rule_over(policy, *others, **fields):
     """The rule that keeps a pod that fills its node, or None."""
     decision = Scene(pod("it", "a", 4, **fields), pod("peer", "b", 4, 1000), *others, **policy).decide()
     assert decision.outcome in (Outcome.EVICT, Outcome.HELD_BACK)
-    return next(iter(decision.held_by), None)
+    return next(iter(decision.hold.rules), None)
 
 
 # A rule, a pod that it matches, and one that it does not.
@@ -95,7 +95,7 @@ def test_protected_namespaces():
 @pytest.mark.parametrize("due", [None, 30])
 def test_a_static_pod_is_never_a_victim(due):
     scene = Scene(pod("static", "a", 4, annotations={MIRROR: ""}, due=due), overridePriority=0)
-    assert scene.decide(**CRITICAL | {"priority": 2**31 - 1}).held_by == ("static-pod",)
+    assert scene.decide(**CRITICAL | {"priority": 2**31 - 1}).hold.rules == ("static-pod",)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_a_rules_own_priority_passes_that_rule_alone():
     rules = [GAMES | {"overridePriority": 1000}, {"name": "young", "minRuntime": "1m"}]
     old, young = (pod("game", "a", 4, labels=GAME, age=age) for age in (90, 30))
     assert Scene(old, protect=rules).victims(namespace="kube-system") == ["game"]
-    assert Scene(young, protect=rules).decide(namespace="kube-system").held_by == ("young",)
+    assert Scene(young, protect=rules).decide(namespace="kube-system").hold.rules == ("young",)
     assert Scene(old, pdb("all", {}, 0), protect=rules, **TRUSTED).victims() == []
     assert Scene(old, protect=[GAMES | {"overridePriority": 2**31 - 1}]).victims(**CRITICAL) == []
 
@@ -159,7 +159,7 @@ def test_no_override_while_an_unprotected_set_may_be_on_offer():
         pod("batch", "b", 1),
         protect=[GAMES],
     )
-    assert scene.decide({"a": ["game"], "b": ["batch", "new-to-us"]}, **CRITICAL).held_by == ("games",)
+    assert scene.decide({"a": ["game"], "b": ["batch", "new-to-us"]}, **CRITICAL).outcome == "cache-mismatch"
     assert scene.victims({"a": ["game"], "b": ["game2", "new-to-us"]}, **CRITICAL) == ["game"]
 
 
@@ -235,7 +235,7 @@ class Workers(Scene):
 def test_a_budget_holds_before_the_watch_shows_anything():
     scene = Workers(2)
     assert [scene.take(name) for name in "pqr"] == [["w0"], ["w1"], []]
-    assert scene.decide(name="r", cpu=4).held_by == ("disruption-budget",)
+    assert scene.decide(name="r", cpu=4).hold.rules == ("disruption-budget",)
     assert scene.decide({"n2": ["w2"]}, cpu=4, **CRITICAL).overridden == {"w2": "disruption-budget"}
 
 
@@ -271,13 +271,18 @@ def test_a_status_that_had_no_need_to_change_frees_it_after_two_minutes():
     assert len(scene.preemptions) == 2  # only q's preemption and disruption
 
 
-def test_a_reply_that_was_never_acted_on_gives_the_budget_back():
+def test_a_reply_that_is_not_acted_on_holds_the_budget_for_two_minutes():
     scene = Workers(1)
     assert scene.take("p") == ["w0"]
-    only_n1 = {"offer": {"n1": ["w1"]}}
-    assert [scene.take("q", after, **only_n1) for after in (4.9, 5)] == [[], ["w1"]]
-    scene.cluster.remove("Pod", "q")
-    assert scene.take("r", 5) == ["w0"]
+    scene.cluster.remove("Pod", "p")  # its delete may still be on its way
+    assert [scene.take("q", after, offer={"n1": ["w1"]}) for after in (5, 119, 120)] == [[], [], ["w1"]]
+
+
+def test_a_lost_reply_is_not_repeated_once_the_budget_is_spent():
+    scene = Workers(1)
+    assert [scene.take("p", after) for after in (0, 6)] == [["w0"]] * 2
+    scene.put(pdb("w", "w", 0))
+    assert scene.take("p", 12) == []
 
 
 def test_one_that_is_acted_on_late_is_charged_after_all():

@@ -218,6 +218,8 @@ class _Doctor:
         digests = {}
         for target, (finding, running) in zip(targets, probes, strict=True):
             yield finding
+            for each in await server.held_back(target) if running and not target.standby else ():
+                yield each
             for each in server.compare(target, running, loaded and loaded.digest, source):
                 yield each
             if running:

@@ -3,13 +3,20 @@
 from collections.abc import Awaitable, Callable, Iterator
 from typing import NamedTuple
 
+import orjson
 from prometheus_client.parser import text_string_to_metric_families
+from pydantic import TypeAdapter
 
+from extender.kube.schema import List, printable, validate
+from extender.preemption.waiting import HeldBack
 from extender.tools.doctor.findings import POLICY, SERVER, Finding, sentence
 from extender.tools.sidecar.fetching import Reply
 from extender.tools.sidecar.session import RemoteError
 
 Get = Callable[[str], Awaitable[Reply]]  # sends a GET for a route
+
+MAX_HELD_BACK = 20  # pods that get a line each
+_HELD_BACK = TypeAdapter(List[HeldBack])
 
 
 class Target(NamedTuple):
@@ -50,6 +57,23 @@ async def probe(target: Target) -> tuple[Finding, Running | None]:
         message = f"{target.name} serves a snapshot, and not the cluster."
         return fault(message, "Give it --kubeconfig."), running
     return SERVER.ok(f"{target.name} is ready, and in sync with the API server."), running
+
+
+async def held_back(target: Target) -> list[Finding]:
+    """List the pods that a protection holds back. That is no fault, and a status port does not name them."""
+    try:
+        pods = validate(_HELD_BACK, orjson.loads((await target.get("/held-back")).body)["pods"])
+    except (RemoteError, ValueError, LookupError, TypeError):  # `probe` has reported a server that is down
+        return []
+    lines = [f"Pods that {target.name} holds back now: {len(pods):,}."]
+    for each in pods[:MAX_HELD_BACK]:
+        line = f"{each['pod']} is held back by {', '.join(each['heldBy'])}"
+        line += f" ({', '.join(each['heldByBudgets'])})" if each["heldByBudgets"] else ""
+        line += f" until {each['heldUntil']}" if each["heldUntil"] else ""
+        lines.append(
+            line + (f", and nominated to {each['nominatedNode']}." if each["nominatedNode"] else ".")
+        )
+    return [SERVER.ok(printable(line)) for line in lines if pods]
 
 
 def _running(metrics: Reply) -> Running | None:

@@ -135,7 +135,7 @@ def _notes(cluster: Cluster, loaded: Loaded, incoming: Incoming) -> Iterator[str
     if loaded == Loaded():
         yield "This is the default policy. Give --policy to use the server's."
     if not cluster.namespaces:
-        yield "No namespaces were found, so their labels and annotations are not counted."
+        yield "No namespaces were found, so every namespaceSelector of the policy is taken to match."
     if pod.gated:
         yield "The pod has scheduling gates. The scheduler does not try it until they are removed."
     if pod.attaches:

@@ -1,7 +1,6 @@
 """Reading the cluster and the pod to explain, from a snapshot or from the API server."""
 
 import asyncio
-import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from extender.cache.cluster import Cluster
 from extender.kube.documents import naming
 from extender.kube.incoming import Incoming, read_incoming
 from extender.kube.schema import InputError
+from extender.runtime.clock import Clock
 from extender.sources import snapshot
 from extender.sources.api import ApiError, connect
 from extender.sources.watch import Watcher
@@ -54,21 +54,21 @@ def from_snapshot(path: Path, wanted: PodName | None) -> ClusterState:
 
 
 async def from_cluster(kubeconfig: Path | None, wanted: PodName | None) -> ClusterState:
-    api, cluster = await connect(kubeconfig), Cluster()
+    api, cluster, clock = await connect(kubeconfig), Cluster(), Clock()
+    api.on_date = clock.observe
     try:
         await Watcher(api, cluster).list_once()
         async with asyncio.timeout(TIMEOUT):
             if wanted:
-                return ClusterState(cluster, await api.pod(*wanted), [], time.time())
+                return ClusterState(cluster, await api.pod(*wanted), [], clock.wall())
             try:
                 classes = await api.items("scheduling.k8s.io/v1", "priorityclasses")
-                return ClusterState(cluster, None, classes, time.time())
+                return ClusterState(cluster, None, classes, clock.wall())
             except ApiError as error:
                 if error.status != 403:
                     raise
-                return ClusterState(
-                    cluster, None, [], time.time()
-                )  # the scheduler's own role cannot list them
+                # The scheduler's own role cannot list them.
+                return ClusterState(cluster, None, [], clock.wall())
     except (ApiError, aiohttp.ClientError, OSError, ValueError) as error:
         raise InputError(f"cannot read the cluster: {str(error) or 'it timed out'}") from None
     finally:

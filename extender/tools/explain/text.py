@@ -16,6 +16,9 @@ _REFUSALS: dict[str, str] = {
     Outcome.NEVER: "the pod has preemptionPolicy: Never",
     Outcome.NOT_PENDING: "the pod is no longer pending",
     Outcome.AWAITING_VICTIMS: "the pod was given victims a moment before",
+    Outcome.AWAITING_SIBLINGS: "pods that its spread or affinity ties it to have to be bound first",
+    Outcome.BACKING_OFF: "the pod was given victims several times, and was not bound",
+    Outcome.CACHE_MISMATCH: "unprotected victims would do, but the cache could not be trusted",
     Outcome.FITS: "a node has room already",
     Outcome.ASSUMED_POD: "a pod that conflicts with it was still being bound",
     Outcome.NO_VICTIMS: "no set of lower-priority pods makes room",
@@ -94,6 +97,10 @@ def _decision(entry: Report, verb: str) -> Iterator[str]:
         rules = ", ".join(entry["heldBy"])
         cause = f"held back by {rules}" if rules else _REFUSALS.get(entry["outcome"], entry["outcome"])
         yield f"{we} {verb} nobody: {cause}."
+        if budgets := entry.get("heldByBudgets"):
+            yield f"PDBs that allow too few disruptions: {', '.join(budgets)}."
+        if until := entry.get("heldUntil"):
+            yield f"Enough pods lose their protection at {until}."
     if entry["pdbViolations"]:
         yield f"Victims beyond what their PDBs allow: {entry['pdbViolations']}."
     if entry["doubt"]:

@@ -9,11 +9,11 @@ from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.verbs.fit.need import Attempt, Filter
 from extender.verbs.fit.node import cordon, node_affinity, taints
-from extender.verbs.fit.pod_affinity import pod_affinity
+from extender.verbs.fit.pod_affinity import affinity_once_bound, pod_affinity
 from extender.verbs.fit.resources import host_ports, resources
-from extender.verbs.fit.spread import topology_spread
+from extender.verbs.fit.spread import spread_once_bound, topology_spread
 from extender.verbs.nominated import ahead_of
-from scoring.arrays import Ints
+from scoring.arrays import Bools, Ints
 
 # In the scheduler's order. Its volume and device filters are not modelled.
 FILTERS = [
@@ -22,8 +22,9 @@ FILTERS = [
     Filter("NodeAffinity", node_affinity, static=True),
     Filter("NodePorts", host_ports),
     Filter("NodeResourcesFit", resources),
-    Filter("PodTopologySpread", topology_spread),
-    Filter("InterPodAffinity", pod_affinity, enforced=False),  # the offload profile turns it off
+    Filter("PodTopologySpread", topology_spread, once_bound=spread_once_bound),
+    # The offload profile turns it off.
+    Filter("InterPodAffinity", pod_affinity, enforced=False, once_bound=affinity_once_bound),
 ]
 
 
@@ -42,6 +43,17 @@ def feasible(cluster: Cluster, incoming: Incoming, nodes: Ints, nominated: Colle
 def admitting(cluster: Cluster, incoming: Incoming, nodes: Ints) -> Ints:
     """Return those of these node rows that pass the static filters, such as taints and node affinity."""
     return _passing(attempt_on(cluster, incoming, nodes, ()), (each for each in FILTERS if each.static))
+
+
+def ruled_out_by_nominated(
+    cluster: Cluster, incoming: Incoming, nodes: Ints, nominated: Collection[Pod], *, preempting: bool = False
+) -> Bools:
+    """Mark the node rows where either the pod or a nominated pod, on any node, could then not be bound."""
+    attempt = attempt_on(cluster, incoming, nodes, nominated, preempting=preempting)
+    ruled_out = np.zeros(len(nodes), np.bool_)
+    for marked in (marked for each in FILTERS if nominated for marked in each.once_bound(attempt)):
+        ruled_out |= marked
+    return ruled_out
 
 
 def failures(cluster: Cluster, incoming: Incoming, names: list[str]) -> dict[str, list[str]]:

@@ -1,13 +1,18 @@
 """InterPodAffinity's required terms, of the incoming pod and of the running ones."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
 
+from extender.cache.cluster import Cluster
+from extender.kube.pod import Pod
 from extender.verbs import affinity
 from extender.verbs.filter import MESSAGES, Verdict, filter_nodes
 from extender.verbs.fit.need import Attempt, Need
+from extender.verbs.nominated import anywhere_ahead_of
+from scoring.arrays import Bools, Ints
 
 
 def pod_affinity(attempt: Attempt) -> Iterator[Need]:
@@ -30,3 +35,42 @@ def pod_affinity(attempt: Attempt) -> Iterator[Need]:
         conflicts[i] += affinity.repels(cluster, pod, other, nodes[i])
         conflicts[i] += affinity.repels(cluster, other, pod, nodes[i])
     yield Need("anti-affinity", MESSAGES[Verdict.ANTI_AFFINITY], conflicts, by_row.take)
+
+
+def affinity_once_bound(attempt: Attempt) -> Iterator[Bools]:
+    """Yield the nodes where the pod would break its own required term, or that of a nominated pod."""
+    cluster, pod, nodes = attempt.cluster, attempt.incoming.pod, attempt.nodes
+    nominees, all_hosts = anywhere_ahead_of(cluster, pod, attempt.nominated)
+    replicas: defaultdict[object, list[int]] = defaultdict(list)
+    for i, other in enumerate(nominees):
+        if any(each.affinity.required or each.affinity.required_anti for each in (pod, other)):
+            replicas[other.namespace, other.labels, other.affinity].append(i)
+
+    for positions in replicas.values():
+        other, hosts = nominees[positions[0]], all_hosts[positions]
+        for owner, target in ((pod, other), (other, pod)):
+            for term in owner.affinity.required_anti:
+                if affinity.term_matches(cluster, term, target):
+                    yield affinity.sharing_a_domain(cluster, term.topology_key, hosts, nodes) > 0
+            # Whichever is bound first, the owner can then go only where the target is.
+            if _requires(cluster, owner, target) and affinity.would_be_first(cluster, owner):
+                for term in owner.affinity.required:
+                    yield affinity.sharing_a_domain(cluster, term.topology_key, hosts, nodes) == 0
+        if attempt.preempting and other.affinity.required and not _requires(cluster, other, pod):
+            yield from _holding_all_that_is_required(attempt, other, hosts)
+
+
+def _requires(cluster: Cluster, owner: Pod, target: Pod) -> bool:
+    terms = owner.affinity.required
+    return bool(terms) and all(affinity.term_matches(cluster, term, target) for term in terms)
+
+
+def _holding_all_that_is_required(attempt: Attempt, owner: Pod, hosts: Ints) -> Iterator[Bools]:
+    """Yield the nodes whose lower-priority pods are all that meets the owner's term in one of its domains."""
+    cluster, nodes = attempt.cluster, attempt.nodes
+    rows = affinity.matching_all(cluster, owner.affinity.required)
+    lower = rows[cluster.pods.facts["priority"][rows] < attempt.incoming.pod.priority]
+    here = np.bincount(cluster.pods.nodes_of(lower), minlength=cluster.nodes.names.limit)[nodes]
+    for key in {term.topology_key for term in owner.affinity.required}:
+        is_all = (here > 0) & (here == affinity.pods_in_domain(cluster, key, rows, nodes))
+        yield is_all & (affinity.sharing_a_domain(cluster, key, hosts, nodes) > 0)

@@ -18,8 +18,11 @@ class Outcome(StrEnum):
     NEVER = "preemption-policy-never"
     NOT_PENDING = "preemptor-not-pending"
     AWAITING_VICTIMS = "awaiting-victims"
+    AWAITING_SIBLINGS = "awaiting-siblings"
+    BACKING_OFF = "backing-off"
     FITS = "fits-without-victims"
     HELD_BACK = "held-back"
+    CACHE_MISMATCH = "cache-mismatch"
     ASSUMED_POD = "placements-in-flight"
     NO_VICTIMS = "no-victims-will-do"
     UNCONFIRMED = "victims-unconfirmed"
@@ -42,11 +45,19 @@ class Unknown(NamedTuple):
     uid: str | None  # None if the node itself is unknown
 
 
+class Hold(NamedTuple):
+    """The protections that hold a preemptor back."""
+
+    rules: tuple[str, ...] = ()
+    until: float | None = None  # when enough of them end on some node, in seconds since the epoch
+    budgets: tuple[str, ...] = ()  # the keys of the hard PDBs among them
+
+
 class Decision(NamedTuple):
     """The answer for one preemptor. `victims` is empty unless the outcome is EVICT."""
 
     outcome: Outcome
-    node: str = ""
+    node: str = ""  # for AWAITING_SIBLINGS, the one where its room is made, if any
     victims: tuple[Pod, ...] = ()  # highest priority first
     violations: int = 0  # of PDBs
     exact: bool = True  # false if the search ran out of steps
@@ -54,7 +65,7 @@ class Decision(NamedTuple):
     mismatch: Mismatch | None = None  # why only the offered sets were considered
     unknown: Unknown | None = None  # the first part of the offer that the cache lacks
     short_of: Mapping[str, int] = _EMPTY  # what the node lacked
-    held_by: tuple[str, ...] = ()  # the rules that stood in the way, for HELD_BACK
+    hold: Hold = Hold()  # for HELD_BACK
     # By a pod's UID.
     protected: Mapping[str, str] = _EMPTY  # the rule that covers each of the scheduler's victims, if any
     overridden: Mapping[str, str] = _EMPTY  # the same for our victims

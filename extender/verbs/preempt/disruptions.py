@@ -8,6 +8,7 @@ from extender.cache.cluster import Cluster
 from extender.kube.budget import Budget
 
 # Seconds for a PDB's status to show an eviction. The Eviction API gives the disruption controller the same.
+# A victim that is not terminating counts for as long, since the scheduler's delete may only be slow.
 STATUS_TIMEOUT = 120
 
 

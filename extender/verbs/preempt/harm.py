@@ -67,7 +67,10 @@ def attributes_of(
     preemptor: Pod,
     rows: Ints,
     now: float,
+    *,
+    weigh: bool = True,
 ) -> VictimAttributes:
+    """Without `weigh`, the cost plugin is not called, and every cost is 0."""
     facts = cluster.pods.facts
     seen_due = facts["due"][rows]
     protection = protections.protection(rows, now)
@@ -82,18 +85,13 @@ def attributes_of(
     eligible &= ~facts["unreadable"][rows]
 
     allowed, hard = cluster.budgets.allowed.copy(), np.zeros(len(cluster.budgets.allowed), np.bool_)
-    disruptions, spent = preemptions.disruptions(), preemptions.uncounted()
-    for budget in protections.hard_budgets():
-        number = cluster.budgets.numbers[budget.key]
-        hard[number] = True
-        allowed[number] = 0 if budget.outdated else max(0, budget.allowed - spent.get(budget.key, 0))
+    for key, left in hard_allowances(protections, preemptions).items():
+        hard[cluster.budgets.numbers[key]], allowed[cluster.budgets.numbers[key]] = True, left
     start, stop, budgets = cluster.budgets.of_pods(rows)
-    # On a retry, the preemptor has paid for its slow victims already.
-    own = (uid for uid, each in disruptions.items() if each.preemptor == preemptor.uid)
-    paid = [cluster.pods.rows.get(uid, NONE) for uid in own]
+    paid = [cluster.pods.rows.get(uid, NONE) for uid in preemptions.paid_by(preemptor.uid)]
     free = leaving | np.isin(rows, paid) if paid else leaving
 
-    cost, weighed = np.zeros(len(rows), np.int64), eligible & ~leaving
+    cost, weighed = np.zeros(len(rows), np.int64), eligible & ~leaving & weigh
     cost[weighed], cost_name = _costs(
         VictimsView(cluster, protections, preemptor, rows[weighed], now), protections
     )
@@ -112,6 +110,15 @@ def attributes_of(
     )
 
 
+def hard_allowances(protections: ProtectionIndex, preemptions: PendingPreemptions) -> dict[str, int]:
+    """Return, by key, how many more disruptions each hard PDB allows."""
+    spent = preemptions.uncounted()
+    return {
+        budget.key: 0 if budget.outdated else max(0, budget.allowed - spent.get(budget.key, 0))
+        for budget in protections.hard_budgets()
+    }
+
+
 def problem_for(
     cluster: Cluster,
     protections: ProtectionIndex,
@@ -121,8 +128,7 @@ def problem_for(
     considered: Bools,
 ) -> tuple[Problem, Ints]:
     """Return the problem, and the position in `needs.pods` of each of its pods."""
-    # NONE picks the last item.
-    passable = np.array([*(name in attributes.overrides for name in protections.names), True])
+    passable = protections.passable(attributes.overrides)
     eligible = attributes.eligible & considered & passable[attributes.protection] & needs.usable[needs.node]
     pods = np.flatnonzero(eligible)
     rows, facts = attributes.rows[pods], cluster.pods.facts

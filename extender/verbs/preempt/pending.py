@@ -8,6 +8,7 @@ from extender.cache.cluster import Cluster
 from extender.kube.pod import Pod
 from extender.verbs.preempt.decision import Decision
 from extender.verbs.preempt.disruptions import PendingDisruption, is_over, uncounted
+from extender.verbs.preempt.siblings import SiblingWaits
 
 # Seconds that a reply counts for. It is the scheduler's own timeout for a call: by then the watch shows the
 # nomination and the evictions, or the scheduler never got the reply.
@@ -28,6 +29,7 @@ class PendingPreemptions:
 
     def __init__(self, cluster: Cluster, monotonic: Callable[[], float] = time.monotonic) -> None:
         self._cluster, self._monotonic = cluster, monotonic
+        self.sibling_waits = SiblingWaits(cluster, monotonic)
         self._replies: dict[str, PendingPreemption] = {}  # by the preemptor's UID
         self._disruptions: dict[str, PendingDisruption] = {}  # by the victim's UID, so none counts twice
 
@@ -38,9 +40,11 @@ class PendingPreemptions:
         now, nominated = self._monotonic(), preemptor._replace(nominated_node=decision.node)
         reply = PendingPreemption(nominated, decision.victims, now, bool(decision.overridden))
         self._replies = self.current() | {preemptor.uid: reply}
-        self._disruptions = {
-            uid: each for uid, each in self._disruptions.items() if not is_over(self._cluster, uid, each, now)
-        } | {uid: PendingDisruption(preemptor.uid, now, pdbs) for uid, pdbs in decision.hard_budgets.items()}
+        charged = {
+            uid: PendingDisruption(preemptor.uid, now, pdbs) for uid, pdbs in decision.hard_budgets.items()
+        }
+        self._disruptions = self._unfinished() | charged
+        self.sibling_waits.end(preemptor.uid)
 
     def age(self, reply: PendingPreemption) -> float:
         return self._monotonic() - reply.made
@@ -54,17 +58,30 @@ class PendingPreemptions:
         unseen = {uid: each.preemptor for uid, each in self.current().items()}
         return list((self._cluster.pending.nominated | unseen).values())
 
-    def disruptions(self) -> dict[str, PendingDisruption]:
-        """Return those of hard PDBs by the victim's UID, but none from a reply that was never acted on."""
-        return {
-            uid: each
-            for uid, each in self._disruptions.items()
-            if self._cluster.is_going(uid) or self._counts(each.preemptor, each.made)
-        }
-
     def uncounted(self) -> dict[str, int]:
         """Return, by PDB key, how many of our victims its status does not show yet."""
-        return uncounted(self._cluster, self.disruptions(), self._monotonic())
+        return uncounted(self._cluster, self._unfinished(), self._monotonic())
+
+    def paid_by(self, preemptor: str) -> list[str]:
+        """Return the UIDs of the victims that this preemptor can name again without spending a hard PDB."""
+        own = {uid: each for uid, each in self._unfinished().items() if each.preemptor == preemptor}
+        spent, budgets = self.uncounted() if own else {}, self._cluster.budgets.records
+
+        def is_covered(key: str) -> bool:
+            return key not in budgets or (not budgets[key].outdated and spent[key] <= budgets[key].allowed)
+
+        return [
+            uid
+            for uid, each in own.items()
+            if self._cluster.is_going(uid) or all(is_covered(budget.key) for budget in each.budgets)
+        ]
+
+    def _unfinished(self) -> dict[str, PendingDisruption]:
+        now = self._monotonic()
+        self._disruptions = {
+            uid: each for uid, each in self._disruptions.items() if not is_over(self._cluster, uid, each, now)
+        }
+        return self._disruptions
 
     def _counts(self, preemptor: str, made: float) -> bool:
         return self._monotonic() - made < HOLD and not self._cluster.is_settled(preemptor)

@@ -7,10 +7,11 @@ import numpy as np
 from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
-from extender.verbs.fit.filters import admitting
+from extender.verbs.fit.filters import admitting, ruled_out_by_nominated
 from extender.verbs.fit.needs import needs_of
 from extender.verbs.preempt.offer import waive_unadvertised
 from extender.verbs.preempt.pending import PendingPreemptions
+from extender.verbs.preempt.siblings import spreads_over
 from scoring.arrays import NONE
 
 # Seconds past its grace period at which a victim is given up. That costs another victim elsewhere, so it is
@@ -28,15 +29,6 @@ def fits_without(
     return bool(needs.usable[0] and (needs.left_short(gone) <= 0).all())
 
 
-def awaits_victims(cluster: Cluster, pod: Pod) -> bool:
-    """True if the pod is nominated to a node that pods of lower priority are leaving."""
-    if pod.nominated_node not in cluster.nodes.records:
-        return False
-    rows, _ = cluster.pods.on_nodes(cluster.nodes.rows([pod.nominated_node]))
-    facts = cluster.pods.facts[rows]
-    return bool((np.isfinite(facts["due"]) & (facts["priority"] < pod.priority)).any())
-
-
 def waiting_on_stuck_pods(cluster: Cluster, now: float) -> list[Pod]:
     """Return the nominated pods whose node has a stuck pod. The scheduler does not let them preempt again."""
     if not cluster.pending.nominated:
@@ -52,12 +44,50 @@ def is_stale(
     """True if a nomination to this node will not get the pod bound, however long it waits."""
     if incoming.pod.uid in preemptions.current():
         return False
+    return not _has_room(cluster, incoming, name, preemptions.nominated(), now)
+
+
+def only_awaits_siblings(
+    cluster: Cluster, preemptions: PendingPreemptions, incoming: Incoming, now: float
+) -> bool:
+    """True if the pod's room is made on its nominated node, and other domains have yet to catch up."""
+    pod, nominated = incoming.pod, preemptions.nominated()
+    name = nominated_node(preemptions, pod)
+    if not (incoming.spread and _has_room(cluster, incoming._replace(spread=()), name, nominated, now)):
+        return False
+    unbound = cluster.pending.records | {other.uid: other for other in nominated}
+    siblings = [
+        other
+        for other in unbound.values()
+        if other.uid != pod.uid
+        and other.priority >= pod.priority
+        and not other.gated
+        and spreads_over(pod, other)
+    ]
+    if not all(other.nominated_node for other in siblings):
+        return True  # they may yet go where this pod needs them
+    return (
+        bool(siblings)
+        and not ruled_out_by_nominated(cluster, incoming, cluster.nodes.rows([name]), nominated)[0]
+    )
+
+
+def nominated_node(preemptions: PendingPreemptions, pod: Pod) -> str:
+    """The pod of a call may be older than our last reply."""
+    reply = preemptions.current().get(pod.uid)
+    return (reply.preemptor if reply else pod).nominated_node
+
+
+def _has_room(
+    cluster: Cluster, incoming: Incoming, name: str, nominated: Collection[Pod], now: float
+) -> bool:
+    """True if the pod fits on this node once the terminating pods have left, other than stuck ones."""
     node = cluster.nodes.rows([name])
     if node[0] == NONE or not len(admitting(cluster, incoming, node)):
-        return True
+        return False
     rows, _ = cluster.pods.on_nodes(node)
     terminating = [pod for row in rows.tolist() if (pod := cluster.pods.records[row]).due is not None]
     going = [pod for pod in terminating if (pod.due or 0) >= now - STUCK_AFTER]
     if not going and incoming.pod.attaches and any(pod.attaches for pod in terminating):
-        return True  # it may be waiting for a stuck pod's volume, which is not modelled
-    return not fits_without(cluster, incoming, name, going, preemptions.nominated())
+        return False  # it may be waiting for a stuck pod's volume, which is not modelled
+    return fits_without(cluster, incoming, name, going, nominated)

@@ -1,0 +1,147 @@
+"""The preemptors that are not bound yet, and why each one waits."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from extender.kube.pod import Failure, Pod
+from extender.kube.schema import timestamp
+from extender.preemption.brake import Brake
+from extender.runtime.handle import Handle
+from extender.verbs.preempt.decision import Decision, Hold, Outcome
+from extender.verbs.preempt.offer import Offer
+from scoring.arrays import Bools
+
+# Seconds.
+FIRST_CHECK = 1  # after a call: the scheduler's shortest backoff
+FIRST_WAKE_GAP = 2  # between two wakes of one pod; it doubles while they are in vain
+UNSEEN_FOR = 60  # a caller that the cache still lacks by then is not a real pod
+
+# What DefaultPreemption says when an extender's reply was empty, or the call failed. It never does otherwise.
+_REFUSED = re.compile('no candidate node for preemption|/preempt": |failed preempt with extender')
+
+
+@dataclass(slots=True)
+class Waiter:
+    """An unbound preemptor. Times are monotonic."""
+
+    failure: Failure | None  # its condition at the last look
+    next_check: float
+    called: float = -math.inf
+    outcome: Outcome | None = None  # of its last call; None if that was not answered by this process
+    room_made: bool = False  # that call found it only waiting for its siblings
+    offered: Bools | None = None  # by node row, in that call
+    hold: Hold = Hold()  # noqa: RUF009 (it cannot change)
+    held_since: float = math.inf
+    reserved: bool = False  # its nomination is there to keep a node until the protections end
+    # For waking it.
+    check_gap: float = FIRST_CHECK
+    releases_seen: int = 0
+    placeable_since: float = math.inf
+    woken: float = -math.inf
+    wake_gap: float = FIRST_WAKE_GAP
+
+    @property
+    def was_refused(self) -> bool:
+        return self.outcome not in (None, Outcome.EVICT)
+
+
+class HeldBack(TypedDict):
+    """An entry of /held-back."""
+
+    pod: str
+    priority: int
+    heldBy: list[str]
+    heldUntil: str | None
+    heldByBudgets: list[str]
+    nominatedNode: str
+
+
+class Waiting:
+    """Each pod that has called us or was refused before we started, until it is bound or gone."""
+
+    def __init__(self, handle: Handle) -> None:
+        self.by_uid: dict[str, Waiter] = {}
+        self.schedulers: set[str] = set()  # the names that have called us
+        self.brake = Brake(handle.cluster, handle.clock.monotonic)
+        self._handle, self._cluster, self._now = handle, handle.cluster, handle.clock.monotonic
+        handle.metrics.held_back_pods.set_function(lambda: len(self._held_back()))
+
+    def note(self, pod: Pod, offer: Offer, decision: Decision) -> None:
+        """Take in a reply."""
+        self.schedulers.add(pod.scheduler)
+        self.brake.note(pod, decision.victims)
+        waiter, now = self.by_uid.get(pod.uid) or self._add(pod), self._now()
+        waiter.called, waiter.next_check, waiter.check_gap = now, now + FIRST_CHECK, FIRST_CHECK
+        waiter.outcome, waiter.hold = decision.outcome, decision.hold
+        waiter.room_made = decision.outcome is Outcome.AWAITING_SIBLINGS and bool(decision.node)
+        if decision.victims:
+            waiter.reserved, waiter.placeable_since, waiter.wake_gap = False, math.inf, FIRST_WAKE_GAP
+        if decision.hold.rules:
+            waiter.held_since = min(waiter.held_since, now)
+            nodes = self._cluster.nodes
+            waiter.offered = np.isin(np.arange(nodes.names.limit), nodes.rows(list(offer)))
+
+    async def tidy(self) -> None:
+        """Forget the pods that are settled, and add those whose condition shows a refusal."""
+        pending, now = self._cluster.pending.records, self._now()
+        for uid, waiter in list(self.by_uid.items()):
+            pod = pending.get(uid)
+            if pod is None and (self._cluster.is_settled(uid) or now - waiter.called > UNSEEN_FOR):
+                self.forget(uid)
+            elif pod and pod.failure != waiter.failure:
+                # It was tried again, and that call may have failed.
+                waiter.failure, waiter.next_check = pod.failure, min(waiter.next_check, now + FIRST_CHECK)
+        for pod in () if self._handle.policy.is_shadow else pending.values():
+            if pod.uid not in self.by_uid and _shows_a_refusal(pod.failure):
+                self._add(pod)
+
+    def forget(self, uid: str) -> None:
+        del self.by_uid[uid]
+        self.brake.forget(uid)
+
+    def is_due_a_node(self, waiter: Waiter) -> bool:
+        """True if the pod is held back, and has been for `reserveAfter`."""
+        after = self._handle.policy.loaded.policy.preemption.reserve_after
+        return bool(waiter.hold.rules) and self._now() - waiter.held_since >= after
+
+    def held_back(self) -> list[HeldBack]:
+        """Return the pods that a protection holds back now, the highest priority first."""
+        return [
+            HeldBack(
+                pod=pod.full_name,
+                priority=pod.priority,
+                heldBy=list(hold.rules),
+                heldUntil=timestamp(hold.until) if hold.until else None,
+                heldByBudgets=list(hold.budgets),
+                nominatedNode=pod.nominated_node,
+            )
+            for pod, hold in sorted(
+                self._held_back(), key=lambda each: (-each[0].priority, each[0].full_name)
+            )
+        ]
+
+    def _held_back(self) -> list[tuple[Pod, Hold]]:
+        pending = self._cluster.pending.records
+        return [
+            (pending[uid], each.hold)
+            for uid, each in self.by_uid.items()
+            if each.hold.rules and uid in pending
+        ]
+
+    def _add(self, pod: Pod) -> Waiter:
+        waiter = self.by_uid[pod.uid] = Waiter(pod.failure, self._now())
+        if (
+            _shows_a_refusal(pod.failure) and pod.created is not None
+        ):  # a restart must not start its wait anew
+            waiter.held_since = self._now() - (self._handle.clock.wall() - pod.created)
+        return waiter
+
+
+@lru_cache(maxsize=1024)
+def _shows_a_refusal(failure: Failure | None) -> bool:
+    return failure is not None and _REFUSED.search(failure.message) is not None
