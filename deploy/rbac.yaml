@@ -20,7 +20,7 @@ rules:
     verbs: [get] # offload only: to learn where a pod that waits for a volume is going
   - apiGroups: [""]
     resources: [pods/status]
-    verbs: [patch] # to clear a stale nomination, prompt a retry, and nominate under offload
+    verbs: [patch] # to prompt a retry, and to set and clear nominations
   - apiGroups: [""]
     resources: [events]
-    verbs: [create] # to tell a preemptor that it was held back
+    verbs: [create] # to tell a preemptor why it waits
