@@ -64,12 +64,13 @@ class Cluster:
         """True if the pod was seen to be bound or deleted. A pod that was never seen is not settled."""
         return uid in self.pods.rows or uid in self.departed
 
-    def awaits_victims(self, pod: Pod) -> bool:
+    def awaits_victims(self, pod: Pod, due_after: float = -math.inf) -> bool:
         """True if the pod is nominated to a node that pods of lower priority are leaving."""
         if pod.nominated_node not in self.nodes.records:
             return False
         facts = self.pods.facts[self.pods.on_nodes(self.nodes.rows([pod.nominated_node]))[0]]
-        return bool(((facts["due"] < math.inf) & (facts["priority"] < pod.priority)).any())
+        due = facts["due"][facts["priority"] < pod.priority]
+        return bool(((due_after < due) & (due < math.inf)).any())
 
     def namespace(self, name: str) -> Namespace:
         return self.namespaces.get(name) or Namespace.unseen(name)

@@ -36,12 +36,16 @@ class Releases:
             if now is None or now[0] > left or now[1] != selector:
                 pods = cluster.pods.labels.select_in(key.partition("/")[0], selector)
                 nodes = np.append(nodes, cluster.pods.nodes_of(pods))
-        if index is not self._index:  # a new policy
+        if index is not self._index:  # as after a new policy
             self._index, nodes = index, cluster.nodes.all_rows()
         if len(nodes):
             self.count += 1
             self._last = with_row(self._last, int(nodes.max()))
             self._last[nodes] = self.count
+
+    def look_away(self) -> None:
+        """Stop following. The next look then takes every node to have had a release."""
+        self._index = None
 
     def nodes_since(self, count: int) -> Ints:
         """Return the rows of the nodes that have had a release since `count` had this value."""

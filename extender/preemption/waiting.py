@@ -5,24 +5,25 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-import numpy as np
 from typing_extensions import TypedDict
 
 from extender.kube.pod import Failure, Pod
 from extender.kube.schema import timestamp
 from extender.preemption.brake import Brake
+from extender.preemption.releases import Releases
 from extender.runtime.handle import Handle
 from extender.verbs.preempt.decision import Decision, Hold, Outcome
 from extender.verbs.preempt.offer import Offer
-from scoring.arrays import Bools
 
+LEAST_SAMPLE = 100  # nodes; the scheduler's default minCandidateNodesAbsolute. A smaller offer is complete
 # Seconds.
 FIRST_CHECK = 1  # after a call: the scheduler's shortest backoff
-FIRST_WAKE_GAP = 2  # between two wakes of one pod; it doubles while they are in vain
+FIRST_WAKE_GAP = 1  # it doubles at each wake of one pod, for as long as they are in vain
 UNSEEN_FOR = 60  # a caller that the cache still lacks by then is not a real pod
 
 # What DefaultPreemption says when an extender's reply was empty, or the call failed. It never does otherwise.
-_REFUSED = re.compile('no candidate node for preemption|/preempt": |failed preempt with extender')
+_FAILED = re.compile('/preempt": |failed preempt with extender')
+_REFUSED = re.compile(f"no candidate node for preemption|{_FAILED.pattern}")
 
 
 @dataclass(slots=True)
@@ -33,13 +34,15 @@ class Waiter:
     next_check: float
     called: float = -math.inf
     outcome: Outcome | None = None  # of its last call; None if that was not answered by this process
-    room_made: bool = False  # that call found it only waiting for its siblings
-    offered: Bools | None = None  # by node row, in that call
+    room_made: bool = False  # it only waits for its siblings
+    offered: tuple[str, ...] = ()  # the nodes of the last call that was held back
+    only_offered: bool = False  # the others seem to fail a filter that is not modelled
     hold: Hold = Hold()  # noqa: RUF009 (it cannot change)
     held_since: float = math.inf
     reserved: bool = False  # its nomination is there to keep a node until the protections end
     # For waking it.
     check_gap: float = FIRST_CHECK
+    is_routine: bool = False  # the next check is expected to find nothing
     releases_seen: int = 0
     placeable_since: float = math.inf
     woken: float = -math.inf
@@ -48,6 +51,12 @@ class Waiter:
     @property
     def was_refused(self) -> bool:
         return self.outcome not in (None, Outcome.EVICT)
+
+    def check_at(self, when: float, *, is_routine: bool = False) -> None:
+        self.next_check, self.is_routine = when, is_routine
+
+    def note_hold(self, hold: Hold, now: float) -> None:
+        self.hold, self.held_since = hold, min(self.held_since, now if hold.rules else math.inf)
 
 
 class HeldBack(TypedDict):
@@ -68,6 +77,7 @@ class Waiting:
         self.by_uid: dict[str, Waiter] = {}
         self.schedulers: set[str] = set()  # the names that have called us
         self.brake = Brake(handle.cluster, handle.clock.monotonic)
+        self.releases = Releases(handle)
         self._handle, self._cluster, self._now = handle, handle.cluster, handle.clock.monotonic
         handle.metrics.held_back_pods.set_function(lambda: len(self._held_back()))
 
@@ -76,15 +86,20 @@ class Waiting:
         self.schedulers.add(pod.scheduler)
         self.brake.note(pod, decision.victims)
         waiter, now = self.by_uid.get(pod.uid) or self._add(pod), self._now()
-        waiter.called, waiter.next_check, waiter.check_gap = now, now + FIRST_CHECK, FIRST_CHECK
-        waiter.outcome, waiter.hold = decision.outcome, decision.hold
-        waiter.room_made = decision.outcome is Outcome.AWAITING_SIBLINGS and bool(decision.node)
+        waiter.only_offered = False
+        if decision.hold.rules:
+            nodes = self._cluster.nodes.records  # its strings are shared, where the request's are not
+            waiter.offered = tuple(nodes[name].name for name in offer if name in nodes)
+            waiter.only_offered = pod.attaches or (waiter.woken > -math.inf and len(offer) < LEAST_SAMPLE)
         if decision.victims:
             waiter.reserved, waiter.placeable_since, waiter.wake_gap = False, math.inf, FIRST_WAKE_GAP
-        if decision.hold.rules:
-            waiter.held_since = min(waiter.held_since, now)
-            nodes = self._cluster.nodes
-            waiter.offered = np.isin(np.arange(nodes.names.limit), nodes.rows(list(offer)))
+        waiter.called, waiter.outcome, waiter.releases_seen = now, decision.outcome, self.releases.count
+        waiter.room_made = decision.outcome is Outcome.AWAITING_SIBLINGS and bool(decision.node)
+        waiter.note_hold(decision.hold, now)
+        waiter.check_gap = FIRST_CHECK
+        waiter.check_at(
+            now + FIRST_CHECK, is_routine=decision.outcome in (Outcome.HELD_BACK, Outcome.NO_VICTIMS)
+        )
 
     async def tidy(self) -> None:
         """Forget the pods that are settled, and add those whose condition shows a refusal."""
@@ -93,9 +108,13 @@ class Waiting:
             pod = pending.get(uid)
             if pod is None and (self._cluster.is_settled(uid) or now - waiter.called > UNSEEN_FOR):
                 self.forget(uid)
+            elif pod and waiter.outcome is None and not _shows_a_refusal(pod.failure):
+                self.forget(uid)  # the scheduler has moved on without us
             elif pod and pod.failure != waiter.failure:
-                # It was tried again, and that call may have failed.
-                waiter.failure, waiter.next_check = pod.failure, min(waiter.next_check, now + FIRST_CHECK)
+                waiter.failure = pod.failure
+                if pod.failure and _FAILED.search(pod.failure.message):  # so we missed an offer
+                    waiter.only_offered = False
+                    waiter.check_at(now + FIRST_CHECK)
         for pod in () if self._handle.policy.is_shadow else pending.values():
             if pod.uid not in self.by_uid and _shows_a_refusal(pod.failure):
                 self._add(pod)

@@ -1,35 +1,31 @@
-"""Looking again at waiting preemptors: waking those that could now be placed, and reserving nodes."""
+"""Checking on waiting preemptors, and waking those that could now be placed."""
 
-import logging
 import math
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
-from extender.preemption.releases import Releases
+from extender.preemption.reserving import Reservations
 from extender.preemption.waiting import FIRST_CHECK, FIRST_WAKE_GAP, Waiter, Waiting
 from extender.runtime.handle import Handle
 from extender.runtime.pod_writer import PodWriter
-from extender.verbs.preempt.decision import Outcome
+from extender.verbs.preempt.decision import Hold, Outcome
 from extender.verbs.preempt.outlook import Outlook, outlook
-from extender.verbs.preempt.room import only_awaits_siblings
-from scoring.arrays import Ints
-
-log = logging.getLogger(__name__)
+from extender.verbs.preempt.room import STUCK_AFTER, has_room_but_for_spread, only_awaits_siblings
 
 WAKES_PER_TURN = 10
 # Seconds.
-TIME_PER_TURN = 0.05  # a tenth of the time between turns. Pods that it does not reach come first in the next
+TIME_PER_PASS = 0.04  # so the two passes take a sixth of the time between turns, at most
 # Between checks of every node. They only catch what neither the scheduler nor `Releases` has noticed.
 LAST_CHECK = 30
 LAST_CHECK_IF_NOMINATED = 5  # it keeps others from its room meanwhile
 # The scheduler's longest backoff. A nominated pod gives up its room for a moment when it is woken, and it
 # must then be ahead of the lower-priority pods in the queue.
 BACKOFF = 10
-WORTH_MOVING = 60  # a reservation gives up the room that it has gathered only for this much less waiting
+LEADER_FIRST = 3  # for a pod that has not called us: we may be a standby, and the leader knows more
 
 # Controllers give each replica its own value of these.
 _OWN_LABELS = {
@@ -38,160 +34,146 @@ _OWN_LABELS = {
     "batch.kubernetes.io/job-completion-index",
 }
 
+_Entry = tuple[Waiter, Incoming]
+
 
 class Waker:
     """The periodic task for waiting preemptors."""
 
     def __init__(self, handle: Handle, writer: PodWriter, waiting: Waiting) -> None:
         self._handle, self._cluster, self._now = handle, handle.cluster, handle.clock.monotonic
-        self._writer, self._waiting, self._releases = writer, waiting, Releases(handle)
+        self._writer, self._waiting, self._releases = writer, waiting, waiting.releases
+        self._reservations = Reservations(handle, writer, waiting)
+        # For one turn.
+        self._outlooks: dict[Hashable, Outlook] = {}
+        self._woken: Counter[Hashable] = Counter()  # the replicas that were woken, and have yet to call
+        self._to_wake: list[tuple[Waiter, Pod]] = []
 
     async def turn(self) -> None:
-        if self._handle.policy.is_shadow:
+        if self._handle.policy.is_shadow or not self._waiting.by_uid:
+            self._releases.look_away()
             await self._let_go()
-        elif self._waiting.by_uid:
-            self._releases.look()
-            wakes, nominations = self._check_some()
-            # One in a turn, so that the cache shows it before another pod picks a node.
-            for waiter, pod, node in nominations[:1]:
-                await self._reserve(waiter, pod, node)
-            for pod in wakes:
-                await self._writer.retry(pod)
+            return
+        self._releases.look()
+        self._check_some()
+        await self._reservations.write_one()
+        for waiter, pod in self._to_wake:
+            if not await self._writer.retry(pod):  # the API server may soon be back
+                waiter.wake_gap = min(waiter.wake_gap, BACKOFF)
 
     async def _let_go(self) -> None:
-        """After a switch to shadow mode, no protection holds, so each refused pod is woken once."""
+        """After a switch to shadow mode nothing is refused, so each pod that was is woken once."""
         for uid, waiter in list(self._waiting.by_uid.items())[:WAKES_PER_TURN]:
             self._waiting.forget(uid)
-            if waiter.hold.rules and (pod := self._cluster.pending.records.get(uid)):
+            is_kept = waiter.hold.rules or (waiter.was_refused and not waiter.room_made)
+            if is_kept and (pod := self._cluster.pending.records.get(uid)):
                 await self._writer.retry(pod)
 
-    def _check_some(self) -> tuple[list[Pod], list[tuple[Waiter, Pod, str]]]:
-        """Return the pods to wake, and the nominations to change. Replicas share one outlook."""
-        started, releases = self._now(), self._releases.count
-        outlooks: dict[Hashable, Outlook] = {}
-        wakes: list[Pod] = []
-        nominations: list[tuple[Waiter, Pod, str]] = []
-        woken = self._recently_woken()
-        for waiter, incoming in self._due():
-            pod, replicas = incoming.pod, _replicas_of(incoming.pod)
-            if self._now() - started > TIME_PER_TURN or len(wakes) >= WAKES_PER_TURN:
-                break
-            seen, waiter.releases_seen = waiter.releases_seen, releases
-            if started < waiter.next_check:
-                if (replicas, seen) not in outlooks:
-                    outlooks[replicas, seen] = self._outlook(incoming, self._releases.nodes_since(seen))
-                if not (outlooks[replicas, seen].clear <= self._handle.clock.wall()).any():
-                    continue
-            if replicas not in outlooks:
-                outlooks[replicas] = self._outlook(incoming, self._cluster.nodes.all_rows())
-            found = outlooks[replicas]
-            self._note_check(waiter, pod, found)
-
-            if rooms := self._rooms(waiter, incoming, found):
-                waiter.placeable_since = min(waiter.placeable_since, started)
-                waiter.next_check = self._may_wake_at(waiter, pod)
-                if waiter.next_check <= started and woken[replicas] < rooms:
-                    waiter.woken, waiter.wake_gap = started, waiter.wake_gap * 2
-                    woken[replicas] += 1
-                    wakes.append(pod)
-                continue
-            waiter.placeable_since, waiter.wake_gap = math.inf, FIRST_WAKE_GAP
-            if (node := self._reservation(waiter, pod, found)) is not None:
-                if node == pod.nominated_node:
-                    waiter.reserved = bool(node)
-                else:
-                    nominations.append((waiter, pod, node))
-                    waiter.next_check = started
-        return wakes, nominations
-
-    def _due(self) -> list[tuple[Waiter, Incoming]]:
-        """Return the pods that have a release or their next check to attend to, in the order to do so."""
-        now, count, preempting = self._now(), self._releases.count, self._handle.preemptions.current()
-        due = [
-            (waiter, incoming)
-            for uid, waiter in self._waiting.by_uid.items()
-            if (waiter.releases_seen < count or waiter.next_check <= now)
-            and uid not in preempting
-            and (pod := self._cluster.pending.records.get(uid))
-            and pod.due is None
-            and (incoming := Incoming.of(pod))
-            and incoming.may_preempt
-        ]
-
-        def order(each: tuple[Waiter, Incoming]) -> tuple[int, float]:
-            seen = each[0].releases_seen
-            return seen, -each[1].pod.priority if seen < count else each[0].next_check
-
-        return sorted(due, key=order)
-
-    def _recently_woken(self) -> Counter[Hashable]:
-        """Count the replicas that were woken and have yet to call. Each is about to take one node's room."""
-        now, pending = self._now(), self._cluster.pending.records
-        return Counter(
-            _replicas_of(pending[uid])
-            for uid, waiter in self._waiting.by_uid.items()
-            if waiter.called < waiter.woken > now - BACKOFF and uid in pending
+    def _check_some(self) -> None:
+        """Check the nodes that have had a release, for every pod. Then make the checks that are due."""
+        now, count, entries = self._now(), self._releases.count, list(self._entries())
+        self._outlooks, self._to_wake = {}, []
+        self._woken = Counter(
+            _replicas_of(incoming.pod)
+            for waiter, incoming in entries
+            if waiter.woken > max(waiter.called, now - BACKOFF)
         )
+        behind = [each for each in entries if each[0].releases_seen < count]
+        for waiter, incoming in self._in_time(
+            sorted(behind, key=lambda e: (e[0].releases_seen, -e[1].pod.priority))
+        ):
+            found, waiter.releases_seen = self._outlook(waiter, incoming, waiter.releases_seen), count
+            if (found.clear <= self._handle.clock.wall()).any():
+                self._check(waiter, incoming)
+        due = [each for each in entries if each[0].next_check <= now and each[0].woken < now]
+        for waiter, incoming in self._in_time(sorted(due, key=lambda e: (e[0].is_routine, e[0].next_check))):
+            self._check(waiter, incoming)
 
-    def _outlook(self, incoming: Incoming, nodes: Ints) -> Outlook:
-        cluster, policy, preemptions, *_ = self._handle
-        return outlook(cluster, policy.protections, preemptions, incoming, nodes, self._handle.clock.wall())
+    def _entries(self) -> Iterator[_Entry]:
+        preempting = self._handle.preemptions.current()
+        for uid, waiter in self._waiting.by_uid.items():
+            pod = self._cluster.pending.records.get(uid)
+            incoming = Incoming.of(pod) if pod and pod.due is None and uid not in preempting else None
+            if incoming and incoming.may_preempt:
+                yield waiter, incoming
 
-    def _note_check(self, waiter: Waiter, pod: Pod, found: Outlook) -> None:
-        now, waiter.hold = self._now(), found.hold
-        if found.hold.rules:
-            waiter.held_since = min(waiter.held_since, now)
+    def _in_time(self, entries: Iterable[_Entry]) -> Iterator[_Entry]:
+        """Those that are not reached come first in the next turn."""
+        until = self._now() + TIME_PER_PASS
+        for entry in entries:
+            if self._now() > until or len(self._to_wake) >= WAKES_PER_TURN:
+                return
+            yield entry
+
+    def _outlook(self, waiter: Waiter, incoming: Incoming, since: int | None = None) -> Outlook:
+        """On every node, or on those that have had a release since this count. Replicas share one."""
+        cluster, policy, preemptions, _, clock, *_ = self._handle
+        only = (*waiter.offered, incoming.pod.nominated_node) if waiter.only_offered else None
+        if (key := (_replicas_of(incoming.pod), since, only)) not in self._outlooks:
+            nodes = cluster.nodes.all_rows() if since is None else self._releases.nodes_since(since)
+            nodes = nodes if only is None else np.intersect1d(nodes, cluster.nodes.rows(only))
+            self._outlooks[key] = outlook(
+                cluster, policy.protections, preemptions, incoming, nodes, clock.wall()
+            )
+        return self._outlooks[key]
+
+    def _check(self, waiter: Waiter, incoming: Incoming) -> None:
+        """Bring the pod's state up to date, and wake it or review its reservation."""
+        cluster, _, preemptions, _, clock, *_ = self._handle
+        pod, now = incoming.pod, self._now()
         waiter.check_gap = min(
             2 * waiter.check_gap, LAST_CHECK_IF_NOMINATED if pod.nominated_node else LAST_CHECK
         )
-        gap = waiter.check_gap
-        if waiter.outcome is Outcome.AWAITING_SIBLINGS and not waiter.hold.rules:
-            gap = FIRST_CHECK if pod.nominated_node else 0  # a sibling's binding brings it no retry
-        reserve_at = waiter.held_since + self._handle.policy.loaded.policy.preemption.reserve_after
-        soon = (reserve_at - now, self._waiting.brake.seconds_left(pod))
-        waiter.next_check = now + min([gap, *(seconds for seconds in soon if seconds > 0)])
+        waiter.check_at(now + waiter.check_gap, is_routine=True)
+        if cluster.awaits_victims(pod, due_after=clock.wall() - STUCK_AFTER):  # their going brings a retry
+            if has_room_but_for_spread(cluster, preemptions, incoming, clock.wall()):
+                waiter.hold = Hold()
+                return
+            if not waiter.reserved:
+                return
 
-    def _rooms(self, waiter: Waiter, incoming: Incoming, found: Outlook) -> int:
-        """Return on how many nodes the pod would be placed, or given victims, if it were tried now."""
-        pod, preemptions, now = incoming.pod, self._handle.preemptions, self._handle.clock.wall()
+        found = self._outlook(waiter, incoming)
+        waiter.note_hold(found.hold, now)
+        waiter.room_made = only_awaits_siblings(cluster, preemptions, incoming, clock.wall())
+        if rooms := self._rooms(waiter, pod, found):
+            waiter.placeable_since = min(waiter.placeable_since, now)
+            waiter.check_at(self._may_wake_at(waiter, pod))
+            if waiter.next_check <= now and self._woken[replicas := _replicas_of(pod)] < rooms:
+                waiter.woken, waiter.wake_gap = now, 2 * waiter.wake_gap
+                self._woken[replicas] += 1
+                self._to_wake.append((waiter, pod))
+            return
+
+        waiter.placeable_since, waiter.wake_gap = math.inf, FIRST_WAKE_GAP
+        reserve_in = waiter.held_since + self._handle.policy.loaded.policy.preemption.reserve_after - now
+        for seconds in (reserve_in, self._waiting.brake.seconds_left(pod)):
+            if 0 < seconds < waiter.next_check - now:
+                waiter.check_at(now + seconds)
+        if waiter.outcome is Outcome.AWAITING_SIBLINGS and not found.hold.rules and len(found.nodes):
+            # A sibling's binding brings no retry for a pod that lacked only room.
+            waiter.check_at(now + (FIRST_CHECK if pod.nominated_node else 0))
+        self._reservations.review(waiter, pod, found)
+
+    def _rooms(self, waiter: Waiter, pod: Pod, found: Outlook) -> int:
+        """Return on how many nodes the pod would be placed, or given victims, if it were tried now.
+
+        As a call would, this starts the pod's wait for its siblings.
+        """
+        preemptions, clear = self._handle.preemptions, found.clear <= self._handle.clock.wall()
         if found.fits.any():
             return int(found.fits.sum())
-        clear = found.clear <= now
-        is_on_its_way = self._cluster.awaits_victims(pod) and not (waiter.reserved or waiter.outcome is None)
-        if not clear.any() or is_on_its_way or self._waiting.brake.seconds_left(pod):
+        if not clear.any() or self._waiting.brake.seconds_left(pod):
             return 0
-        rooms = int((clear & ~found.ruled_out).sum())
-        if not rooms or only_awaits_siblings(self._cluster, preemptions, incoming, now):
-            return 0 if preemptions.sibling_waits.may_go_on(pod, preemptions.nominated()) else rooms or 1
-        return rooms
+        if not waiter.room_made and (open_ := clear & ~found.ruled_out).any():
+            return int(open_.sum())
+        return 0 if preemptions.sibling_waits.may_go_on(pod, preemptions.nominated()) else int(clear.sum())
 
     def _may_wake_at(self, waiter: Waiter, pod: Pod) -> float:
-        at = waiter.woken + waiter.wake_gap / 2
-        if not pod.nominated_node:
-            return at
-        # One whose victims have gone is nearly always being bound, and may have been tried without a call.
-        was_held = waiter.reserved or waiter.outcome is None
-        return max(at, (waiter.called if was_held else waiter.placeable_since) + BACKOFF)
-
-    def _reservation(self, waiter: Waiter, pod: Pod, found: Outlook) -> str | None:
-        """Return the node to keep for the pod, or "" for none. None: its nomination is not our business."""
-        if not self._waiting.is_due_a_node(waiter):
-            if (found.clear <= self._handle.clock.wall()).any() or not waiter.reserved:
-                return None
-            return ""
-        own = found.nodes == self._cluster.nodes.rows([pod.nominated_node])[0]
-        # Only an offered node is known to pass the filters that are not modelled.
-        offered = np.isin(found.nodes, np.flatnonzero(() if waiter.offered is None else waiter.offered))
-        clear = np.where(own | (offered & ~found.ruled_out), found.clear - WORTH_MOVING * own, math.inf)
-        if not (clear < math.inf).any():
-            return ""
-        return self._cluster.nodes.names.key(found.nodes[clear.argmin()])
-
-    async def _reserve(self, waiter: Waiter, pod: Pod, node: str) -> None:
-        if await self._writer.set_nomination(pod, node):
-            waiter.reserved = bool(node)
-            log.info("the node reserved for %r is now %r", pod.full_name, node or None)
-        waiter.next_check = self._now() + LAST_CHECK_IF_NOMINATED
+        at = waiter.placeable_since
+        if pod.nominated_node:
+            # One whose victims have gone is nearly always being bound, and may be tried without a call.
+            at = BACKOFF + (waiter.called if waiter.reserved and waiter.outcome else at)
+        return max(at + (0 if waiter.outcome else LEADER_FIRST), waiter.woken + waiter.wake_gap)
 
 
 def _replicas_of(pod: Pod) -> Hashable:

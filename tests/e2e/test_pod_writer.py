@@ -1,5 +1,6 @@
 """The precondition on a nomination, as the real API server judges it."""
 
+import asyncio
 from unittest.mock import Mock
 
 import pytest
@@ -29,7 +30,7 @@ async def test_a_nomination_is_written_only_over_the_one_that_we_saw(
 ):
     [created] = plane.api.create(pod("p", **actual))
     api = await connect(plane.kubeconfig("kube-reprieve"))
-    writer = PodWriter(api, Mock(), Clock())
+    writer = PodWriter(api, Mock(), Clock(), Mock(current=dict), asyncio.Lock())
     assert await writer.set_nomination(record(created)._replace(**believed), wanted) == is_written
     await api.close()
     assert nomination(plane.api, created) == ((wanted or None) if is_written else actual.get("nominated"))

@@ -32,9 +32,10 @@ def kubelets(plane, start):
 
 
 @pytest.fixture
-def _can_be_woken():
-    if version()[:2] == (1, 32):
-        pytest.skip("nothing that an extender may write makes 1.32 retry a pod that lacks room")
+def _can_be_woken(plane, monkeypatch):
+    if version()[:2] == (1, 32):  # with its queueing hints, no write of ours retries a pod that lacks room
+        scheduler, flag = plane.scheduler, "--feature-gates=SchedulerQueueingHints=false"
+        monkeypatch.setattr(plane, "scheduler", lambda config: scheduler(config, flag))
 
 
 def running(app, name="victim", on="n1", cpu=4, **fields):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from extender.policy.namespace_policy import PROTECT
-from extender.preemption import enforce
+from extender.preemption import enforce, waking
 from extender.runtime.pod_writer import NO_NODE
 from tests import build
 from tests.build import namespace, node, offer, pdb, pod, spread, timestamp
@@ -95,7 +95,11 @@ async def test_a_pod_is_woken_in_the_turn_after_its_release(stage, objects, rele
     assert await metric(stage.client, "reprieve_held_back_pods") == 1
     if isinstance(release, dict):
         await (stage.put(release) if "kind" in release else stage.edit(**release))
-    assert await stage.after(release if isinstance(release, int) else 0) == WAKE
+    writes = await stage.after(release if isinstance(release, int) else 0)
+    if not has_called and release != {"mode": "shadow"}:  # a standby must give the leader time
+        assert writes + await stage.after(2) == []
+        writes = await stage.after(1)
+    assert writes == WAKE
     assert await metric(stage.client, "reprieve_held_back_pods") == 0
 
 
@@ -114,7 +118,7 @@ async def test_a_pod_is_woken_in_the_turn_after_its_release(stage, objects, rele
 )
 async def test_which_pods_are_woken_after_a_start(stage, fields, woken):
     await stage.start(running("any"), unschedulable(**fields))
-    assert await stage.after() == (WAKE if woken else [])
+    assert await stage.after() + await stage.after(3) == (WAKE if woken else [])
 
 
 async def test_a_call_that_fails_later_is_made_up_for(stage):
@@ -123,13 +127,70 @@ async def test_a_call_that_fails_later_is_made_up_for(stage):
     await stage.put(
         node("b"), running("any", "b"), unschedulable(message='Post "http://x/preempt": EOF', cpu=2)
     )
-    assert await stage.after() + await stage.after(1) == WAKE
+    assert [await stage.after(seconds) for seconds in (0, 1, 3)] == [[], [], WAKE]
 
 
 async def test_wakes_that_are_in_vain_become_rare(stage):
     await stage.start(running("any"), unschedulable())
     times = [second for second in range(200) if await stage.after(1)]
-    assert times == [0, 10, 20, 30, 46, 78, 142]
+    assert times == [3, 13, 23, 33, 49, 81, 145]
+
+
+async def test_wakes_that_could_not_be_written_do_not(stage, live):
+    await stage.start(running("any"), unschedulable())
+    live.fake.faults["write", "Pod"] = [500] * 20
+    assert next(iter([second for second in range(220) if await stage.after(1)])) == 203
+
+
+async def test_a_pod_with_a_volume_is_judged_on_the_nodes_that_were_offered(stage):
+    volume = {"volumes": build.claim()}
+    await stage.start(running("job"), node("b"), running("any", "b"), unschedulable(**volume))
+    await stage.refuse(**volume)
+    assert [await stage.after(seconds) for seconds in (1, 298, 1)] == [[], [], ["a"]]
+    await stage.put(unschedulable(nominated="a", **volume))
+    assert await stage.after(300) == [NO_NODE, "a", "annotation"]
+
+
+async def test_so_is_one_that_was_woken_in_vain(stage):
+    await stage.start(running("game"), node("b"), running("any", "b"), unschedulable())
+    for writes in (WAKE, []):
+        await stage.refuse()
+        assert await stage.after(1) + await stage.after(1) == writes
+    assert [await stage.after(30) for _ in range(3)] == [[]] * 3
+    await stage.put(running("idle"))
+    assert await stage.after() == WAKE
+
+
+async def test_a_release_does_not_wait_behind_routine_checks(stage, monkeypatch):
+    others = [unschedulable(f"p{i}", cpu=4 - i / 1000, nodeSelector={build.HOST: "a"}) for i in range(200)]
+    await stage.start(running("game"), node("b"), running("game", "b"), *others, unschedulable(priority=5))
+    await stage.refuse("ab", priority=5)
+    await stage.after(1)
+    look = waking.outlook
+
+    def slow_on_all_nodes(*args):
+        stage.clock.advance(0.03 * (len(args[4]) > 1))
+        return look(*args)
+
+    monkeypatch.setattr(waking, "outlook", slow_on_all_nodes)
+    await stage.put(running("idle", "b"))
+    assert await stage.after(60) == WAKE
+
+
+@pytest.mark.parametrize("has_called", [False, True])
+async def test_a_pod_whose_slow_victim_is_leaving_is_left_alone(stage, has_called):
+    old = {"nominated": "a", "metadata": {"creationTimestamp": timestamp(-400)}}
+    await stage.start(running("db", due=3600), pdb("db", "db", 0), unschedulable(**old))
+    if has_called:
+        await stage.refuse(**old)
+    assert [await stage.after(20, turns=2) for _ in range(5)] == [[]] * 5
+
+
+async def test_a_standby_clears_no_nomination(stage):
+    await stage.start(
+        running("game"), unschedulable(nominated="a", metadata={"creationTimestamp": timestamp(-400)})
+    )
+    assert [await stage.after(20, turns=2) for _ in range(3)] == [[]] * 3
 
 
 async def test_only_as_many_replicas_are_woken_as_have_room_and_ten_in_a_turn(stage):
@@ -140,11 +201,13 @@ async def test_only_as_many_replicas_are_woken_as_have_room_and_ten_in_a_turn(st
     )
     assert await stage.after(1) == []
     await stage.put(*(running("idle", name) for name in names))
-    assert [len(await stage.after()) // 3 for _ in range(3)] == [10, 4, 0]
+    assert [len(await stage.after(seconds)) // 3 for seconds in (0, 3, 1, 1)] == [0, 10, 4, 0]
 
 
 async def test_the_highest_priority_is_woken_first(stage):
     await stage.start(running("game"), *(unschedulable(f"p{i}", priority=i) for i in range(1, 31)))
+    for i in range(1, 31):
+        await stage.refuse(name=f"p{i}", priority=i)
     await stage.after(1)
     await stage.put(running("idle"))
     await stage.after()
@@ -181,6 +244,27 @@ async def test_a_pod_that_awaits_a_sibling_is_woken_when_that_is_bound(stage):
     assert await stage.after(1) == []
     await stage.put(pods[3], pod("sibling", "a", 4, 1000, **web))
     assert await stage.after() == WAKE
+
+
+@pytest.mark.parametrize(
+    ("change", "writes"),
+    [
+        (node("a", zone="x", unschedulable=True), ["", "annotation"]),
+        (pod("stuck", "a", due=-99), [NO_NODE, "a", "annotation"]),
+    ],
+)
+async def test_a_pod_whose_room_is_made_does_not_wait_for_ever(stage, change, writes):
+    web = {"labels": {"app": "web"}, "topologySpreadConstraints": [spread("web")]}
+    nodes = [node("a", zone="x"), node("b", zone="y"), node("c", zone="y"), pod("first", "a", 0, 1000, **web)]
+    waiting = [
+        unschedulable("sibling", nominated="b", message="", **web),
+        unschedulable(nominated="a", **web),
+    ]
+    await stage.start(*nodes, running("any", "c"), *waiting)
+    await stage.refuse("c", nominated="a", **web)
+    assert await stage.after(1, turns=3) == []
+    await stage.put(change)
+    assert next(filter(None, [await stage.after(1) for _ in range(30)])) == writes
 
 
 async def test_the_event_says_until_when_and_again_if_that_passes(stage):
@@ -303,7 +387,8 @@ async def test_the_brake_doubles_up_to_five_minutes(stage, live):
     assert await metric(stage.client, "reprieve_preemptions_total", outcome="backing-off") == 1065 // 15
 
 
-async def test_a_pod_is_woken_when_the_brake_ends(stage, live):
+@pytest.mark.parametrize("shadow", [False, True])
+async def test_a_pod_is_woken_when_the_brake_ends(stage, live, shadow):
     await stage.start(unschedulable())
     for i in range(3):
         await stage.put(pod(f"refill-{i}", "a", 4))
@@ -311,7 +396,11 @@ async def test_a_pod_is_woken_when_the_brake_ends(stage, live):
         live.fake.delete(pod(f"refill-{i}"))
     await stage.put(running("any"))
     await stage.refuse()
-    assert [await stage.after(seconds) for seconds in (5, 9, 1)] == [[], [], WAKE]
+    if shadow:
+        await stage.edit(mode="shadow")
+    assert [await stage.after(seconds) for seconds in (5, 9, 1)] == (
+        [WAKE, [], []] if shadow else [[], [], WAKE]
+    )
 
 
 async def test_replies_that_were_not_acted_on_are_no_rounds(stage):

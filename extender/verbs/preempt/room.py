@@ -53,7 +53,7 @@ def only_awaits_siblings(
     """True if the pod's room is made on its nominated node, and other domains have yet to catch up."""
     pod, nominated = incoming.pod, preemptions.nominated()
     name = nominated_node(preemptions, pod)
-    if not (incoming.spread and _has_room(cluster, incoming._replace(spread=()), name, nominated, now)):
+    if not (incoming.spread and has_room_but_for_spread(cluster, preemptions, incoming, now)):
         return False
     unbound = cluster.pending.records | {other.uid: other for other in nominated}
     siblings = [
@@ -70,6 +70,13 @@ def only_awaits_siblings(
         bool(siblings)
         and not ruled_out_by_nominated(cluster, incoming, cluster.nodes.rows([name]), nominated)[0]
     )
+
+
+def has_room_but_for_spread(
+    cluster: Cluster, preemptions: PendingPreemptions, incoming: Incoming, now: float
+) -> bool:
+    name = nominated_node(preemptions, incoming.pod)
+    return bool(name) and _has_room(cluster, incoming._replace(spread=()), name, preemptions.nominated(), now)
 
 
 def nominated_node(preemptions: PendingPreemptions, pod: Pod) -> str:
