@@ -76,6 +76,7 @@ class Waiting:
     def __init__(self, handle: Handle) -> None:
         self.by_uid: dict[str, Waiter] = {}
         self.schedulers: set[str] = set()  # the names that have called us
+        self.last_call = -math.inf  # of any pod
         self.brake = Brake(handle.cluster, handle.clock.monotonic)
         self.releases = Releases(handle)
         self._handle, self._cluster, self._now = handle, handle.cluster, handle.clock.monotonic
@@ -86,7 +87,7 @@ class Waiting:
         self.schedulers.add(pod.scheduler)
         self.brake.note(pod, decision.victims)
         waiter, now = self.by_uid.get(pod.uid) or self._add(pod), self._now()
-        waiter.only_offered = False
+        self.last_call, waiter.only_offered = now, False
         if decision.hold.rules:
             nodes = self._cluster.nodes.records  # its strings are shared, where the request's are not
             waiter.offered = tuple(nodes[name].name for name in offer if name in nodes)

@@ -170,9 +170,12 @@ class Waker:
 
     def _may_wake_at(self, waiter: Waiter, pod: Pod) -> float:
         at = waiter.placeable_since
-        if pod.nominated_node:
-            # One whose victims have gone is nearly always being bound, and may be tried without a call.
-            at = BACKOFF + (waiter.called if waiter.reserved and waiter.outcome else at)
+        if pod.nominated_node and waiter.reserved and waiter.outcome:
+            at = waiter.called + BACKOFF
+        elif pod.nominated_node:
+            # One whose victims have gone is nearly always about to be bound. It may have been tried without
+            # a call, or be in the queue behind the pods that are calling.
+            at = max(at, self._waiting.last_call) + BACKOFF
         return max(at + (0 if waiter.outcome else LEADER_FIRST), waiter.woken + waiter.wake_gap)
 
 

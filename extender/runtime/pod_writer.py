@@ -54,6 +54,8 @@ class PodWriter:
         """
         async with self._deciding:  # so the call that this brings waits until the nomination is restored
             changed = await self._nominate("wake", pod, NO_NODE)
+            if changed and pod.nominated_node:
+                self._preemptions.keep_nominated(pod)
             if changed:
                 await self._nominate("wake", pod._replace(nominated_node=NO_NODE), pod.nominated_node)
         return changed and await self.annotate(pod)

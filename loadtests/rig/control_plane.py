@@ -11,7 +11,7 @@ from typing import Any
 import trustme
 
 from loadtests.rig import reprieve
-from loadtests.rig.binaries import find_programs
+from loadtests.rig.binaries import find_programs, version
 from loadtests.rig.etcd import preload
 from loadtests.rig.kube_api import KubeApi
 from loadtests.rig.processes import free_port, loopback_session, running
@@ -143,6 +143,8 @@ class ControlPlane:
             "--bind-address=127.0.0.1",
             f"--secure-port={port}",
             "--authorization-always-allow-paths=/metrics,/readyz,/healthz",
+            # As docs/versions.md advises: with its queueing hints, 1.32 cannot be prompted to retry a pod.
+            *["--feature-gates=SchedulerQueueingHints=false"] * (version()[:2] == (1, 32)),
             *flags,
         ]
         scheduler = Server(f"https://127.0.0.1:{port}", self.folder / "ca.pem")

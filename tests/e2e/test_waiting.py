@@ -2,9 +2,6 @@
 
 import time
 
-import pytest
-
-from loadtests.rig.binaries import version
 from loadtests.rig.processes import wait_for
 from tests import build
 from tests.build import namespace, node, pdb, pod
@@ -27,12 +24,6 @@ def nominate(api, name="urgent", cpu=2, **fields):
 def is_unschedulable(api, like):
     [scheduled] = (each for each in api.get(like)["status"]["conditions"] if each["type"] == "PodScheduled")
     return (scheduled["status"], scheduled["reason"]) == ("False", "Unschedulable")
-
-
-@pytest.fixture
-def _retries_when_cleared():
-    if version()[:2] == (1, 32):
-        pytest.skip("1.32 retries a preemptor neither for a cleared nomination nor for an annotation")
 
 
 def test_a_pod_that_is_leaving_is_used_first_and_not_twice(plane, wire_up):
@@ -65,7 +56,6 @@ def test_two_preemptors_at_once_do_not_count_on_the_same_room(plane, wire_up):
     assert {api.wait_until_bound(each) for each in both} == {"n1", "n2"}
 
 
-@pytest.mark.usefixtures("_retries_when_cleared")
 def test_a_preemptor_whose_victim_is_stuck_tries_elsewhere(plane, wire_up):
     api = plane.api
     extender = wire_up([node("n1"), node("n2"), pod("stuck", "n1", 4, **STUCK), pod("other", "n2", 4, 10)])
@@ -76,7 +66,6 @@ def test_a_preemptor_whose_victim_is_stuck_tries_elsewhere(plane, wire_up):
     assert extender.metric("reprieve_api_writes_total", write="clear-nomination", result="ok") == 1
 
 
-@pytest.mark.usefixtures("_retries_when_cleared")
 def test_with_nowhere_else_it_ends_unschedulable_and_not_nominated(plane, wire_up):
     api, game = plane.api, pod("game", "n2", 4, 10, labels={"app": "game"})
     wire_up([node("n1"), node("n2"), pod("stuck", "n1", 4, **STUCK), game], **GAMES)

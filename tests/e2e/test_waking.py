@@ -9,7 +9,6 @@ import pytest
 
 from extender.policy.namespace_policy import PROTECT
 from loadtests.rig import reprieve
-from loadtests.rig.binaries import version
 from loadtests.rig.kube_api import failure
 from loadtests.rig.kubelets import Kubelets
 from loadtests.rig.processes import free_port, wait_for
@@ -31,13 +30,6 @@ def kubelets(plane, start):
     return start(Kubelets(plane.api).running())
 
 
-@pytest.fixture
-def _can_be_woken(plane, monkeypatch):
-    if version()[:2] == (1, 32):  # with its queueing hints, no write of ours retries a pod that lacks room
-        scheduler, flag = plane.scheduler, "--feature-gates=SchedulerQueueingHints=false"
-        monkeypatch.setattr(plane, "scheduler", lambda config: scheduler(config, flag))
-
-
 def running(app, name="victim", on="n1", cpu=4, **fields):
     return pod(name, on, cpu, labels={"app": app}, **GRACE | fields)
 
@@ -54,7 +46,6 @@ def bind_and_report(api, kubelets, released):
     assert list(map(name_of, kubelets.evicted.values())) == ["victim"]
 
 
-@pytest.mark.usefixtures("_can_be_woken")
 class TestReleases:
     def test_a_rule_stops_matching(self, plane, wire_up, kubelets):
         wire_up([node("n1"), running("game")], **POLICY)
@@ -154,7 +145,6 @@ def test_a_starving_pod_gets_a_node_reserved_and_is_bound(plane, wire_up, start,
     assert not kubelets.evicted
 
 
-@pytest.mark.usefixtures("_can_be_woken")
 def test_a_reserved_pod_keeps_the_room_while_it_is_woken(plane, wire_up, kubelets):
     api = plane.api
     wire_up([node("n1")], reserveAfter="1s", protect=[RULES[1] | {"minRuntime": "15s"}])
@@ -206,7 +196,6 @@ def test_a_skewed_clock_costs_one_victim(plane, start, kubelets, monkeypatch, sk
     assert extender.metric("reprieve_clock_skew_seconds") == pytest.approx(skew, abs=3)
 
 
-@pytest.mark.usefixtures("_can_be_woken")
 def test_calls_that_timed_out_in_a_stall_are_not_recorded_and_their_pods_are_bound(plane, wire_up, kubelets):
     def hasty(config):
         config["extenders"][0]["httpTimeout"] = "2s"

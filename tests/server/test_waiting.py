@@ -227,6 +227,19 @@ async def test_a_pod_that_missed_the_going_of_its_victims_is_woken(stage, live):
     assert [await stage.after(seconds) for seconds in (5, 9, 1)] == [[], [], [NO_NODE, "a", "annotation"]]
 
 
+async def test_but_not_while_the_scheduler_is_busy_and_its_room_stays_its_own(stage, live):
+    await stage.start(running("any"), node("b"), running("game", "b"), unschedulable())
+    assert await preempt(stage.client, offer(a=["a-pod"]))
+    live.fake.delete(running("any"))
+    await stage.put(unschedulable(nominated="a"))
+    for _ in range(5):
+        await stage.refuse("b", "other")
+        assert await stage.after(6) == []
+    assert await stage.after(4) == [NO_NODE, "a", "annotation"]
+    await stage.put(unschedulable(nominated=NO_NODE))  # the watch has yet to show the second write
+    assert [each.nominated_node for each in stage.client.service.handle.preemptions.nominated()] == ["a"]
+
+
 async def test_a_pod_that_awaits_a_sibling_is_woken_when_that_is_bound(stage):
     web = {"labels": {"app": "web"}, "topologySpreadConstraints": [spread("web")]}
     nodes = [node("a", zone="x"), node("b", zone="x"), node("c", zone="y"), node("d", zone="y")]

@@ -31,6 +31,7 @@ class PendingPreemptions:
         self._cluster, self._monotonic = cluster, monotonic
         self.sibling_waits = SiblingWaits(cluster, monotonic)
         self._replies: dict[str, PendingPreemption] = {}  # by the preemptor's UID
+        self._woken: dict[str, tuple[Pod, float]] = {}  # by UID, with the time
         self._disruptions: dict[str, PendingDisruption] = {}  # by the victim's UID, so none counts twice
 
     def __len__(self) -> int:
@@ -46,6 +47,11 @@ class PendingPreemptions:
         self._disruptions = self._unfinished() | charged
         self.sibling_waits.end(preemptor.uid)
 
+    def keep_nominated(self, pod: Pod) -> None:
+        """Go on counting a nomination that a wake replaces for a moment, which the watch shows later."""
+        self._woken = {uid: each for uid, each in self._woken.items() if self._counts(uid, each[1])}
+        self._woken[pod.uid] = pod, self._monotonic()
+
     def age(self, reply: PendingPreemption) -> float:
         return self._monotonic() - reply.made
 
@@ -56,7 +62,8 @@ class PendingPreemptions:
     def nominated(self) -> list[Pod]:
         """Return the cluster's nominated pods, with those whose nomination the watch has yet to show."""
         unseen = {uid: each.preemptor for uid, each in self.current().items()}
-        return list((self._cluster.pending.nominated | unseen).values())
+        woken = {uid: pod for uid, (pod, when) in self._woken.items() if self._counts(uid, when)}
+        return list((self._cluster.pending.nominated | woken | unseen).values())
 
     def uncounted(self) -> dict[str, int]:
         """Return, by PDB key, how many of our victims its status does not show yet."""
