@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 
 from extender.offload import hooks
 from extender.policy.namespace_policy import EVICT, PROTECT
 from extender.preemption import enforce
+from extender.server.routes import Routes
 from tests import build
 from tests.build import namespace, node, offer, pdb, pod
 from tests.cache.contents import contents
@@ -290,15 +292,31 @@ async def test_but_no_long_wait(client, live, retry_after):
     assert await preempt(client) == {}
 
 
-async def call_and_hang_up(client, route, args, once):
-    _, writer = await asyncio.open_connection(client.host, client.port)
-    body = json.dumps(args).encode()
-    writer.write(b"POST %b HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%b" % (route, len(body), body))
-    await until(once)
-    writer.close()
+@pytest.fixture
+async def call_and_hang_up():
+    runners = []
+
+    async def call(client, route, args, once):
+        # aiohttp's test server cancels a handler whose caller has gone. The real one does not.
+        runners.append(runner := web.AppRunner(Routes(client.service).app()))
+        await runner.setup()
+        await (site := web.TCPSite(runner, "127.0.0.1", 0)).start()
+        _, writer = await asyncio.open_connection("127.0.0.1", site.port)
+        body = json.dumps(args).encode()
+        writer.write(
+            b"POST %b HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%b" % (route, len(body), body)
+        )
+        await until(once)
+        writer.close()
+
+    yield call
+    for runner in runners:
+        await runner.cleanup()
 
 
-async def test_a_call_whose_caller_hangs_up_during_the_reads_is_not_recorded(client, live, monkeypatch):
+async def test_a_call_whose_caller_hangs_up_during_the_reads_is_not_recorded(
+    client, live, monkeypatch, call_and_hang_up
+):
     read, reading, go_on = live.watcher.api.pod, asyncio.Event(), asyncio.Event()
 
     async def slowly(*args):
@@ -316,7 +334,7 @@ async def test_a_call_whose_caller_hangs_up_during_the_reads_is_not_recorded(cli
 
 @pytest.mark.parametrize("mode", ["enforce", "shadow"])
 @pytest.mark.parametrize("route", [b"/preempt", b"/offload/filter"])
-async def test_nor_is_one_that_waited_in_the_socket(live, serve, mode, route):
+async def test_nor_is_one_that_waited_in_the_socket(live, serve, call_and_hang_up, mode, route):
     await live.synced(node("a"), node("b"), pod("low", "a", 4), pod("high", "b", 4, 10))
     client = await serve(live.cluster, live.watcher, mode=mode)
     args = {"Pod": pod("urgent", cpu=4, priority=1000), "NodeNameToMetaVictims": OFFER, "NodeNames": ["a"]}
