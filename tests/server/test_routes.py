@@ -269,7 +269,7 @@ async def test_nothing_of_a_request_is_kept(client):
         held = [await send(i) for i in range(10)]
     finally:
         tracemalloc.stop()
-    assert held[-1] - held[1] < 200_000
+    assert min(held[-4:]) - min(held[:4]) < 200_000  # a socket's buffer is sometimes still there
 
 
 async def test_a_users_text_cannot_forge_a_log_line(client, caplog):
