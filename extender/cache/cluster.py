@@ -12,6 +12,7 @@ from extender.cache.nodes import Nodes
 from extender.cache.pending import PendingPods
 from extender.cache.pods import BoundPods
 from extender.cache.sharing import with_shared_parts
+from extender.cache.volumes import Volumes
 from extender.kube.kinds import KINDS, Kind, Record
 from extender.kube.namespace import Namespace
 from extender.kube.pod import Pod
@@ -34,6 +35,8 @@ class Cluster:
         self._records: dict[Kind, dict[str, Any]] = {kind: {} for kind in KINDS if kind != "Pod"}
         self._records |= {kind: index.records for kind, index in self._indexes.items()}
         self.namespaces: dict[str, Namespace] = self._records["Namespace"]
+        self.unavailable: set[Kind] = set()  # optional kinds that the API server does not give us
+        self.volumes = Volumes(self._records, self.unavailable)
         self.listeners: list[Callable[[], object]] = []  # each is called after every change
         self.departed: OrderedDict[str, None] = OrderedDict()  # UIDs of the last pods seen to go
         self.now: Callable[[], float] | None = None  # the time, if the cache follows a watch

@@ -1,4 +1,4 @@
-"""Unbound pods. Nominated ones, and ones that wait for a claim, can hold room on a node."""
+"""Unbound pods. They hold room on a node while they are nominated, and while the scheduler binds them."""
 
 from extender.kube.pod import Pod
 
@@ -10,14 +10,17 @@ class PendingPods:
         self.records: dict[str, Pod] = {}
         self.nominated: dict[str, Pod] = {}
         self.claiming: dict[str, Pod] = {}  # the scheduler may have placed them, and be waiting on a claim
+        self.untried: dict[str, Pod] = {}  # with no failure yet: still in the queue, or being bound
 
     def add(self, pod: Pod) -> None:
         self.records[pod.uid] = pod
         if pod.nominated_node:
             self.nominated[pod.uid] = pod
-        if pod.has_claims and not pod.gated:
+        if pod.claims and not pod.gated:
             self.claiming[pod.uid] = pod
+        if not (pod.failure or pod.gated):
+            self.untried[pod.uid] = pod
 
     def discard(self, uid: str) -> None:
-        for pods in (self.records, self.nominated, self.claiming):
+        for pods in (self.records, self.nominated, self.claiming, self.untried):
             pods.pop(uid, None)

@@ -20,9 +20,10 @@ _FACTS = np.dtype(
         ("priority", np.int64),
         ("started", np.float64),  # infinite if it has not
         ("due", np.float64),  # infinite unless terminating
+        ("volumes", np.int32),  # how many claims and disks
         ("daemon", np.bool_),
         ("ready", np.bool_),
-        ("attaches", np.bool_),
+        ("grouped", np.bool_),
         ("unreadable", np.bool_),
     ],
     align=True,
@@ -59,8 +60,8 @@ class BoundPods:
         self.facts, self.serials = with_row(self.facts, row), with_row(self.serials, row)
         self.serials[row] = next(self._next_serial)
         started, due = (math.inf if time is None else time for time in (pod.started, pod.due))
-        flags = pod.daemon, pod.ready, pod.attaches, pod.unreadable
-        self.facts[row] = (node, pod.priority, started, due, *flags)
+        flags = pod.daemon, pod.ready, pod.grouped, pod.unreadable
+        self.facts[row] = (node, pod.priority, started, due, len(pod.claims) + len(pod.disks), *flags)
         self.requests.set(row, pod.requests)
         self.labels.add(row, pod.namespace, pod.labels)
         self.terms.add(row, pod.affinity)

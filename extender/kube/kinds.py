@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, TypeAdapter
 
+from extender.kube import storage
 from extender.kube.budget import (
     Budget,
     BudgetSchema,
@@ -25,8 +26,19 @@ from extender.kube.pod import (
 )
 from extender.kube.schema import InputError, validate
 
-Kind = Literal["Node", "Pod", "Namespace", "PodDisruptionBudget"]
-Record = Node | Pod | Namespace | Budget
+Kind = Literal[
+    "Node",
+    "Pod",
+    "Namespace",
+    "PodDisruptionBudget",
+    "PersistentVolumeClaim",
+    "PersistentVolume",
+    "StorageClass",
+    "CSINode",
+    "CSIDriver",
+    "VolumeAttachment",
+]
+Record = Node | Pod | Namespace | Budget | storage.Record
 
 
 class WatchedKind(NamedTuple):
@@ -45,6 +57,10 @@ class WatchedKind(NamedTuple):
 def reader(schema: type, to_record: Callable[[Any], Record]) -> TypeAdapter[Record]:
     as_record: Any = Annotated[schema, AfterValidator(to_record)]
     return TypeAdapter(as_record)
+
+
+def _storage(record: type[Record], reads: TypeAdapter[Record], resource: str) -> WatchedKind:
+    return WatchedKind(record, reads, "storage.k8s.io/v1", resource, optional=True)
 
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"  # the scheduler's own selector
@@ -68,6 +84,29 @@ KINDS: dict[Kind, WatchedKind] = {
         "poddisruptionbudgets",
         namespaced=True,
         salvage=reader(UnreadableBudgetSchema, read_unreadable_budget),
+    ),
+    "PersistentVolumeClaim": WatchedKind(
+        storage.Claim,
+        reader(storage.ClaimSchema, storage.read_claim),
+        "v1",
+        "persistentvolumeclaims",
+        namespaced=True,
+        optional=True,
+    ),
+    "PersistentVolume": WatchedKind(
+        storage.Volume,
+        reader(storage.PersistentVolumeSchema, storage.read_volume),
+        "v1",
+        "persistentvolumes",
+        optional=True,
+    ),
+    "StorageClass": _storage(
+        storage.StorageClass, reader(storage.StorageClassSchema, storage.read_storage_class), "storageclasses"
+    ),
+    "CSINode": _storage(storage.CsiNode, reader(storage.CsiSchema, storage.read_csi_node), "csinodes"),
+    "CSIDriver": _storage(storage.CsiDriver, reader(storage.CsiSchema, storage.read_csi_driver), "csidrivers"),
+    "VolumeAttachment": _storage(
+        storage.Attachment, reader(storage.CsiSchema, storage.read_attachment), "volumeattachments"
     ),
 }
 

@@ -18,23 +18,27 @@ class _Expression(TypedDict, total=False):
     values: List[str] | None
 
 
-class _NodeTerm(TypedDict, total=False):
+class NodeTerm(TypedDict, total=False):
+    """A node selector term. All of its expressions must hold."""
+
     matchExpressions: List[_Expression] | None
     matchFields: List[_Expression] | None
 
 
-class _NodeSelector(TypedDict, total=False):
-    nodeSelectorTerms: List[_NodeTerm] | None
+class NodeSelector(TypedDict, total=False):
+    """Terms, of which one must hold."""
+
+    nodeSelectorTerms: List[NodeTerm] | None
 
 
 class _Preference(TypedDict, total=False):
     weight: Required[Int32]
-    preference: _NodeTerm | None
+    preference: NodeTerm | None
 
 
 class _NodeAffinity(TypedDict, total=False):
     preferredDuringSchedulingIgnoredDuringExecution: List[_Preference] | None
-    requiredDuringSchedulingIgnoredDuringExecution: _NodeSelector | None
+    requiredDuringSchedulingIgnoredDuringExecution: NodeSelector | None
 
 
 class _Affinity(TypedDict, total=False):
@@ -60,7 +64,7 @@ class Placement(NamedTuple):
     """Which nodes a pod accepts and prefers, whatever else runs on them."""
 
     node_selector: Labels
-    terms: list[_NodeTerm] | None  # any one must hold; None if there is no required node affinity
+    terms: list[NodeTerm] | None  # any one must hold; None if there is no required node affinity
     tolerations: list[_Toleration]
     preferred: list[_Preference]
 
@@ -75,8 +79,14 @@ class Placement(NamedTuple):
     def selects(self, node: Node) -> bool:
         labels = dict(node.labels)
         return all(labels.get(key) == value for key, value in self.node_selector) and (
-            self.terms is None or any(_term_holds(term, labels, node.name) for term in self.terms)
+            self.terms is None or any_term_holds(self.terms, node)
         )
+
+    def names_one_node(self) -> bool:
+        """True if it requires one node by name, as the DaemonSet controller writes it."""
+        fields = [each for term in self.terms or () for each in term.get("matchFields") or [None]]
+        names = {(each["operator"], *(each.get("values") or ())) if each else () for each in fields}
+        return len(names) == 1 and len(name := names.pop()) == 2 and name[0] == "In"
 
     def tolerates(self, taints: tuple[Taint, ...]) -> bool:
         return all(any(_tolerates(each, taint) for each in self.tolerations) for taint in taints)
@@ -90,7 +100,12 @@ def read_placement(spec: PlacementSpec) -> Placement:
     return Placement(spec.get("nodeSelector") or (), terms, spec.get("tolerations") or [], preferred)
 
 
-def _term_holds(term: _NodeTerm, labels: dict[str, str], node_name: str) -> bool:
+def any_term_holds(terms: list[NodeTerm], node: Node) -> bool:
+    labels = dict(node.labels)
+    return any(_term_holds(term, labels, node.name) for term in terms)
+
+
+def _term_holds(term: NodeTerm, labels: dict[str, str], node_name: str) -> bool:
     results = [_holds(each, labels.get(each["key"])) for each in term.get("matchExpressions") or ()]
     # metadata.name is the only field that the API server accepts.
     results += [_holds(each, node_name) for each in term.get("matchFields") or ()]

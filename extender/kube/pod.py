@@ -6,6 +6,7 @@ from typing_extensions import TypedDict
 
 from extender.kube.affinity import NO_AFFINITY, Affinity, AffinitySchema, read_affinity
 from extender.kube.constraints import Constraints, read_constraints
+from extender.kube.pod_volumes import Disk, VolumeSchema, claim_names, disks_of
 from extender.kube.resources import (
     HostPort,
     Resources,
@@ -30,6 +31,7 @@ DEFAULT_GRACE = 30  # seconds; the API server's default
 # Only a pod that is being scheduled has limits: a running pod must not escape preemption by being unreadable.
 MAX_TERMS = 1000
 MAX_RESOURCES = 64  # each costs a column for every pod on every offered node
+MAX_VOLUMES = 1000
 SCHEDULER_ERROR = "SchedulerError"  # a failure's reason after a failed call or binding
 
 
@@ -67,8 +69,10 @@ class Pod(NamedTuple):
     ready: bool = False
     gated: bool = False
     finished: bool = False
-    has_claims: bool = False  # for volumes or devices; binding can wait on them for minutes
-    attaches: bool = False  # has claims or disks, which filters that we do not model look at
+    claims: tuple[str, ...] = ()  # the names of its PersistentVolumeClaims
+    disks: tuple[Disk, ...] = ()
+    has_devices: bool = False  # it has resource claims, whose filter is not modelled
+    grouped: bool = False  # it has a `schedulingGroup`, which may have to be disrupted as a whole
     unreadable: bool = False  # only its name, labels and node are known
     constraints: Constraints | None = None  # only for an unbound pod that the scheduler has tried
 
@@ -80,20 +84,14 @@ class Pod(NamedTuple):
     def full_name(self) -> str:
         return f"{self.namespace}/{self.name}"
 
+    @property
+    def has_volumes(self) -> bool:
+        return bool(self.claims or self.disks)
 
-class _Volume(TypedDict, total=False):
-    persistentVolumeClaim: Present | None
-    ephemeral: Present | None
-    # Disks that can clash or count towards an attach limit.
-    awsElasticBlockStore: Present | None
-    azureDisk: Present | None
-    azureFile: Present | None
-    cinder: Present | None
-    gcePersistentDisk: Present | None
-    iscsi: Present | None
-    portworxVolume: Present | None
-    rbd: Present | None
-    vsphereVolume: Present | None
+    @property
+    def has_claims(self) -> bool:
+        """True if its binding can wait for minutes, on a volume or a device."""
+        return bool(self.claims) or self.has_devices
 
 
 class _Binding(TypedDict, total=False):
@@ -105,8 +103,9 @@ class _Spec(ResourceSpec, _Binding, total=False):
     priorityClassName: str | None
     schedulerName: str | None
     affinity: AffinitySchema | None
-    volumes: List[_Volume] | None
+    volumes: List[VolumeSchema] | None
     resourceClaims: List[Present] | None
+    schedulingGroup: Present | None
     schedulingGates: List[Present] | None
     terminationGracePeriodSeconds: Int64 | None
 
@@ -149,8 +148,7 @@ def read_pod(pod: PodSchema) -> Pod:
     metadata, spec, status = pod["metadata"], pod.get("spec") or {}, pod.get("status") or {}
     uid, namespace, name = _identity(metadata)
     node = spec.get("nodeName") or ""
-    volumes = {kind for volume in spec.get("volumes") or () for kind, present in volume.items() if present}
-    has_claims = bool(volumes & {"persistentVolumeClaim", "ephemeral"} or spec.get("resourceClaims"))
+    volumes = spec.get("volumes") or []
     grace = metadata.get("deletionGracePeriodSeconds")
     grace = spec.get("terminationGracePeriodSeconds") if grace is None else grace
     owners, conditions = metadata.get("ownerReferences") or (), status.get("conditions") or ()
@@ -181,8 +179,10 @@ def read_pod(pod: PodSchema) -> Pod:
         or any(c.get("type") == "Ready" and c.get("status") == "True" for c in conditions),
         gated=bool(spec.get("schedulingGates")),
         finished=status.get("phase") in ("Succeeded", "Failed"),
-        has_claims=has_claims,
-        attaches=has_claims or bool(volumes),
+        claims=tuple(dict.fromkeys(claim_names(name, volumes))),
+        disks=tuple(disk for volume in volumes for disk in disks_of(volume)),
+        has_devices=bool(spec.get("resourceClaims")),
+        grouped=bool(spec.get("schedulingGroup")),
     )
 
 
@@ -192,6 +192,8 @@ def with_constraints(pod: Pod, raw: object, where: str) -> Pod:
         raise InputError(f"{where}.spec.affinity: has more than {MAX_TERMS} terms")
     if len(pod.requests) > MAX_RESOURCES:
         raise InputError(f"{where}.spec: requests more than {MAX_RESOURCES} kinds of resource")
+    if len(pod.claims) + len(pod.disks) > MAX_VOLUMES:
+        raise InputError(f"{where}.spec.volumes: has more than {MAX_VOLUMES} claims and disks")
     return pod._replace(constraints=read_constraints(raw, pod.namespace, pod.labels, where))
 
 

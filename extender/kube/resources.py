@@ -87,6 +87,9 @@ class ResourceStatus(TypedDict, total=False):
     containerStatuses: List[_ContainerStatus] | None
     initContainerStatuses: List[_ContainerStatus] | None
     conditions: List[_Condition] | None
+    # For the pod as a whole, from 1.35.
+    resources: _Requirements | None
+    allocatedResources: ResourceList | None
 
 
 def in_units(thousandths: ResourceList) -> Resources:
@@ -106,15 +109,17 @@ def pod_requests(spec: ResourceSpec, status: ResourceStatus) -> Resources:
         for each in status.get("conditions") or ()
     )
 
-    def held_by(container: _Container) -> ResourceList:
-        """During an in-place resize, a container holds the larger of what it had and what it wants."""
-        actual = resized.get(container.get("name"))
-        if actual is None:
-            return _requests(container)
-        held = {} if infeasible else dict(_requests(container))
+    def resizing(wanted: ResourceList, actual: _ContainerStatus | ResourceStatus | None) -> ResourceList:
+        """During an in-place resize, a pod or a container holds the larger of what it had and what it wants."""
+        if actual is None or actual.get("resources") is None:
+            return wanted
+        held = {} if infeasible else dict(wanted)
         _raise_to(held, _requests(actual).items())
         _raise_to(held, (actual.get("allocatedResources") or {}).items())
         return held
+
+    def held_by(container: _Container) -> ResourceList:
+        return resizing(_requests(container), resized.get(container.get("name")))
 
     total: ResourceList = {}
     start_up: ResourceList = {}
@@ -126,7 +131,7 @@ def pod_requests(spec: ResourceSpec, status: ResourceStatus) -> Resources:
     for container in spec.get("containers") or ():
         _add(total, held_by(container))
     _raise_to(total, start_up.items())
-    for name, amount in _requests(spec).items():
+    for name, amount in resizing(pod_level, status).items() if (pod_level := _requests(spec)) else ():
         if name in ("cpu", "memory") or name.startswith("hugepages-"):
             total[name] = amount
     _add(total, spec.get("overhead") or {})
@@ -152,11 +157,16 @@ def is_counted(name: str) -> bool:
     )
 
 
+def is_extended(name: str) -> bool:
+    """True for the resources that a scheduler can be told to ignore."""
+    return "/" in name and "kubernetes.io/" not in name
+
+
 def _is_sidecar(container: _Container) -> bool:
     return container.get("restartPolicy") == "Always"
 
 
-def _requests(holder: _Container | _ContainerStatus | ResourceSpec) -> ResourceList:
+def _requests(holder: _Container | _ContainerStatus | ResourceSpec | ResourceStatus) -> ResourceList:
     return (holder.get("resources") or {}).get("requests") or {}
 
 

@@ -4,7 +4,8 @@ import logging
 import math
 
 from extender.cache.cluster import Cluster
-from extender.kube.claims import claim_names, selected_node
+from extender.kube.kinds import read
+from extender.kube.storage import Claim
 from extender.offload.assumed import AssumedPod
 from extender.runtime.clock import Deadline
 from extender.sources.api import Api, path_of
@@ -19,7 +20,7 @@ TIMEOUT = 0.3  # the scheduler places nothing meanwhile, and doing without the a
 
 def next_read(assumed: AssumedPod) -> float:
     """Return the monotonic time at which its claims are due to be read. Each interval doubles the last."""
-    if not assumed.pod.has_claims or len(assumed.nodes) <= 1:
+    if not assumed.pod.claims or len(assumed.nodes) <= 1:
         return math.inf
     return assumed.since + max(FIRST_READ, 2 * assumed.claims_read)
 
@@ -29,10 +30,12 @@ async def read_claims(api: Api, cluster: Cluster, assumed: AssumedPod, deadline:
     assumed.claims_read, pod = deadline.clock.monotonic() - assumed.since, assumed.pod
     try:
         async with deadline.within(TIMEOUT).enforced():
-            raw = await api.pod(pod.namespace, pod.name)
-            for name in claim_names(raw) if raw else ():
-                claim = await api.get(path_of("v1", pod.namespace, "persistentvolumeclaims", name))
-                [row] = rows = cluster.nodes.rows([selected_node(claim)])
+            for name in pod.claims:
+                raw = await api.get(path_of("v1", pod.namespace, "persistentvolumeclaims", name))
+                claim = raw and read("PersistentVolumeClaim", raw)
+                # The scheduler accepts only the selected node until the claim has a volume.
+                node = claim.selected_node if isinstance(claim, Claim) and not claim.volume else ""
+                [row] = rows = cluster.nodes.rows([node])
                 if row != NONE and (assumed.recovered or row in assumed.nodes):
                     assumed.nodes = rows
                     break

@@ -91,7 +91,8 @@ class Nominator:
         elsewhere = self._elsewhere(state, sample) if len(sample) >= LEAST_SAMPLE else sample[:0]
         if not len(elsewhere):
             return WITHDRAWN if withdrawn else ""
-        if pod.attaches:  # its volumes may rule the node out, and a nomination would reserve room there
+        # Its claims may rule the node out, and a nomination would reserve room there.
+        if not self._cluster.volumes.can_place(pod):
             self._miss(state, most=SAMPLES_PER_NODE * len(self._cluster.nodes.records) // len(sample))
             return RESAMPLING
         deadline = Deadline(self._handle.clock).within(FAILURE_SHOWS)
@@ -139,7 +140,7 @@ class Nominator:
             if self._now() >= state.given_up_until and self._fits_on(state, pod.nominated_node):
                 self._miss(state, MAX_MISSES)
                 await self._writer.annotate(pod)
-        elif not (pod.attaches or self.has_preempted(state.incoming)):
+        elif self._cluster.volumes.can_place(pod) and not self.has_preempted(state.incoming):
             nodes = self._elsewhere(state, np.zeros(0, np.int64))
             if len(nodes) and await self._writer.set_nomination(
                 pod, self._choose(state, nodes).nominated_node

@@ -52,7 +52,7 @@ class Watcher:
         self.in_sync = asyncio.Event()  # every kind is listed, and its watch is open
         self.unreadable: Counter[Kind] = Counter()
         self.failures: Counter[Kind] = Counter()
-        self.unavailable: set[Kind] = set()  # optional kinds that the API server does not give us
+        self.unavailable = cluster.unavailable
         self._cluster, self._timing = cluster, timing
         self._heard = dict.fromkeys(KINDS, time.monotonic())
         self._versions: dict[Kind, str] = {}  # where to resume; absent until a list is complete
@@ -110,6 +110,7 @@ class Watcher:
         if not (KINDS[kind].optional and isinstance(error, ApiError) and error.status in (403, 404)):
             return False
         self.unavailable.add(kind)
+        self._heard[kind] = time.monotonic()  # a refusal is an answer, so the cache is not stale
         self._versions.pop(kind, None)
         for key in list(self._cluster.keys(kind)):
             self._cluster.remove(kind, key)

@@ -1,6 +1,6 @@
 """A model of DefaultPreemption: what the stock scheduler would offer, and what it picks from an offer.
 
-Volume and device filters are not modelled. No victim that we name comes from here. But shadow mode takes
+Devices are not modelled. No victim that we name comes from here. But shadow mode takes
 `pick` for the scheduler's choice, and goes by it when it answers a repeat call with no victims.
 """
 

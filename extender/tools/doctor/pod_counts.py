@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from extender.kube.budget import Budget
-from extender.kube.kinds import KINDS, Kind, read
+from extender.kube.kinds import Kind, read
 from extender.kube.namespace import Namespace
 from extender.kube.pod import Pod
 from extender.kube.schema import InputError
@@ -14,6 +14,8 @@ from extender.kube.selectors import matches
 from extender.policy.model import BuiltIn, Preemption
 from extender.policy.namespace_policy import MIRROR, NamespacePolicy
 from extender.tools.sidecar.session import TIMEOUT, Session, trying_to
+
+_COUNTED: list[Kind] = ["Node", "Namespace", "PodDisruptionBudget", "Pod"]
 
 
 class PreemptorGroup(NamedTuple):
@@ -84,7 +86,7 @@ class PodCounts:
 async def count_pods(session: Session, policy: Preemption) -> PodCounts:
     """List the cluster's objects, and count them under this policy. Raises RemoteError."""
     counts = PodCounts(policy, session.now)
-    for kind in sorted(KINDS, key=lambda kind: kind == "Pod"):
+    for kind in _COUNTED:
         with trying_to(f"list each {kind}"):
             await session.api.each(kind, TIMEOUT, partial(counts.add, kind), cached=False)
     return counts

@@ -138,7 +138,11 @@ def _notes(cluster: Cluster, loaded: Loaded, incoming: Incoming) -> Iterator[str
         yield "No namespaces were found, so every namespaceSelector of the policy is taken to match."
     if pod.gated:
         yield "The pod has scheduling gates. The scheduler does not try it until they are removed."
-    if pod.attaches:
-        yield "The pod has volumes or devices, whose filters are not modelled."
+    if pod.has_devices:
+        yield "The pod has resource claims, whose filter is not modelled."
+    elif not cluster.volumes.knows(pod):
+        yield "Some of the pod's claims, volumes or storage classes were not found, so they were not checked."
+    elif not cluster.volumes.can_place(pod):
+        yield "The pod has an unbound claim. Existing volumes and storage capacity were not checked for it."
     if pod.nominated_node:
         yield f"The pod is nominated to {pod.nominated_node}, and will not preempt while its victims leave."

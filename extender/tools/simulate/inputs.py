@@ -81,7 +81,7 @@ def _from_snapshot(nodes: list[Node], found: list[snapshot.Found], reading: Read
             if reading.timed and pod.created is None:
                 raise InputError(f"{where}.metadata: --timestamps needs a creationTimestamp")
             # Nothing waits on a volume here, so a pending pod's claims must not cause a cache mismatch.
-            fresh = pod._replace(node="", nominated_node="", started=None, has_claims=False, ready=True)
+            fresh = pod._replace(node="", nominated_node="", started=None, claims=(), disks=(), ready=True)
             arrivals[pod.uid] = Arrival(incoming._replace(pod=fresh), pod.created if reading.timed else None)
     if not 0 < len(arrivals) <= MAX_PODS:
         raise InputError(f"holds more than {MAX_PODS:,} pods" if arrivals else "holds no pods to place")

@@ -7,21 +7,28 @@ import numpy as np
 from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
+from extender.verbs.fit.attach_limits import attach_limits, attachments
 from extender.verbs.fit.need import Attempt, Filter
 from extender.verbs.fit.node import cordon, node_affinity, taints
 from extender.verbs.fit.pod_affinity import affinity_once_bound, pod_affinity
 from extender.verbs.fit.resources import host_ports, resources
 from extender.verbs.fit.spread import spread_once_bound, topology_spread
+from extender.verbs.fit.volumes import volume_binding, volume_restrictions, volume_zone
 from extender.verbs.nominated import ahead_of
 from scoring.arrays import Bools, Ints
 
-# In the scheduler's order. Its volume and device filters are not modelled.
+# In the scheduler's order. DynamicResources is not modelled.
 FILTERS = [
     Filter("NodeUnschedulable", cordon, static=True),
     Filter("TaintToleration", taints, static=True),
     Filter("NodeAffinity", node_affinity, static=True),
     Filter("NodePorts", host_ports),
     Filter("NodeResourcesFit", resources),
+    Filter("VolumeRestrictions", volume_restrictions),
+    Filter("NodeVolumeLimits", attach_limits),
+    Filter("NodeVolumeLimits", attachments, static=True),
+    Filter("VolumeBinding", volume_binding, static=True),
+    Filter("VolumeZone", volume_zone, static=True),
     Filter("PodTopologySpread", topology_spread, once_bound=spread_once_bound),
     # The offload profile turns it off.
     Filter("InterPodAffinity", pod_affinity, enforced=False, once_bound=affinity_once_bound),

@@ -95,6 +95,6 @@ def _has_room(
     rows, _ = cluster.pods.on_nodes(node)
     terminating = [pod for row in rows.tolist() if (pod := cluster.pods.records[row]).due is not None]
     going = [pod for pod in terminating if (pod.due or 0) >= now - STUCK_AFTER]
-    if not going and incoming.pod.attaches and any(pod.attaches for pod in terminating):
-        return False  # it may be waiting for a stuck pod's volume, which is not modelled
+    if not (going or cluster.volumes.knows(incoming.pod)) and any(pod.has_volumes for pod in terminating):
+        return False  # it may be waiting for a stuck pod's volume
     return fits_without(cluster, incoming, name, going, nominated)
