@@ -1,5 +1,5 @@
 # All that the extender needs from the API server.
-# kube-scheduler's own role already covers this, so a sidecar that shares its credentials needs no more.
+# kube-scheduler's own roles already cover this, so a sidecar that shares its credentials needs no more.
 # Under the guard and score profiles, leave out the rule that is for offload only, as the chart does.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -14,6 +14,12 @@ rules:
     verbs: [list, watch, get] # get: victims are read again before each reply
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch] # without this rule and the next, volumes are not modelled
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, volumeattachments]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]

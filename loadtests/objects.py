@@ -10,6 +10,7 @@ Object = dict[str, Any]
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+DRIVER = "disk.example.com"
 EPOCH = 1_735_689_600  # 2025-01-01; all times count from it, so that a seed always gives the same bytes
 
 
@@ -73,6 +74,47 @@ def node(name: str, zone: str, cores: int, pods: int) -> Object:
         "metadata": _metadata(name, labels),
         "spec": {},
         "status": status,
+    }
+
+
+def storage(name: str, in_namespace: str, host: str, zone: str) -> list[Object]:
+    """A claim, its volume in this zone, and that volume's attachment to this node."""
+    volume, both = f"pvc-{uid(name)}", {"accessModes": ["ReadWriteOnce"], "storageClassName": "standard"}
+    annotations = {"pv.kubernetes.io/bind-completed": "yes", "volume.kubernetes.io/selected-node": host}
+    terms = [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}]
+    specs = {
+        "PersistentVolumeClaim": both | {"volumeName": volume, "resources": {"requests": {"storage": "1Gi"}}},
+        "PersistentVolume": both
+        | {
+            "capacity": {"storage": "1Gi"},
+            "claimRef": {"namespace": in_namespace, "name": name},
+            "csi": {"driver": DRIVER, "volumeHandle": f"vol-{digest(name)[:17]}"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": terms}},
+        },
+        "VolumeAttachment": {
+            "attacher": DRIVER,
+            "nodeName": host,
+            "source": {"persistentVolumeName": volume},
+        },
+    }
+    metadata = (
+        _metadata(name, {}, namespace=in_namespace, annotations=annotations),
+        _metadata(volume, {}),
+        _metadata(f"csi-{digest(name)}", {}),
+    )
+    return [
+        {"apiVersion": version, "kind": kind, "metadata": each, "spec": specs[kind]}
+        for kind, each, version in zip(specs, metadata, ("v1", "v1", "storage.k8s.io/v1"), strict=True)
+    ]
+
+
+def csi_node(name: str) -> Object:
+    spec = {"drivers": [{"name": DRIVER, "nodeID": name, "allocatable": {"count": 25}}]}
+    return {
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "CSINode",
+        "metadata": _metadata(name, {}),
+        "spec": spec,
     }
 
 

@@ -47,12 +47,17 @@ class Workload:
         affinity: bool = True,
         unique_labels: bool = False,
         bare: bool = False,
+        budgets: bool = True,
+        volumes: bool = False,
     ) -> None:
         """unique_labels: each pod has a label of its own, as those of a StatefulSet do.
 
         bare: pods have only what scheduling needs.
+
+        volumes: the running pods of every tenth app have one each.
         """
         rng, self._unique_labels, self._bare = random.Random(seed), unique_labels, bare
+        self._budgets, self._volumes = budgets, volumes
         # As long as a cloud provider's.
         self.names = [
             f"ip-10-{i // 250}-{i % 250}-{rng.randrange(250)}.region-1.internal" for i in range(nodes)
@@ -78,12 +83,19 @@ class Workload:
         for team in range(TEAMS):
             yield objects.namespace(f"team-{team}")
         yield from map(self.node, range(len(self.names)))
-        for i, app in enumerate(self.apps[::3]):
+        for i, app in enumerate(self.apps[::3] if self._budgets else ()):
             yield objects.budget(app.name, app.namespace, i % 3)
+        yield from map(objects.csi_node, self.names if self._volumes else ())
+        zones = {name: f"zone-{i % ZONES}" for i, name in enumerate(self.names)}
         # In the order of a list from the API server.
         placed = [(pod, host) for host, pods in self.on_node.items() for pod in pods]
         for pod, host in sorted(placed, key=lambda each: (each[0].app.namespace, each[0].name)):
-            yield self.running(pod, host)
+            running = self.running(pod, host)
+            if self._volumes and pod.app.name.endswith("0"):
+                claim = {"name": "data", "persistentVolumeClaim": {"claimName": pod.name}}
+                running["spec"]["volumes"] = [*running["spec"].get("volumes", ()), claim]
+                yield from objects.storage(pod.name, pod.app.namespace, host, zones[host])
+            yield running
 
     def node(self, number: int) -> Object:
         name = self.names[number]

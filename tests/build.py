@@ -130,8 +130,65 @@ def pdb(name, selector, allowed, namespace="default", disrupted=(), **status):
     }
 
 
-def claim(name="data"):
-    return [{"name": "volume", "persistentVolumeClaim": {"claimName": name}}]
+def claim(*names):
+    names = names or ["data"]
+    return [{"name": f"v{i}", "persistentVolumeClaim": {"claimName": name}} for i, name in enumerate(names)]
+
+
+DRIVER = "disk.example.com"
+
+
+def volume(name, namespace="default", zones=None, mode="ReadWriteOnce", labels=None, **source):
+    """A PersistentVolume and its bound claim, both of this name. zones: where its node affinity holds."""
+    both = {"accessModes": [mode], "storageClassName": ""}
+    spec = both | {"capacity": {"storage": "1"}, "claimRef": {"namespace": namespace, "name": name}}
+    spec |= source or {"csi": {"driver": DRIVER, "volumeHandle": name}}
+    if zones:
+        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [expression(ZONE, "In", *zones)]}}
+    metadata = {
+        "name": name,
+        "namespace": namespace,
+        "annotations": {"pv.kubernetes.io/bind-completed": "yes"},
+    }
+    wanted = both | {"volumeName": name, "resources": {"requests": {"storage": "1"}}}
+    return [
+        {"kind": "PersistentVolume", "metadata": {"name": name, "labels": labels}, "spec": spec},
+        {"kind": "PersistentVolumeClaim", "metadata": metadata, "spec": wanted},
+    ]
+
+
+def csi_node(name, limit, driver=DRIVER):
+    drivers = [{"name": driver, "nodeID": name, "allocatable": {"count": limit}}]
+    return {"kind": "CSINode", "metadata": {"name": name}, "spec": {"drivers": drivers}}
+
+
+def attachment(volume, on):
+    spec = {"attacher": DRIVER, "nodeName": on, "source": {"persistentVolumeName": volume}}
+    return {"kind": "VolumeAttachment", "metadata": {"name": f"{volume}-{on}"}, "spec": spec}
+
+
+def late_claims(*names, on=None, **storage):
+    """Claims whose pods the scheduler places, and then holds for a provisioner that is not there."""
+    storage = {"provisioner": DRIVER, "volumeBindingMode": "WaitForFirstConsumer", **storage}
+    spec = {
+        "storageClassName": "late",
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": "1"}},
+    }
+    metadata = {"namespace": "default", "annotations": on and {"volume.kubernetes.io/selected-node": on}}
+    return [
+        {"kind": "StorageClass", "metadata": {"name": "late"}, **storage},
+        *(
+            {"kind": "PersistentVolumeClaim", "metadata": metadata | {"name": name}, "spec": spec}
+            for name in names
+        ),
+    ]
+
+
+def on_its_node(name):
+    """A DaemonSet pod's affinity."""
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}
+    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}}
 
 
 def policy(scoring=None, **preemption):

@@ -8,16 +8,12 @@ from email.utils import formatdate
 from aiohttp import web
 
 from extender.cache.cluster import Cluster
+from extender.kube.kinds import KINDS
 from extender.sources.api import connect
 from extender.sources.watch import Timing, Watcher
 from tests.build import NOW
 
-PLURALS = {
-    "nodes": "Node",
-    "pods": "Pod",
-    "namespaces": "Namespace",
-    "poddisruptionbudgets": "PodDisruptionBudget",
-}
+PLURALS = {watched.resource: kind for kind, watched in KINDS.items()}
 
 
 async def until(check):
@@ -48,7 +44,7 @@ class FakeApi:
         app.router.add_post("/api/v1/namespaces/{namespace}/events", self._write)
         app.router.add_patch("/api/v1/namespaces/{namespace}/pods/{name}/status", self._write)
         app.router.add_get("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}", self._claim)
-        for prefix in ("api/v1", "apis/{group}/v1"):
+        for prefix in ("api/v1", "api/v1/namespaces/{namespace}", "apis/{group}/v1"):
             app.router.add_get(f"/{prefix}/{{plural}}", self._list_or_watch)
         return app
 
@@ -114,6 +110,11 @@ class FakeApi:
         if verb == "watch":
             return await self._watch(kind, request)
         items, start = list(self.objects[kind].values()), int(request.query.get("continue", 0))
+        if kind == "Pod" and "limit" not in request.query:  # those of one node
+            node = request.query["fieldSelector"].split(",")[0].removeprefix("spec.nodeName=")
+            return web.json_response(
+                {"items": [each for each in items if each["spec"].get("nodeName") == node]}
+            )
         if "limit" not in request.query:  # one namespace, or its PDBs
             name = request.match_info.get("namespace") or request.query["fieldSelector"].partition("=")[2]
             field = "name" if kind == "Namespace" else "namespace"

@@ -11,8 +11,9 @@ profile: guard
 # What pods give as spec.schedulerName. Protection holds only against preemptors that name this scheduler.
 schedulerName: kube-reprieve
 
-# The share of nodes that the scheduler offers for preemption. Use 10 on thousands of nodes.
-candidatePercentage: 100
+# The share of nodes that the scheduler offers for preemption. With 0 it offers 100 nodes, and the sidecar
+# searches the rest. With any other value, only offered nodes are searched.
+candidatePercentage: 0
 
 # The text of the policy file: --set-file policy=policy.yaml. A change restarts nothing.
 policy: |

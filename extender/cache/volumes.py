@@ -11,7 +11,13 @@ from extender.kube.storage import Attachment, Claim, CsiDriver, CsiNode, Storage
 Attached = tuple[str, str]  # a driver, and what tells its volumes apart
 
 # The scheduler's own role cannot read VolumeAttachments before 1.32, when it began to count them.
-_NEEDED: set[Kind] = {"PersistentVolumeClaim", "PersistentVolume", "StorageClass", "CSINode", "CSIDriver"}
+NEEDED_KINDS: set[Kind] = {
+    "PersistentVolumeClaim",
+    "PersistentVolume",
+    "StorageClass",
+    "CSINode",
+    "CSIDriver",
+}
 
 
 class Volumes:
@@ -39,7 +45,7 @@ class Volumes:
         if not pod.has_volumes:
             return True
         sources = list(filter(None, map(self.source_of, self.claims_of(pod))))
-        return len(sources) == len(pod.claims) and self._unavailable.isdisjoint(_NEEDED)
+        return len(sources) == len(pod.claims) and self._unavailable.isdisjoint(NEEDED_KINDS)
 
     def can_place(self, pod: Pod) -> bool:
         """True if the cache can also tell on which nodes the pod can have its volumes and devices."""

@@ -23,7 +23,11 @@ def scheduler_config(
     ),
     url: str | None = option("URL", f"Where the scheduler finds the extender. Default {DEFAULT_URL}."),
     candidate_percentage: int | None = option(
-        "N", "Share of nodes that the scheduler offers for preemption. Default 100.", min=0, max=100
+        "N",
+        "Share of nodes that the scheduler offers for preemption. Default 0: it offers 100 nodes, and the "
+        "extender searches the rest.",
+        min=0,
+        max=100,
     ),
     scheduler_name: str | None = option("NAME", "The schedulerName to serve. Default default-scheduler."),
     kubeconfig: str | None = option("FILE", "The scheduler's kubeconfig, if it has no service account."),

@@ -1,5 +1,6 @@
 """Reading the pod of a filter, prioritize or preempt call."""
 
+from collections.abc import Collection
 from typing import NamedTuple, cast
 
 from extender.kube.constraints import Spread
@@ -21,6 +22,11 @@ class Incoming(NamedTuple):
     def of(cls, pod: Pod) -> "Incoming | None":
         """Return None for a pod whose constraints were not read."""
         return pod.constraints and cls(pod, *pod.constraints)
+
+    def ignoring(self, resources: Collection[str]) -> "Incoming":
+        """Return the pod without its requests for these."""
+        requests = tuple(each for each in self.pod.requests if each[0] not in resources)
+        return self._replace(pod=self.pod._replace(requests=requests)) if resources else self
 
 
 def read_incoming(raw: object, where: str = "Pod") -> Incoming:

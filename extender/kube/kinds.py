@@ -104,7 +104,9 @@ KINDS: dict[Kind, WatchedKind] = {
         storage.StorageClass, reader(storage.StorageClassSchema, storage.read_storage_class), "storageclasses"
     ),
     "CSINode": _storage(storage.CsiNode, reader(storage.CsiSchema, storage.read_csi_node), "csinodes"),
-    "CSIDriver": _storage(storage.CsiDriver, reader(storage.CsiSchema, storage.read_csi_driver), "csidrivers"),
+    "CSIDriver": _storage(
+        storage.CsiDriver, reader(storage.CsiSchema, storage.read_csi_driver), "csidrivers"
+    ),
     "VolumeAttachment": _storage(
         storage.Attachment, reader(storage.CsiSchema, storage.read_attachment), "volumeattachments"
     ),

@@ -32,6 +32,7 @@ DEFAULT_GRACE = 30  # seconds; the API server's default
 MAX_TERMS = 1000
 MAX_RESOURCES = 64  # each costs a column for every pod on every offered node
 MAX_VOLUMES = 1000
+NODE_CRITICAL = 2_000_001_000  # the priority of the class system-node-critical
 SCHEDULER_ERROR = "SchedulerError"  # a failure's reason after a failed call or binding
 
 
@@ -83,6 +84,10 @@ class Pod(NamedTuple):
     @property
     def full_name(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def is_critical_daemon(self) -> bool:
+        return self.daemon and self.priority >= NODE_CRITICAL
 
     @property
     def has_volumes(self) -> bool:

@@ -97,7 +97,9 @@ def disks_of(volume: DiskSources) -> Iterator[Disk]:
         if source is None or kind not in DiskSources.__optional_keys__:
             continue
         if kind == "rbd":  # two clash if they share any monitor
-            ids = [f"{each}/{source.get('pool')}/{source.get('image')}" for each in source.get("monitors") or ()]
+            ids = [
+                f"{each}/{source.get('pool')}/{source.get('image')}" for each in source.get("monitors") or ()
+            ]
         else:
             ids = [source.get("iqn" if kind == "iscsi" else IN_TREE[kind].id_field) or ""]
         yield from (Disk(kind, each, bool(source.get("readOnly"))) for each in ids)

@@ -110,7 +110,7 @@ def pod_requests(spec: ResourceSpec, status: ResourceStatus) -> Resources:
     )
 
     def resizing(wanted: ResourceList, actual: _ContainerStatus | ResourceStatus | None) -> ResourceList:
-        """During an in-place resize, a pod or a container holds the larger of what it had and what it wants."""
+        """During an in-place resize, a pod or container holds the larger of what it had and now wants."""
         if actual is None or actual.get("resources") is None:
             return wanted
         held = {} if infeasible else dict(wanted)

@@ -123,7 +123,9 @@ class PersistentVolumeSchema(TypedDict, total=False):
 def read_volume(volume: PersistentVolumeSchema) -> Volume:
     metadata, spec = volume["metadata"], volume.get("spec") or {}
     in_tree = ((IN_TREE[disk.kind].driver, disk.id) for disk in disks_of(spec) if disk.kind in IN_TREE)
-    driver, handle = (csi["driver"], csi["volumeHandle"]) if (csi := spec.get("csi")) else next(in_tree, ("", ""))
+    driver, handle = (
+        (csi["driver"], csi["volumeHandle"]) if (csi := spec.get("csi")) else next(in_tree, ("", ""))
+    )
     required = (spec.get("nodeAffinity") or {}).get("required")
     terms = None if required is None else required.get("nodeSelectorTerms") or []
     zones = tuple(label for label in metadata.get("labels") or () if label[0] in ZONE_LABELS)

@@ -110,6 +110,13 @@ class Offload(PreemptionHooks):
             if not await self._wait(conflicts, deadline):
                 return {name: offer[name] for name in compress(names, ~touched_by(conflicts, len(names)))}
 
+    def nodes_in_conflict(self, incoming: Incoming) -> frozenset[str]:
+        nodes = self._cluster.nodes.all_rows()
+        conflicts = conflicts_of(
+            self._cluster, self._assumed, incoming.pod, nodes, np.zeros_like(nodes), self._now()
+        )
+        return frozenset(compress(self._cluster.nodes.records, touched_by(barring(conflicts), len(nodes))))
+
     def without_broken_affinity(self, incoming: Incoming, offer: Offer) -> Offer:
         known = look_up(self._cluster, offer)
         needs = needs_of(self._cluster, incoming, known.names, self._cluster.pending.nominated.values())

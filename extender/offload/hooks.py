@@ -17,6 +17,10 @@ class PreemptionHooks:
         """Drop the candidate nodes where a pod that is being bound may conflict with the preemptor."""
         return offer
 
+    def nodes_in_conflict(self, incoming: Incoming) -> frozenset[str]:
+        """Return all such nodes, offered or not, without waiting for any binding."""
+        return frozenset()
+
     def without_broken_affinity(self, incoming: Incoming, offer: Offer) -> Offer:
         """For shadow mode: drop the candidates whose victims leave the preemptor's affinity unmet."""
         return offer

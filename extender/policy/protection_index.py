@@ -50,9 +50,12 @@ class ProtectionIndex:
         """Return the names of the protections that this preemptor may override."""
         # Any namespace can use a system priority class, so priority alone is not enough.
         home = NamespacePolicy.of(self.policy.preemption, self._cluster.namespace(preemptor.namespace))
-        if not (home.protected or home.trusted):
-            return frozenset()
-        return frozenset(name for name, least in self._thresholds.items() if preemptor.priority >= least)
+        names = frozenset(name for name, least in self._thresholds.items() if preemptor.priority >= least)
+        if home.protected or home.trusted:
+            return names
+        # A node may be of no use without such a pod, and the pod can go nowhere else.
+        pinned = preemptor.constraints and preemptor.constraints.placement.names_one_node()
+        return names & {BuiltIn.NAMESPACE} if pinned and preemptor.is_critical_daemon else frozenset()
 
     def passable(self, overrides: frozenset[str]) -> Bools:
         """Mark, by number, the protections among these. The last item, which NONE picks, is true."""
@@ -70,17 +73,22 @@ class ProtectionIndex:
         spent = {pod.uid: self._cluster.budgets.covering(self._cluster.pods.rows[pod.uid]) for pod in running}
         return {uid: tuple(budgets) for uid, budgets in spent.items() if budgets}
 
-    def protection(self, rows: Ints, now: float) -> Ints:
-        """Return, for each pod, the protection that holds now and is hardest to override; or NONE."""
+    def protection(self, rows: Ints, now: float, overrides: frozenset[str] = frozenset()) -> Ints:
+        """Return, for each pod, the protection that holds now and is hardest to override; or NONE.
+
+        One of `overrides` is given only for a pod that has no other.
+        """
         self.catch_up()
-        start, stop, pairs = self._ends.view
+        (start, stop, pairs), passable = self._ends.view, self.passable(overrides)
         found, at, stop = np.full(len(rows), NONE), start[rows], stop[rows]
         left = np.flatnonzero(at < stop)
         while len(left):
-            holds = pairs[at[left] + 1] > now
-            found[left[holds]] = pairs[at[left[holds]]]
+            number, holds = pairs[at[left]], pairs[at[left] + 1] > now
+            is_final = holds & ~passable[number]
+            is_harder = is_final | (holds & (found[left] == NONE))
+            found[left[is_harder]] = number[is_harder]
             at[left] += 2
-            left = left[~holds & (at[left] < stop[left])]
+            left = left[~is_final & (at[left] < stop[left])]
         return found
 
     def ends(self, rows: Ints, overrides: frozenset[str], now: float) -> Floats:

@@ -3,16 +3,20 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from extender.cache.cluster import Cluster
-from extender.kube.kinds import Kind, Record, read, read_cautiously
+from extender.kube.kinds import KINDS, Kind, Record, read, read_cautiously
 from extender.kube.pod import Pod
 from extender.policy.model import Preemption
 from extender.policy.namespace_policy import among
 from extender.sources.api import Api
 
 Facts = dict[tuple[Kind, str], Record | None]  # by kind and key; None for an object that is gone
+
+CONNECTIONS = 8  # for reading victims one by one. Each new one costs a TLS handshake
+# Seconds. Before 1.31 the API server answers such a list from etcd, by going through all the pods.
+LIST_TIMEOUT = 0.7
 
 
 def basis(cluster: Cluster, preemptor: Pod, victims: Collection[Pod]) -> Facts:
@@ -34,10 +38,20 @@ async def read_again(api: Api, cluster: Cluster, policy: Preemption, victims: Co
     """Read the victims, their namespaces where the policy looks at those, and their hard PDBs."""
     facts: Facts = {}
 
-    async def pod(victim: Pod) -> None:
-        raw = await api.pod(victim.namespace, victim.name)
-        current = None if raw is None else read("Pod", raw)
-        facts["Pod", victim.uid] = current if current and current.key == victim.uid else None
+    async def pods() -> None:
+        if len(victims) > CONNECTIONS:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(LIST_TIMEOUT):
+                    facts.update(await _list(api, victims))
+        unread = iter([victim for victim in victims if ("Pod", victim.uid) not in facts])
+        for _ in range(CONNECTIONS):
+            group.create_task(in_turn(unread))
+
+    async def in_turn(unread: Iterator[Pod]) -> None:
+        for victim in unread:
+            raw = await api.pod(victim.namespace, victim.name)
+            current = None if raw is None else read("Pod", raw)
+            facts["Pod", victim.uid] = current if current and current.key == victim.uid else None
 
     async def namespace(name: str) -> None:
         # As a list, it needs no right beyond the watch's.
@@ -54,14 +68,26 @@ async def read_again(api: Api, cluster: Cluster, policy: Preemption, victims: Co
 
     selects_namespaces = any(rule.namespace_selector for rule in policy.protect)
     async with asyncio.TaskGroup() as group:
-        for victim in victims:
-            group.create_task(pod(victim))
+        group.create_task(pods())
         for name in {victim.namespace for victim in victims}:
             if selects_namespaces or among(name, policy.protected_namespaces):
                 group.create_task(namespace(name))
             if among(name, policy.trusted_namespaces):
                 group.create_task(budgets(name))
     return facts
+
+
+async def _list(api: Api, victims: Collection[Pod]) -> Facts:
+    """Read the victims with one list of their node's pods."""
+    namespaces, node = {victim.namespace for victim in victims}, next(iter(victims)).node
+    selector = f"spec.nodeName={node},{KINDS['Pod'].field_selector}"
+    items = await api.items(
+        "v1", "pods", min(namespaces) if len(namespaces) == 1 else "", fieldSelector=selector
+    )
+    by_uid = {raw["metadata"]["uid"]: raw for raw in items}
+    return {
+        ("Pod", each.uid): read("Pod", by_uid[each.uid]) if each.uid in by_uid else None for each in victims
+    }
 
 
 @contextmanager

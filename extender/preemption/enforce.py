@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from functools import partial
 
 from extender.kube.incoming import Incoming, read_incoming
 from extender.offload.hooks import PreemptionHooks
@@ -9,6 +10,7 @@ from extender.preemption.confirm import Facts, basis, overlay, read_again
 from extender.preemption.events import Events
 from extender.preemption.recorder import Recorder
 from extender.preemption.request import PreemptRequest
+from extender.preemption.unoffered import UnofferedNodes
 from extender.preemption.waiting import Waiting
 from extender.runtime.clock import Deadline
 from extender.runtime.handle import Handle
@@ -16,6 +18,7 @@ from extender.sources.api import ApiError
 from extender.verbs.preempt.decide import preempt
 from extender.verbs.preempt.decision import Decision, Mismatch, Outcome
 from extender.verbs.preempt.offer import Offer
+from extender.verbs.preempt.scope import Scope
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +33,17 @@ class Enforcer:
 
     def __init__(self, handle: Handle, recorder: Recorder, waiting: Waiting, events: Events | None) -> None:
         self._handle, self._recorder, self._waiting, self._events = handle, recorder, waiting, events
+        self._unoffered = UnofferedNodes(handle)
 
     async def decide(self, request: PreemptRequest, offload: PreemptionHooks, deadline: Deadline) -> Decision:
         incoming = read_incoming(request.pod)
         try:
             async with deadline.enforced(), self._handle.deciding:
                 offer = await offload.without_conflicts(incoming, request.offer, deadline)
-                decision = await self._confirmed(incoming, offer)
+                scope = request.scope._replace(all_nodes=False)
+                if request.scope.all_nodes and self._unoffered.may_be_used(incoming):
+                    scope = request.scope._replace(avoid=offload.nodes_in_conflict(incoming))
+                decision = await self._confirmed(incoming, offer, scope)
                 # The nodes that were set aside may have victims for it, and unprotected ones.
                 if len(offer) < len(request.offer) and (decision.overridden or not decision.victims):
                     decision = Decision(Outcome.ASSUMED_POD)
@@ -50,10 +57,10 @@ class Enforcer:
             offload.given_victims(incoming.pod)
         return decision
 
-    def _decide(self, incoming: Incoming, offer: Offer, news: Facts) -> Decision:
+    def _decide(self, incoming: Incoming, offer: Offer, scope: Scope, news: Facts) -> Decision:
         cluster, policy, preemptions, _, clock, *_ = self._handle
         with overlay(cluster, news):
-            decision = preempt(cluster, policy.protections, preemptions, incoming, offer, clock.wall())
+            decision = preempt(cluster, policy.protections, preemptions, incoming, offer, clock.wall(), scope)
         evicts = any(victim.due is None for victim in decision.victims)
         return (
             Decision(Outcome.BACKING_OFF)
@@ -61,22 +68,22 @@ class Enforcer:
             else decision
         )
 
-    async def _confirmed(self, incoming: Incoming, offer: Offer) -> Decision:
+    async def _confirmed(self, incoming: Incoming, offer: Offer, scope: Scope) -> Decision:
         """Decide, and decide again for as long as the watch or a fresh read of the victims brings news."""
         api, cluster, policy = self._handle.api, self._handle.cluster, self._handle.policy
         news: Facts = {}  # what the reads showed
-        clock = self._handle.clock
-        decision = self._decide(incoming, offer, news)
+        clock, decide = self._handle.clock, partial(self._decide, incoming, offer, scope)
+        decision = decide(news)
         if api is None:
             return decision
         for pause in PAUSES:
             if (
-                decision.mismatch not in (None, Mismatch.PENDING_CLAIM)
+                decision.mismatch not in (None, Mismatch.PENDING_CLAIM, Mismatch.EARLIER_EXTENDER)
                 or (decision.unknown and not decision.victims)
                 or decision.outcome is Outcome.FITS
             ):
                 await asyncio.sleep(pause)
-                decision = self._decide(incoming, offer, news)
+                decision = decide(news)
         before: Facts = {}  # the cache's records when each of those reads began
         for attempt in range(MAX_READS):
             if not decision.victims:
@@ -90,7 +97,7 @@ class Enforcer:
                 if attempt or not all(0 < seconds <= MAX_BUSY for seconds in asked):
                     raise
                 await asyncio.sleep(max(asked))
-                decision = self._decide(incoming, offer, news)  # and all is read anew, so that none is old
+                decision = decide(news)  # and all is read anew, so that none is old
                 continue
             same_policy = protections is policy.protections
             believed, before = cached | news, before | {key: cached.get(key) for key in facts}
@@ -104,10 +111,8 @@ class Enforcer:
             # Where the watch has brought another version meanwhile, either one may be the newer.
             as_read = news | facts
             news = {key: each for key, each in as_read.items() if cluster.get(*key) in (before[key], each)}
-            decision = self._decide(incoming, offer, news)
-            agrees = len(news) == len(as_read) or _uids(self._decide(incoming, offer, as_read)) == _uids(
-                decision
-            )
+            decision = decide(news)
+            agrees = len(news) == len(as_read) or _uids(decide(as_read)) == _uids(decision)
             # Were a second read needed for these, a pod could escape by changing all the time.
             if same_policy and agrees and all(("Pod", uid) in facts for uid in _uids(decision)):
                 return decision
@@ -118,6 +123,8 @@ class Enforcer:
         self._recorder.record(incoming, request, decision, "enforce")
         if decision.victims:
             self._handle.preemptions.record(pod, decision)
+            if decision.node not in request.offer:
+                self._unoffered.note(pod, decision)
         for victim in decision.victims:
             if rule := decision.overridden.get(victim.uid):
                 log.warning("%r overrides %r to evict %r", pod.full_name, str(rule), victim.full_name)

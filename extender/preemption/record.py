@@ -47,7 +47,8 @@ class Report(TypedDict):
     cost: str | None  # the plugin that weighed them
     pdbViolations: int
     heldBy: list[str]
-    # The first release did not write these two.
+    # The first release did not write these three.
+    allNodes: NotRequired[bool]  # the nodes that were not offered were searched too
     heldUntil: NotRequired[str | None]
     heldByBudgets: NotRequired[list[str]]  # namespace/name
     protected: dict[str, int]  # how many of the offered victims each rule covers
@@ -99,6 +100,7 @@ def report(
         cost=decision.cost,
         pdbViolations=decision.violations,
         heldBy=list(decision.hold.rules),
+        allNodes=decision.all_nodes,
         heldUntil=timestamp(decision.hold.until) if decision.hold.until else None,
         heldByBudgets=list(decision.hold.budgets),
         protected=dict(Counter(map(str, decision.protected.values()))),

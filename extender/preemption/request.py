@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from extender.verbs.preempt.offer import Offer
+from extender.verbs.preempt.scope import Scope
 
 
 class PreemptRequest(NamedTuple):
@@ -12,3 +13,4 @@ class PreemptRequest(NamedTuple):
     offer: Offer
     violations: dict[str, int]  # of PDBs, by node
     field: str  # of the request, which held the offer
+    scope: Scope

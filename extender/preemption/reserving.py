@@ -52,6 +52,6 @@ class Reservations:
     def _clear_first(self, waiter: Waiter, pod: Pod, found: Outlook) -> str:
         own = found.nodes == self._nodes.rows([pod.nominated_node])[0]
         # Only an offered node is known to pass the filters that are not modelled.
-        offered = np.isin(found.nodes, self._nodes.rows(waiter.offered))
+        offered = np.isin(found.nodes, self._nodes.rows(waiter.offered)) | waiter.any_node
         clear = np.where(own | (offered & ~found.ruled_out), found.clear - WORTH_MOVING * own, math.inf)
         return self._nodes.names.key(found.nodes[clear.argmin()]) if (clear < math.inf).any() else ""

@@ -9,7 +9,7 @@ from extender.preemption.recorder import Recorder
 from extender.preemption.request import PreemptRequest
 from extender.runtime.handle import Handle
 from extender.verbs.preempt.decide import preempt
-from extender.verbs.preempt.offer import Offer
+from extender.verbs.preempt.offer import Offer, look_up
 
 
 class Shadow:
@@ -20,6 +20,8 @@ class Shadow:
 
     def reply(self, request: PreemptRequest, offload: PreemptionHooks, not_ready: str) -> Offer:
         """Return the candidates to send back. `not_ready` is why the cache cannot be used, if it cannot."""
+        # From 1.38 a node can be offered with no victims, and one such node in a reply fails the whole call.
+        request = request._replace(offer={node: uids for node, uids in request.offer.items() if uids})
         try:
             incoming = read_incoming(request.pod)
         except InputError as error:
@@ -32,7 +34,10 @@ class Shadow:
         elif self._is_repeat(incoming, request):
             return {}
         else:
-            request = request._replace(offer=offload.without_broken_affinity(incoming, request.offer))
+            # So does a victim that is on another node, which a scheduling group can have from 1.37.
+            spanning = look_up(self._handle.cluster, request.offer).spanning
+            offer = {node: uids for node, uids in request.offer.items() if node not in spanning}
+            request = request._replace(offer=offload.without_broken_affinity(incoming, offer))
             if request.offer:
                 offload.given_victims(incoming.pod)
             # Decide once the reply is out, so that the scheduler does not wait for it.
@@ -57,7 +62,9 @@ class Shadow:
     def _record(self, incoming: Incoming, request: PreemptRequest) -> None:
         cluster, policy, preemptions = self._handle.cluster, self._handle.policy, self._handle.preemptions
         now = self._handle.clock.wall()
-        decision = preempt(cluster, policy.protections, preemptions, incoming, request.offer, now)
+        decision = preempt(
+            cluster, policy.protections, preemptions, incoming, request.offer, now, request.scope
+        )
         theirs = self._recorder.record(incoming, request, decision, "shadow")
         if theirs.victims:  # it is the scheduler's choice that the next decision has to allow for
             hard_budgets = policy.protections.hard_budgets_of(theirs.victims)

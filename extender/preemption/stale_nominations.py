@@ -63,6 +63,8 @@ class StaleNominations:
 
     def _is_stale(self, pod: Pod) -> bool:
         incoming, now = Incoming.of(pod), self._clock.wall()
+        if incoming and (waiter := self._waiting.by_uid.get(pod.uid)):
+            incoming = incoming.ignoring(waiter.uncounted)
         return bool(
             incoming and is_stale(self._cluster, self._preemptions, incoming, pod.nominated_node, now)
         )

@@ -13,16 +13,16 @@ from extender.preemption.brake import Brake
 from extender.preemption.releases import Releases
 from extender.runtime.handle import Handle
 from extender.verbs.preempt.decision import Decision, Hold, Outcome
-from extender.verbs.preempt.offer import Offer
+from extender.verbs.preempt.offer import LEAST_SAMPLE, Offer
 
-LEAST_SAMPLE = 100  # nodes; the scheduler's default minCandidateNodesAbsolute. A smaller offer is complete
+SAMPLES_PER_NODE = 3  # each offer starts at a random node, so this leaves a given one unseen 5% of the time
 # Seconds.
 FIRST_CHECK = 1  # after a call: the scheduler's shortest backoff
 FIRST_WAKE_GAP = 1  # it doubles at each wake of one pod, for as long as they are in vain
 UNSEEN_FOR = 60  # a caller that the cache still lacks by then is not a real pod
 
 # What DefaultPreemption says when an extender's reply was empty, or the call failed. It never does otherwise.
-_FAILED = re.compile('/preempt": |failed preempt with extender')
+_FAILED = re.compile(r'/preempt(\?\S*)?": |failed preempt(\?\S*)? with extender')
 _REFUSED = re.compile(f"no candidate node for preemption|{_FAILED.pattern}")
 
 
@@ -37,6 +37,11 @@ class Waiter:
     room_made: bool = False  # it only waits for its siblings
     offered: tuple[str, ...] = ()  # the nodes of the last call that was held back
     only_offered: bool = False  # the others seem to fail a filter that is not modelled
+    any_node: bool = (
+        False  # all its filters are modelled, so it can have victims on a node that was not offered
+    )
+    samples: float = 0  # how many more offers may be drawn at once, for one that has such a node
+    uncounted: frozenset[str] = frozenset()  # its resources that the scheduler does not count
     hold: Hold = Hold()  # noqa: RUF009 (it cannot change)
     held_since: float = math.inf
     reserved: bool = False  # its nomination is there to keep a node until the protections end
@@ -54,6 +59,10 @@ class Waiter:
 
     def check_at(self, when: float, *, is_routine: bool = False) -> None:
         self.next_check, self.is_routine = when, is_routine
+
+    def note_wake(self, now: float) -> None:
+        self.woken, self.samples = now, self.samples - 1
+        self.wake_gap *= 1 if self.samples > 0 else 2
 
     def note_hold(self, hold: Hold, now: float) -> None:
         self.hold, self.held_since = hold, min(self.held_since, now if hold.rules else math.inf)
@@ -88,10 +97,15 @@ class Waiting:
         self.brake.note(pod, decision.victims)
         waiter, now = self.by_uid.get(pod.uid) or self._add(pod), self._now()
         self.last_call, waiter.only_offered = now, False
+        waiter.uncounted |= decision.uncounted
         if decision.hold.rules:
             nodes = self._cluster.nodes.records  # its strings are shared, where the request's are not
             waiter.offered = tuple(nodes[name].name for name in offer if name in nodes)
-            waiter.only_offered = pod.attaches or (waiter.woken > -math.inf and len(offer) < LEAST_SAMPLE)
+            waiter.any_node, was_woken = decision.all_nodes, waiter.woken > -math.inf
+            is_modelled = self._cluster.volumes.can_place(pod) and not decision.uncounted
+            waiter.only_offered = len(offer) < LEAST_SAMPLE and (was_woken or not is_modelled)
+            if len(offer) >= LEAST_SAMPLE and not (decision.all_nodes or was_woken):
+                waiter.samples = SAMPLES_PER_NODE * len(nodes) / len(offer)
         if decision.victims:
             waiter.reserved, waiter.placeable_since, waiter.wake_gap = False, math.inf, FIRST_WAKE_GAP
         waiter.called, waiter.outcome, waiter.releases_seen = now, decision.outcome, self.releases.count

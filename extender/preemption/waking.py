@@ -8,6 +8,7 @@ import numpy as np
 
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
+from extender.preemption.replicas import workload_of
 from extender.preemption.reserving import Reservations
 from extender.preemption.waiting import FIRST_CHECK, FIRST_WAKE_GAP, Waiter, Waiting
 from extender.runtime.handle import Handle
@@ -26,13 +27,6 @@ LAST_CHECK_IF_NOMINATED = 5  # it keeps others from its room meanwhile
 # must then be ahead of the lower-priority pods in the queue.
 BACKOFF = 10
 LEADER_FIRST = 3  # for a pod that has not called us: we may be a standby, and the leader knows more
-
-# Controllers give each replica its own value of these.
-_OWN_LABELS = {
-    "statefulset.kubernetes.io/pod-name",
-    "apps.kubernetes.io/pod-index",
-    "batch.kubernetes.io/job-completion-index",
-}
 
 _Entry = tuple[Waiter, Incoming]
 
@@ -95,7 +89,7 @@ class Waker:
             pod = self._cluster.pending.records.get(uid)
             incoming = Incoming.of(pod) if pod and pod.due is None and uid not in preempting else None
             if incoming and incoming.may_preempt:
-                yield waiter, incoming
+                yield waiter, incoming.ignoring(waiter.uncounted)
 
     def _in_time(self, entries: Iterable[_Entry]) -> Iterator[_Entry]:
         """Those that are not reached come first in the next turn."""
@@ -139,7 +133,7 @@ class Waker:
             waiter.placeable_since = min(waiter.placeable_since, now)
             waiter.check_at(self._may_wake_at(waiter, pod))
             if waiter.next_check <= now and self._woken[replicas := _replicas_of(pod)] < rooms:
-                waiter.woken, waiter.wake_gap = now, 2 * waiter.wake_gap
+                waiter.note_wake(now)
                 self._woken[replicas] += 1
                 self._to_wake.append((waiter, pod))
             return
@@ -181,15 +175,4 @@ class Waker:
 
 def _replicas_of(pod: Pod) -> Hashable:
     """Return a key that is equal for pods with the same outlook."""
-    labels = tuple(label for label in pod.labels if label[0] not in _OWN_LABELS)
-    alone = pod.uid if pod.nominated_node else ""
-    return (
-        pod.namespace,
-        pod.priority,
-        pod.requests,
-        pod.ports,
-        pod.affinity,
-        labels,
-        repr(pod.constraints),
-        alone,
-    )
+    return workload_of(pod), pod.claims, pod.disks, pod.uid if pod.nominated_node else ""

@@ -107,6 +107,8 @@ class Metrics:
         self.decisions = counter("preemptions", "Preempt replies.", "outcome")
         self.victims = counter("victims", "Pods named as victims.")
         self.mismatches = counter("doubts", "Preempt replies limited to the offered sets.", "doubt")
+        self.unoffered = counter("unoffered_nodes", "Replies with victims on a node that was not offered.")
+        self.unoffered_misses = counter("unoffered_misses", "Preemptors that were then not bound there.")
         self.inexact = counter("search_limit_reached", "Victim searches that ran out of steps.")
         self.spared = counter("spared", "Pods that stock would have evicted, and we did not.", "rule")
         self.held_back = counter("held_back", "Refusals that a rule had a part in.", "rule")

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import select
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 # for sending a large request and for the last computation, which cannot be interrupted.
 DEADLINE = 3.0
 
-Answer = Callable[[bytes, Deadline], Awaitable[bytes]]
+Query = Mapping[str, str]
+Answer = Callable[[bytes, Query, Deadline], Awaitable[bytes]]
 
 
 class Routes:
@@ -61,14 +62,14 @@ class Routes:
         app.router.add_get("/held-back", self._held_back)
         return app
 
-    async def _filter(self, body: bytes, deadline: Deadline) -> bytes:
+    async def _filter(self, body: bytes, _: Query, deadline: Deadline) -> bytes:
         await self._service.until_ready(deadline)
         request = wire.read_nodes_request(body)
         with self._as_sent(request):
             nodes = self._rows.of(request.names)
             return wire.filter_reply(request, filter_nodes(self._cluster, request.incoming.pod, nodes))
 
-    async def _offload_filter(self, body: bytes, deadline: Deadline) -> bytes:
+    async def _offload_filter(self, body: bytes, _: Query, deadline: Deadline) -> bytes:
         service = self._service
         try:
             await service.until_ready(deadline)
@@ -83,7 +84,7 @@ class Routes:
         rows = partial(self._rows.of, request.names)
         return wire.filter_reply(request, *await service.offload.filter(request.incoming, rows, deadline))
 
-    async def _prioritize(self, body: bytes, deadline: Deadline) -> bytes:
+    async def _prioritize(self, body: bytes, _: Query, deadline: Deadline) -> bytes:
         await self._service.until_ready(deadline)
         request = wire.read_nodes_request(body)
         await self._service.last_binding.wait(pod := request.incoming.pod, deadline)
@@ -93,8 +94,8 @@ class Routes:
         self._service.last_binding.expect(pod)
         return wire.prioritize_reply(request, scores)
 
-    async def _preempt(self, body: bytes, deadline: Deadline) -> bytes:
-        service, request = self._service, wire.read_preempt_request(body)
+    async def _preempt(self, body: bytes, query: Query, deadline: Deadline) -> bytes:
+        service, request = self._service, wire.read_preempt_request(body, query)
         if service.policy.is_shadow:
             offer = service.shadow.reply(request, service.preemption_hooks(), service.not_ready())
             return wire.victims_reply(offer, request.violations)
@@ -139,7 +140,9 @@ class Routes:
         )
         try:
             deadline.check_caller()
-            return web.Response(body=await answer(body, deadline), content_type="application/json")
+            return web.Response(
+                body=await answer(body, request.query, deadline), content_type="application/json"
+            )
         except InputError as error:
             return self._refuse(verb, 400, str(error))
         except (NotReadyError, HungUpError) as error:

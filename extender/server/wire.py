@@ -20,7 +20,8 @@ from extender.preemption.request import PreemptRequest
 from extender.server.node_names import Frames, Names, scan
 from extender.verbs.filter import MESSAGES, UNRESOLVABLE, Verdict
 from extender.verbs.preempt.decision import Decision
-from extender.verbs.preempt.offer import Offer
+from extender.verbs.preempt.offer import LEAST_SAMPLE, Offer
+from extender.verbs.preempt.scope import Scope
 from scoring.arrays import Ints
 from scoring.scaling import MAX_SCORE
 
@@ -126,7 +127,10 @@ def read_without_kernels(body: bytes) -> tuple[Incoming, list[str]]:
     return read_incoming(args["Pod"]), args.get("NodeNames") or []
 
 
-def read_preempt_request(body: bytes) -> PreemptRequest:
+def read_preempt_request(body: bytes, query: Mapping[str, str]) -> PreemptRequest:
+    """A key of the query that this release does not know is passed over."""
+    if query.get("nodes", "offered") not in ("all", "offered"):
+        raise InputError(f"nodes: {quote(query['nodes'])} is neither all nor offered")
     args = _read_args(body)
     meta, whole = args.get("NodeNameToMetaVictims") or {}, args.get("NodeNameToVictims") or {}
     if meta:
@@ -137,9 +141,11 @@ def read_preempt_request(body: bytes) -> PreemptRequest:
             for node, each in whole.items()
         }
     violations = {node: each.get("NumPDBViolations") or 0 for node, each in (meta or whole).items() if each}
-    return PreemptRequest(
-        args["Pod"], offer, violations, "NodeNameToMetaVictims" if meta else "NodeNameToVictims"
-    )
+    # An offer of fewer nodes has all those that can make room.
+    all_nodes = query.get("nodes") == "all" and len(offer) >= LEAST_SAMPLE
+    scope = Scope(all_nodes, keep=frozenset(filter(None, query.get("keep", "").split(","))))
+    field = "NodeNameToMetaVictims" if meta else "NodeNameToVictims"
+    return PreemptRequest(args["Pod"], offer, violations, field, scope)
 
 
 def _failures(wanted: Container[Verdict]) -> Frames:

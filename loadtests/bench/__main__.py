@@ -18,12 +18,14 @@ PARTS: dict[str, Callable[[float], Iterator[Figure]]] = {
     "pods-150k": scheduling.largest,
     "full-pods": scheduling.full_pods,
     "small-gains": scheduling.small_gains,
-    "preempt-30": partial(scheduling.preempt, pods_on_each=30),
-    "preempt-110": partial(scheduling.preempt, pods_on_each=110),
+    "preempt-30": partial(scheduling.preempt, nodes=500, pods_on_each=30),
+    "preempt-110": partial(scheduling.preempt, nodes=500, pods_on_each=110),
+    "preempt-plain": partial(scheduling.preempt, nodes=3000, pods_on_each=20, plain=True),
     "bursts": bursts.bursts,
     "spread": scheduling.spreading,
     "round-trips": serving.round_trips,
     "plugin-swap": serving.plugin_swap,
+    "memory": serving.memory,
     "churn": serving.churn,
 }
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-MAX_MEMORY = 600  # MB, at 150,000 pods
+MAX_MEMORY = 2**30 / 1e6  # MB: the chart's limit for the sidecar
 
 
 class Figure(NamedTuple):

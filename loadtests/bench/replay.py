@@ -18,17 +18,13 @@ import orjson
 import uvloop
 from aiohttp import web
 
+from extender.kube.kinds import KINDS
 from loadtests import objects
 from loadtests.rig import reprieve
 from loadtests.rig.processes import free_port, loopback_session, running
 from loadtests.workload import Running, Workload
 
-_KINDS = {
-    "nodes": "Node",
-    "pods": "Pod",
-    "namespaces": "Namespace",
-    "poddisruptionbudgets": "PodDisruptionBudget",
-}
+_KINDS = {watched.resource: kind for kind, watched in KINDS.items()}
 ALIVE = 1000  # of the pods that come and go
 
 
@@ -136,9 +132,12 @@ def _slim(kind: str, number: int, host: str) -> bytes:
 
 
 def main(port: int, nodes: int, pods: int, unique_labels: int) -> None:
-    server, app = _Server(Workload(nodes, pods, unique_labels=bool(unique_labels))), web.Application()
+    server, app = (
+        _Server(Workload(nodes, pods, unique_labels=bool(unique_labels), volumes=True)),
+        web.Application(),
+    )
     app.add_routes(
-        [web.get(f"/{prefix}/{{plural}}", server.list_or_watch) for prefix in ("api/v1", "apis/policy/v1")]
+        [web.get(f"/{prefix}/{{plural}}", server.list_or_watch) for prefix in ("api/v1", "apis/{group}/v1")]
     )
     app.add_routes([web.post("/rate/{number}", server.set_rate), web.post("/churn/{number}", server.churn)])
     web.run_app(app, host="127.0.0.1", port=port, access_log=None, loop=uvloop.new_event_loop())

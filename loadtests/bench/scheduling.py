@@ -3,13 +3,13 @@
 import statistics
 import time
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
 from loadtests.bench.echo import echoing
 from loadtests.bench.figure import Figure
-from loadtests.bench.stage import APPS, Offers, Stage, staged
+from loadtests.bench.stage import APPS, Stage, staged
 from loadtests.objects import HOST, PREFERRED, ZONE, Object
 from loadtests.rig.processes import wait_for_quiet
 from loadtests.rig.reprieve import Extender
@@ -41,13 +41,11 @@ def largest(scale: float) -> Iterator[Figure]:
         title = _title(stage)
         with _timed(stage.scheduler()) as (scheduler, its_start):
             stock, its_memory = stage.throughput(scheduler), scheduler.megabytes()
-            its_offers = stage.offers(scheduler)
+            its_time = stage.preemptions(scheduler).whole
         with _timed(stage.plane.extender()) as (extender, our_start):
             yield Figure("Start", f"to ready, {title}", "s", our_start, its_start, "scheduler", most=2)
             yield from _profiles(stage, extender, stock, 150_000)
-            ours = yield from _preempt(stage, extender)
-            name = "the scheduler's time to offer every node"
-            yield Figure(PREEMPT, name, "ms", ours.scheduler, its_offers.scheduler, "a tenth of them")
+            yield from _preempt(stage, extender, its_time, most=0.5)
             yield Figure("Memory", f"peak, {title}", "MB", extender.megabytes(), its_memory, "scheduler")
 
 
@@ -85,13 +83,17 @@ def small_gains(scale: float) -> Iterator[Figure]:
                 )
 
 
-def preempt(scale: float, pods_on_each: int) -> Iterator[Figure]:
-    nodes = max(50, int(500 * scale))
-    with (
-        staged(Workload(nodes, nodes * pods_on_each, bare=True)) as stage,
-        stage.plane.extender() as extender,
-    ):
-        yield from _preempt(stage, extender)
+def preempt(scale: float, nodes: int, pods_on_each: int, *, plain: bool = False) -> Iterator[Figure]:
+    nodes = max(50, int(nodes * scale))
+    workload = Workload(nodes, nodes * pods_on_each, bare=True, affinity=not plain, budgets=not plain)
+    with staged(workload) as stage:
+        with stage.scheduler() as scheduler:
+            stock = stage.preemptions(scheduler).whole
+        with stage.plane.extender() as extender:
+            yield from _preempt(stage, extender, stock, most=2.5 if plain else None)
+            with stage.scheduler(extender, "--candidate-percentage", "100") as scheduler:
+                whole = stage.preemptions(scheduler, extender).whole
+            yield Figure(PREEMPT, "the same, with every node offered", "ms", whole, stock, "stock")
 
 
 def spreading(scale: float) -> Iterator[Figure]:
@@ -176,16 +178,16 @@ def _timed(starting: AbstractContextManager[T]) -> Iterator[tuple[T, float]]:
         yield server, time.monotonic() - started
 
 
-def _preempt(stage: Stage, extender: Extender) -> Generator[Figure, None, Offers]:
+def _preempt(stage: Stage, extender: Extender, stock: float, most: float | None) -> Iterator[Figure]:
     with stage.scheduler(extender) as scheduler:
-        offers = stage.offers(scheduler, extender)
+        whole, ours = stage.preemptions(scheduler, extender)
     nodes = len(stage.workload.names)
-    name = f"{nodes:,} nodes of {sum(map(len, stage.workload.on_node.values())) // nodes} pods"
-    yield Figure(PREEMPT, name, "ms", offers.extender, offers.scheduler, "making the offer", most=0.25)
+    name = f"PostFilter, {nodes:,} nodes of {sum(map(len, stage.workload.on_node.values())) // nodes} pods"
+    yield Figure(PREEMPT, name, "ms", whole, stock, "stock", most=most)
+    yield Figure(PREEMPT, "of that, in the extender", "ms", ours, whole, "all")
     cut_short = extender.metric("reprieve_search_limit_reached_total")
     searches = extender.metric("reprieve_preemptions_total", outcome="evict")
     yield Figure(PREEMPT, "of those, out of steps", "searches", cut_short, searches, "all")
-    return offers
 
 
 def _replica_set(app: App) -> Object:

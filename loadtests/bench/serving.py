@@ -19,6 +19,7 @@ from loadtests.bench.echo import echoing
 from loadtests.bench.figure import MAX_MEMORY, Figure
 from loadtests.bench.replay import Replayed, replayed
 from loadtests.calls import Call, Calls
+from loadtests.objects import uid
 from loadtests.rig.processes import wait_for
 from loadtests.rig.reprieve import write_scoring_policy
 
@@ -53,7 +54,6 @@ def round_trips(scale: float) -> Iterator[Figure]:
                     for path, seconds in _time(echo, calls, check=False) if server is large else ():
                         times[_Row("echo", size, path)].append(seconds)
                     server.send_events(0)
-        memory = [server.extender.megabytes() for server in (unique, large)]
 
     def micros(server: str, size: int, path: str, percentile: int = 50) -> float:
         return float(np.percentile(times[_Row(server, size, path)], percentile)) * 1e6
@@ -66,10 +66,25 @@ def round_trips(scale: float) -> Iterator[Figure]:
         fewer, own = (micros(server, size, path) for server in ("small", "unique"))
         yield Figure("Growth", f"{name}, ten times the pods", "µs", ours, fewer, "a tenth", most=1.2)
         yield Figure("Growth", f"{name}, unique labels", "µs", own, ours, "shared labels")
-    for name, megabytes in zip(("unique", "shared"), memory, strict=True):
-        yield Figure(
-            "Memory", f"peak, full pods, {name} labels", "MB", megabytes, MAX_MEMORY, "the limit", most=1
-        )
+
+
+def memory(scale: float) -> Iterator[Figure]:
+    """Full-size pods, a tenth of them with volumes, after a preemption that searched every node."""
+    nodes, pods = int(5000 * scale), int(150_000 * scale)
+    for labels in ("shared", "unique"):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            replayed(Path(folder), nodes, pods, unique_labels=labels == "unique") as (workload, extender, _),
+        ):
+            offer = {
+                name: {"Pods": [{"UID": uid(pod.name)} for pod in workload.stock_victims(name)]}
+                for name in workload.names[:100]
+            }
+            extender.call("preempt?nodes=all", Pod=workload.preemptor("urgent"), NodeNameToMetaVictims=offer)
+            name = f"peak, full pods, {labels} labels"
+            yield Figure(
+                "Memory", name, "MB", extender.megabytes(), MAX_MEMORY, "the chart's limit", most=0.8
+            )
 
 
 def plugin_swap(scale: float) -> Iterator[Figure]:

@@ -25,11 +25,11 @@ SELDOM_COLLECT = {"GOGC": "off", "GOMEMLIMIT": "10GiB"}
 ARRIVAL = "arrival"  # a label on every pod that a benchmark adds
 
 
-class Offers(NamedTuple):
+class PostFilter(NamedTuple):
     """Milliseconds for each preemptor."""
 
-    scheduler: float  # making the offer
-    extender: float  # answering it
+    whole: float  # for which the scheduler places nothing
+    extender: float  # the part of that in our handler
 
 
 class Stage:
@@ -68,7 +68,7 @@ class Stage:
         self.api.delete_each(pods)
         return seconds, hosts
 
-    def offers(self, scheduler: Server, extender: Extender | None = None) -> Offers:
+    def preemptions(self, scheduler: Server, extender: Extender | None = None) -> PostFilter:
         """The medians of some preemptions, one after another."""
 
         def totals() -> tuple[float, ...]:
@@ -82,7 +82,7 @@ class Stage:
                 extender.metric("reprieve_request_seconds_sum", verb="preempt") if extender else 0,
             )
 
-        found: list[Offers] = []
+        found: list[PostFilter] = []
         wait_for_quiet()
         started = time.monotonic()
         for _ in range(PREEMPTORS):
@@ -95,8 +95,8 @@ class Stage:
                 self.api.wait_until_bound(pod, 5)
             calls, seconds, ours = (now - then for now, then in zip(totals(), before, strict=True))
             if calls == 1:  # a repeat call is answered at once, and would flatter the extender
-                found.append(Offers(1000 * (seconds - ours), 1000 * ours))
-        return Offers(*map(statistics.median, zip(*found, strict=True)))
+                found.append(PostFilter(1000 * seconds, 1000 * ours))
+        return PostFilter(*map(statistics.median, zip(*found, strict=True)))
 
     def _replicas(self, apps: int) -> list[Object]:
         chosen = (self.workload.apps[i % len(self.workload.apps)] for i in range(apps))

@@ -75,8 +75,14 @@ FAULTS = [
     (config(plugins=off("InterPodAffinity", "score")), "warning", "preferred affinity is ignored"),
     (config(plugins=off("InterPodAffinity", "preFilter")), "error", "at filter but not at preFilter"),
     (config(plugins=off("InterPodAffinity", "preScore")), "error", "at score but not at preScore"),
-    (config(after=[LATER | {"preemptVerb": "p"}]), "warning", "preempts after ours"),
-    (config("offload", after=[LATER | {"filterVerb": "f"}]), "warning", "filters after ours"),
+    (config(after=[LATER | {"preemptVerb": "p"}], preemptVerb="preempt"), "warning", "preempts after ours"),
+    (
+        config("offload", after=[LATER | {"filterVerb": "f"}], preemptVerb="preempt"),
+        "warning",
+        "filters after ours",
+    ),
+    (config(after=[LATER | {"filterVerb": "f"}]), "warning", "has nodes=all, but the extender"),
+    (config(plugins={"filter": {"enabled": [{"name": "Mine"}]}}), "warning", "has the plugin Mine"),
 ]
 
 
@@ -103,7 +109,8 @@ def test_scorers_against_the_profile(wired, names, result, text):
     ("percentage", "nodes", "pods", "result", "text"),
     [
         (100, 5000, 150_000, "warning", "offers 5,000 for each preemption"),
-        (10, 5000, 150_000, "ok", "5,000 nodes"),
+        (10, 5000, 150_000, "warning", "offers 500, so a preemptor"),
+        (None, 5000, 150_000, "ok", "5,000 nodes"),
         (100, 500, 15_000, "ok", "500 nodes"),
         (10, 500, 15_000, "warning", "offers 100, so a preemptor"),
         (10, 100, 3000, "ok", "100 nodes"),
@@ -111,7 +118,7 @@ def test_scorers_against_the_profile(wired, names, result, text):
 )
 def test_the_share_of_nodes_offered_against_the_clusters_size(percentage, nodes, pods, result, text):
     made, _ = merge({}, Wanted(URL, candidate_percentage=percentage))
-    only(wiring.candidates(made, nodes, pods), result, text)
+    only(wiring.candidates(made, made["extenders"][0], nodes, pods), result, text)
 
 
 async def test_a_server_on_a_snapshot_is_not_in_sync_with_anything(aiohttp_server):

@@ -32,7 +32,10 @@ def plane(control_plane):
         "Pod",
         "PodDisruptionBudget",
         "PersistentVolumeClaim",
+        "PersistentVolume",
         "StorageClass",
+        "CSINode",
+        "VolumeAttachment",
         "Node",
     )
     for path in (control_plane.folder / f"{name}.log" for name in ("extender", "scheduler")):
@@ -56,7 +59,7 @@ def wire_up(plane, start, policy_file):
         policy_file.write_text(build.policy(**policy))
         extender = start(plane.extender("--policy", str(policy_file), user="kube-reprieve"))
         config = edit(scheduler_config(extender.url, *options))
-        config["extenders"][0]["nodeCacheCapable"] = names_only
+        config["extenders"][-1]["nodeCacheCapable"] = names_only
         start(plane.scheduler(config, *flags))
         return extender
 

@@ -47,27 +47,6 @@ def place(api, new):
     return api.wait_until_bound(new)
 
 
-def late_claims(*names):
-    """Claims whose pods the scheduler places, and then holds for a provisioner that is not there."""
-    storage = {"provisioner": "example.com/none", "volumeBindingMode": "WaitForFirstConsumer"}
-    spec = {
-        "storageClassName": "late",
-        "accessModes": ["ReadWriteOnce"],
-        "resources": {"requests": {"storage": "1"}},
-    }
-    return [
-        {"kind": "StorageClass", "metadata": {"name": "late"}, **storage},
-        *(
-            {
-                "kind": "PersistentVolumeClaim",
-                "metadata": {"name": name, "namespace": "default"},
-                "spec": spec,
-            }
-            for name in names
-        ),
-    ]
-
-
 def nomination(api, like):
     return api.get(like)["status"].get("nominatedNodeName")
 

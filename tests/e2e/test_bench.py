@@ -18,5 +18,5 @@ def test_a_small_run_writes_its_figures(tmp_path):
     ]
     subprocess.run(command, check=True, timeout=600)
     figures = json.loads((tmp_path / "bench.json").read_text())["figures"]
-    assert [each["group"] for each in figures] == ["Preempt"] * 2 + ["Memory"] + ["Swap"] * 4
+    assert [each["group"] for each in figures] == ["Preempt"] * 4 + ["Memory"] + ["Swap"] * 4
     assert all(each["baseline"] > 0 for each in figures)

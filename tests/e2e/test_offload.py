@@ -12,9 +12,9 @@ from loadtests.rig.kube_api import failure
 from loadtests.rig.processes import free_port, wait_for
 from loadtests.rig.reprieve import scheduler_config
 from tests import build
-from tests.build import HOST, PREFERRED, ZONE, claim, name_of, namespace, node, pod, spread, term
+from tests.build import HOST, PREFERRED, ZONE, claim, late_claims, name_of, namespace, node, pod, spread, term
 from tests.e2e.bind_webhook import bindings_judged_by
-from tests.e2e.support import late_claims, nomination, pod_names, terminating
+from tests.e2e.support import nomination, pod_names, terminating
 
 NODES = [node(f"n{i}", 64, f"z{i % 5}") for i in range(400)]
 OFFLOAD = ("--profile", "offload")

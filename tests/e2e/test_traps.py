@@ -6,8 +6,8 @@ Those about nominations are in test_waiting.py, and the one about system priorit
 import pytest
 
 from loadtests.rig.processes import wait_for
-from tests.build import claim, name_of, node, pod, term
-from tests.e2e.support import late_claims, pod_names
+from tests.build import claim, late_claims, name_of, node, pod, term
+from tests.e2e.support import pod_names
 
 GAMES = [{"namespaces": ["default"], "podSelector": {"matchLabels": {"app": "game"}}}]
 
@@ -26,7 +26,7 @@ def test_repeat_calls_evict_nobody_more(plane, wire_up, profile):
     assert len(set(map(name_of, running)) - pod_names(plane.api)) == 15
 
 
-def test_the_one_usable_node_of_a_thousand_is_offered_to_every_preemptor(plane, wire_up, profile):
+def test_the_one_usable_node_of_a_thousand_is_found_by_every_preemptor(plane, wire_up, profile):
     names = [f"n{i}" for i in range(999)]
     games = [pod(f"game-{name}", name, 4, labels={"app": "game"}) for name in names]
     batch = [pod(f"batch-{i}", "usable", 2, 10) for i in range(20)]
@@ -39,10 +39,9 @@ def test_the_one_usable_node_of_a_thousand_is_offered_to_every_preemptor(plane, 
 def test_a_pod_that_waits_on_its_volume_does_not_cost_both_running_pods(plane, wire_up, profile):
     api = plane.api
     running = [pod("one", "n1", 1, age=9), pod("three", "n1", 3, age=900)]
-    extender = wire_up([*late_claims("data"), node("n1", 5), *running], "--profile", profile)
+    wire_up([*late_claims("data"), node("n1", 5), *running], "--profile", profile)
     api.create(pod("waiting", cpu=1, priority=2000, volumes=claim("data")))
     wait_for(lambda: "selected-node" in str(api.all("PersistentVolumeClaim")), "the scheduler to place it")
     [urgent] = api.create(pod("urgent", cpu=2, priority=1000))
     api.wait_until_bound(urgent)
     assert pod_names(api) == {"one", "waiting", "urgent"}
-    assert extender.metric("reprieve_doubts_total")

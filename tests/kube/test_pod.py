@@ -98,7 +98,7 @@ def test_a_bound_pods_old_nomination_is_forgotten():
 
 
 @pytest.mark.parametrize(
-    ("spec", "has_claims", "attaches"),
+    ("spec", "has_claims", "has_volumes"),
     [
         (
             {"volumes": [{"name": "v", "emptyDir": {}, "rbd": None}, {"name": "c", "configMap": {}}]},
@@ -108,11 +108,36 @@ def test_a_bound_pods_old_nomination_is_forgotten():
         ({"volumes": [{"name": "v", "iscsi": {}}]}, False, True),
         ({"volumes": [{"name": "v", "ephemeral": {}}]}, True, True),
         ({"volumes": build.claim()}, True, True),
-        ({"resourceClaims": [{"name": "gpu"}]}, True, True),
+        ({"resourceClaims": [{"name": "gpu"}]}, True, False),
     ],
 )
-def test_volumes(spec, has_claims, attaches):
-    assert (record(pod("p", **spec)).has_claims, record(pod("p", **spec)).attaches) == (has_claims, attaches)
+def test_volumes(spec, has_claims, has_volumes):
+    assert (record(pod("p", **spec)).has_claims, record(pod("p", **spec)).has_volumes) == (
+        has_claims,
+        has_volumes,
+    )
+
+
+@pytest.mark.parametrize(
+    ("status", "millicores"),
+    [
+        ({}, 2000),
+        ({"allocatedResources": {"cpu": "5"}}, 2000),
+        ({"resources": {"requests": {"cpu": "3"}}, "allocatedResources": {"cpu": "1"}}, 3000),
+        ({"resources": {"requests": {"cpu": "1"}}, "allocatedResources": {"cpu": "4"}}, 4000),
+        ({"resources": {"requests": {"cpu": "1"}}}, 2000),
+        (
+            {
+                "resources": {"requests": {"cpu": "1"}},
+                "conditions": [{"type": "PodResizePending", "reason": "Infeasible"}],
+            },
+            1000,
+        ),
+    ],
+)
+def test_a_pod_level_resize_holds_the_larger_amount(status, millicores):
+    resizing = pod("p", "a", 0.5, resources={"requests": {"cpu": "2"}}, status=status)
+    assert dict(record(resizing).requests)["cpu"] == millicores
 
 
 EMPTY = {

@@ -10,6 +10,7 @@ import yaml
 from typer.testing import CliRunner
 
 from extender.cli import app
+from tests import build
 
 ADMINS = Path(__file__).with_name("admins.yaml").read_text(encoding="utf-8")
 HEAD = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
@@ -124,7 +125,7 @@ def test_an_earlier_entry_is_mended_and_moved_last(merge):
     merged = merge(config)
     assert yaml.safe_load(merged)["extenders"] == [
         {"urlPrefix": "http://127.0.0.1:1", "preemptVerb": "evict"},
-        {**ours(merge(HEAD)), "urlPrefix": "http://localhost:8888/"},
+        {**ours(merge(HEAD)), "urlPrefix": "http://localhost:8888/", "preemptVerb": "preempt?keep=all"},
     ]
     assert "# Theirs.\n- urlPrefix: http://127.0.0.1:1\n" in merged
     assert "evict # by licence" in merged
@@ -249,3 +250,77 @@ def test_options_that_do_not_go_together_are_refused(run, options, cause):
     result = run(HEAD, options)
     assert result.exit_code
     assert cause in result.stderr
+
+
+def offer_and_verb(text):
+    configs = yaml.safe_load(text)["profiles"][0]["pluginConfig"]
+    [args] = (each["args"] for each in configs if each["name"] == "DefaultPreemption")
+    return args["minCandidateNodesPercentage"], ours(text)["preemptVerb"]
+
+
+def profile(**fields):
+    return yaml.safe_dump({"profiles": [fields]})
+
+
+def configured(name, **args):
+    return profile(pluginConfig=[{"name": name, "args": args}])
+
+
+def other(**fields):
+    return yaml.safe_dump({"extenders": [{"urlPrefix": "http://127.0.0.1:1", **fields}]})
+
+
+MANAGED = [{"name": "b.example/memory"}, {"name": "a.example/gpu"}]
+SEARCHES, OFFERS = (0, "preempt?nodes=all"), (100, "preempt")
+
+
+@pytest.mark.parametrize(
+    ("rest", "expected"),
+    [
+        ("", SEARCHES),
+        (other(prioritizeVerb="score", weight=1), SEARCHES),
+        (profile(plugins={"score": {"enabled": [{"name": "Mine"}]}}), SEARCHES),
+        (profile(plugins={"multiPoint": {"enabled": [{"name": "ImageLocality", "weight": 3}]}}), SEARCHES),
+        (
+            configured("PodTopologySpread", defaultConstraints=[{"whenUnsatisfiable": "ScheduleAnyway"}]),
+            SEARCHES,
+        ),
+        (
+            configured("PodTopologySpread", defaultConstraints=[{"whenUnsatisfiable": "DoNotSchedule"}]),
+            OFFERS,
+        ),
+        (configured("NodeAffinity", addedAffinity={build.REQUIRED: {"nodeSelectorTerms": []}}), OFFERS),
+        (configured("DefaultPreemption", minCandidateNodesAbsolute=20), OFFERS),
+        (configured("DefaultPreemption", minCandidateNodesPercentage=100), OFFERS),
+        (profile(plugins={"multiPoint": {"enabled": [{"name": "Mine"}]}}), OFFERS),
+        (profile(plugins={"filter": {"disabled": [{"name": "TaintToleration"}]}}), OFFERS),
+        (other(filterVerb="filter"), OFFERS),
+        (other(preemptVerb="evict", ignorable=True), OFFERS),
+        (other(preemptVerb="evict"), (100, "preempt?keep=all")),
+        (
+            other(preemptVerb="evict", managedResources=MANAGED),
+            (100, "preempt?keep=a.example/gpu,b.example/memory"),
+        ),
+    ],
+)
+def test_other_nodes_are_searched_only_if_every_filter_is_known(run, merge, rest, expected):
+    merged = merge(HEAD + rest)
+    assert (offer_and_verb(merged), merge(merged)) == (expected, merged)
+    assert not re.search("--merge|--url", run(merged).stderr + run(HEAD + rest).stderr)
+
+
+def test_a_filter_that_is_added_later_turns_that_off(run, merge):
+    config = yaml.safe_load(merge(HEAD))
+    config["extenders"].append({"urlPrefix": "http://127.0.0.1:1", "filterVerb": "filter"})
+    result = run(yaml.safe_dump(config))
+    assert offer_and_verb(result.stdout) == OFFERS
+    assert "http://127.0.0.1:1 can reject nodes" in result.stderr
+
+
+def test_a_released_config_takes_it_up_when_asked(merge):
+    released = merge(HEAD, "--candidate-percentage 100")
+    assert (offer_and_verb(released), merge(released, "--candidate-percentage 0")) == (OFFERS, merge(HEAD))
+
+
+def test_an_extender_that_preempts_after_ours_is_warned_of(run):
+    assert "can name protected pods" in run(HEAD + other(preemptVerb="evict", ignorable=True)).stderr

@@ -8,6 +8,7 @@ from extender.verbs import stock
 from extender.verbs.filter import MESSAGES, UNRESOLVABLE, filter_nodes
 from extender.verbs.preempt.decide import preempt
 from extender.verbs.preempt.pending import PendingPreemptions
+from extender.verbs.preempt.scope import OFFERED_NODES
 from tests import build
 from tests.build import GPU, NOW, namespace, node, pod
 
@@ -29,14 +30,16 @@ class Scene:
         for each in objects:
             self.cluster.put(build.record(each))
 
-    def decide(self, offer=None, name="new", after=0, **fields):
+    def decide(self, offer=None, name="new", after=0, scope=OFFERED_NODES, **fields):
         """With no offer given, the scheduler's is used."""
         self.elapsed = after
         incoming = read_incoming(pod(name, **{"cpu": 2, "priority": 1000} | fields))
         if offer is None:
             candidates = stock.candidates(self.cluster, incoming)
             offer = {n: [victim.uid for victim in each.victims] for n, each in candidates.items()}
-        decision = preempt(self.cluster, self.protections, self.preemptions, incoming, offer, NOW + after)
+        decision = preempt(
+            self.cluster, self.protections, self.preemptions, incoming, offer, NOW + after, scope
+        )
         if decision.victims:
             self.preemptions.record(incoming.pod, decision)
         return decision

@@ -2,8 +2,8 @@
 
 import pytest
 
-from extender.verbs.preempt.decision import Decision, Mismatch, Outcome, Unknown
-from tests.build import GPU, ZONE, claim, node, pdb, pod, record, spread, term, timestamp
+from extender.verbs.preempt.decision import Decision, Outcome
+from tests.build import GPU, ZONE, claim, node, pdb, pod, record, spread, term
 from tests.verbs.scene import Scene
 
 DB, WEB = {"app": "db"}, {"app": "web"}
@@ -145,53 +145,10 @@ def test_with_in_tree_affinity_off_the_conflicting_pod_is_added():
         ) == ["db"]
 
 
-def test_offered_victims_with_volumes_stay_victims_if_the_preemptor_has_volumes():
+def test_offered_victims_with_volumes_stay_victims_if_the_preemptors_claim_is_unknown():
     objects = [pod("disk", "a", 0, 10, volumes=claim()), *BIG_AND_SMALL]
     decision = Scene(*objects).decide({"a": ["disk", *SMALL]}, volumes=claim())
     assert ([victim.name for victim in decision.victims], decision.mismatch) == (["disk", "big"], None)
-
-
-WAITING = pod("waiting", volumes=claim(), metadata={"creationTimestamp": timestamp(-60)})
-
-# What else there is besides node a, what is offered on b, and the mismatch that follows.
-DOUBTS = {
-    "unknown UID": ([], ["stranger"], Mismatch.UNKNOWN_POD),
-    "UID from another node": ([], ["big"], Mismatch.UNKNOWN_POD),
-    "UID of an unbound pod": ([pod("assumed")], ["assumed"], Mismatch.UNKNOWN_POD),
-    "too few victims": ([pod("x", "b", 1), pod("y", "b", 3, 10)], ["x"], Mismatch.TOO_FEW_VICTIMS),
-    "no victims on a full node": ([pod("x", "b", 4)], [], Mismatch.TOO_FEW_VICTIMS),
-    "a spare victim": ([pod("x", "b", 2), pod("y", "b", 2, 10)], ["x", "y"], Mismatch.SPARE_VICTIM),
-    "a pod waiting on a volume": ([pod("x", "b", 4, 10), WAITING], ["x"], Mismatch.PENDING_CLAIM),
-}
-
-
-@pytest.mark.parametrize(("objects", "on_b", "mismatch"), DOUBTS.values(), ids=DOUBTS)
-def test_in_mismatch_only_an_offered_set_is_chosen(objects, on_b, mismatch):
-    decision = Scene(*BIG_AND_SMALL, *objects).decide({"a": SMALL, "b": on_b})
-    assert ([victim.name for victim in decision.victims], decision.mismatch) == (SMALL, mismatch)
-
-
-def test_an_unknown_node_is_a_mismatch():
-    decision = Scene(*BIG_AND_SMALL).decide({"z": ["big"], "a": SMALL})
-    assert (len(decision.victims), decision.mismatch, decision.unknown) == (
-        4,
-        Mismatch.UNKNOWN_NODE,
-        Unknown("z", None),
-    )
-
-
-def test_an_old_or_gated_or_own_claim_is_no_mismatch():
-    assert Scene(*BIG_AND_SMALL, WAITING).victims(after=600) == ["big"]
-    assert Scene(*BIG_AND_SMALL, WAITING).victims(name="waiting") == ["big"]
-    assert Scene(
-        *BIG_AND_SMALL, pod("gated", volumes=claim(), schedulingGates=[{"name": "g"}])
-    ).victims() == ["big"]
-
-
-def test_a_node_with_an_unreadable_pod_is_taken_as_offered():
-    scene = Scene(*BIG_AND_SMALL)
-    scene.cluster.put(record(pod("odd", "a"))._replace(unreadable=True))
-    assert scene.victims({"a": SMALL}) == SMALL
 
 
 def test_an_unreadable_pod_is_never_a_victim():
@@ -275,14 +232,6 @@ def test_a_preemptor_that_lost_its_room_may_try_again_at_once(loss):
     else:
         scene.cluster.remove("Node", "a")
     assert scene.victims() == ["y"]
-
-
-def test_a_resource_that_the_scheduler_ignores_does_not_block_preemption():
-    decision = Scene(*BIG_AND_SMALL).decide({"a": SMALL}, requests={"example.com/licence": "1"})
-    assert ([victim.name for victim in decision.victims], decision.mismatch) == (
-        SMALL,
-        Mismatch.TOO_FEW_VICTIMS,
-    )
 
 
 def test_two_preemptors_do_not_count_on_the_same_room():

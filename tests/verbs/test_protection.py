@@ -4,7 +4,7 @@ import pytest
 
 from extender.policy.namespace_policy import DELETION_COST, EVICT, GANG_KEYS, MIRROR, PROTECT
 from extender.verbs.preempt.decision import Outcome
-from tests.build import claim, namespace, node, pdb, pod
+from tests.build import claim, namespace, node, on_its_node, pdb, pod
 from tests.verbs.scene import Scene
 
 TRUSTED = {"trustedNamespaces": ["default"]}
@@ -315,3 +315,30 @@ def test_a_status_for_an_earlier_spec_allows_nothing():
     edited["metadata"]["generation"] = 2
     scene.put(edited)
     assert scene.take("p") == []
+
+
+DAEMON = {"priority": 2_000_001_000, "daemon": True, "affinity": on_its_node("a")}
+SYSTEM = pod("dns", "a", 4, namespace="kube-system", labels={"app": "dns"})
+DNS_RULE = {"podSelector": {"matchLabels": {"app": "dns"}}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "policy", "passes"),
+    [
+        (DAEMON, {}, True),
+        (DAEMON | {"daemon": False}, {}, False),
+        (DAEMON | {"affinity": None}, {}, False),
+        (DAEMON | {"priority": 2_000_000_000}, {}, False),
+        (DAEMON, {"overridePriority": 2**31 - 1}, False),
+        (DAEMON, {"protect": [DNS_RULE]}, False),
+        (DAEMON, {"protect": [DNS_RULE | {"overridePriority": 5}]}, False),
+        (DAEMON, {"protect": [DNS_RULE], "trustedNamespaces": ["default"]}, True),
+    ],
+)
+def test_a_node_critical_daemon_set_passes_a_protected_namespace_and_nothing_else(fields, policy, passes):
+    assert Scene(SYSTEM, **policy).victims({"a": ["dns"]}, **fields) == ["dns"] * passes
+
+
+def test_it_does_so_only_as_a_last_resort():
+    scene = Scene(pod("dns", "a", 2, namespace="kube-system"), pod("web", "a", 2, 1000))
+    assert scene.victims(**DAEMON) == ["web"]

@@ -24,7 +24,7 @@ profiles:
     {{- end }}
 extenders:
   - urlPrefix: http://127.0.0.1:8888
-    preemptVerb: preempt
+    preemptVerb: preempt{{ if not (int .Values.candidatePercentage) }}?nodes=all{{ end }}
     nodeCacheCapable: true
     ignorable: false
     httpTimeout: 5s

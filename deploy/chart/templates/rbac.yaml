@@ -16,6 +16,8 @@ rules:
   - {apiGroups: [""], resources: [nodes, namespaces], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, volumeattachments], verbs: [list, watch]}
   {{- if eq .Values.profile "offload" }}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
   {{- end }}

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from extender.cache.volumes import NEEDED_KINDS
 from extender.kube.kinds import KINDS
 from extender.tools.doctor.findings import ACCESS, Finding, sentence
 from extender.tools.sidecar.files import volume_of
@@ -38,6 +39,12 @@ NEEDED = (
     Permission("patch", "pods/status", "stale nominations stay, and offload cannot nominate"),
     Permission("create", "events", "a preemptor is not told that it was held back"),
 )
+FOR_VOLUMES = [
+    Permission(verb, watched.resource, "", watched.api_version.rpartition("/")[0])
+    for kind, watched in KINDS.items()
+    if kind in NEEDED_KINDS
+    for verb in ("list", "watch")
+]
 FOR_OFFLOAD = Permission("get", "persistentvolumeclaims", "replicas with volumes are placed one at a time")
 
 
@@ -71,14 +78,29 @@ async def check(
     """Ask the API server about each permission. `offload` is None if the profile is not known."""
     if user is None:
         return [ACCESS.unchecked("The extender's user name is not known.", "Give it with --user.")]
-    wanted = [*NEEDED, *([] if offload is False else [FOR_OFFLOAD]), *more]
+    wanted = [*NEEDED, *FOR_VOLUMES, *([] if offload is False else [FOR_OFFLOAD]), *more]
     try:
         denied = [each for each in wanted if not await _allowed(session, user, each)]
     except RemoteError as error:
         return [ACCESS.unchecked(sentence(error), "Run this as a user who may create subjectaccessreviews.")]
-    return [_denial(user, each, offload) for each in denied] or [
-        ACCESS.ok(f"{user} has all {len(wanted)} permissions that were checked.")
-    ]
+    findings = [_denial(user, each, offload) for each in denied if each not in FOR_VOLUMES]
+    if for_volumes := [each for each in denied if each in FOR_VOLUMES]:
+        findings.append(_without_volumes(user, for_volumes))
+    return findings or [ACCESS.ok(f"{user} has all {len(wanted)} permissions that were checked.")]
+
+
+def _without_volumes(user: str, denied: list[Permission]) -> Finding:
+    resources = {each.resource: each.group for each in denied}
+    rules = (
+        f'{{apiGroups: ["{group}"], resources: [{", ".join(r for r in resources if resources[r] == group)}], '
+        "verbs: [list, watch]}"
+        for group in sorted(set(resources.values()))
+    )
+    return ACCESS.warning(
+        f"{user} may not watch {', '.join(resources)}, so volumes are not modelled. A preemptor that has one "
+        "gets only offered nodes, and is refused where the scheduler's victim is a protected pod with one.",
+        f"Add {' and '.join(rules)} to a ClusterRole that a ClusterRoleBinding gives it.",
+    )
 
 
 def _denial(user: str, denied: Permission, offload: bool | None) -> Finding:

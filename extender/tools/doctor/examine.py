@@ -68,7 +68,7 @@ class _Doctor:
             fix = "Try the policy under the guard profile, or set mode: enforce."
             findings.append(POLICY.warning(cause, fix))
         if wired or loaded:
-            await self._pods(wired, loaded)
+            await self._pods(wired, ours, loaded)
         for check in (Check.CANDIDATES, Check.SCORERS, Check.RULES, Check.OTHERS):
             if not any(each.check == check for each in findings):
                 findings.append(_not_run(check, wired, loaded))
@@ -241,7 +241,7 @@ class _Doctor:
         get = partial(fetching.from_pod, self._session, replica, port)
         return server.Target(replica.full_name, get, f"`kubectl logs {where} -c {SIDECAR}`", standby)
 
-    async def _pods(self, wired: Config | None, loaded: Loaded | None) -> None:
+    async def _pods(self, wired: Config | None, ours: Config | None, loaded: Loaded | None) -> None:
         try:
             counted = await pod_counts.count_pods(self._session, (loaded or Loaded()).policy.preemption)
         except RemoteError as error:
@@ -249,10 +249,10 @@ class _Doctor:
             for check in (Check.CANDIDATES, Check.RULES, Check.OTHERS):
                 self._findings.append(check.unchecked(sentence(error), fix))
             return
-        if wired:
-            self._findings += wiring.candidates(wired, counted.nodes, counted.pods)
+        if wired and ours:
+            self._findings += wiring.candidates(wired, ours, counted.nodes, counted.pods)
         if loaded:
-            self._findings += protection.rules(counted)
+            self._findings += [*protection.rules(counted), *protection.critical_daemon_sets(counted)]
         if wired and loaded:
             names = set(map(scheduler_name, profiles(wired)))
             own = {each.full_name for each in self._replicas}

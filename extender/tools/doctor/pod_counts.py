@@ -36,6 +36,7 @@ class PodCounts:
         self.matched: Counter[str] = Counter()  # pods by protection, whether or not it has lapsed
         self.lowest: dict[str, int] = {}  # by protection: the lowest priority that it covers now
         self.preemptors: defaultdict[PreemptorGroup, list[str]] = defaultdict(list)
+        self.critical: set[str] = set()  # the node-critical DaemonSets whose pods may not override a rule
         self._namespaces: dict[str, NamespacePolicy] = {}
         self._budgets: defaultdict[str, list[Budget]] = defaultdict(list)
 
@@ -55,6 +56,12 @@ class PodCounts:
             self._budgets[record.namespace].append(record)
         elif isinstance(record, Pod):
             self._add_pod(record, raw["spec"].get("preemptionPolicy") != "Never")
+            home = self._namespaces[record.namespace]
+            if record.is_critical_daemon and not (home.protected or home.trusted):
+                owners = raw["metadata"]["ownerReferences"]
+                self.critical |= {
+                    f"{record.namespace}/{each['name']}" for each in owners if each.get("controller")
+                }
 
     def _add_namespace(self, namespace: Namespace) -> None:
         self._namespaces[namespace.name] = NamespacePolicy.of(self.policy, namespace)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
+from extender.policy.model import BuiltIn
 from extender.tools.doctor.findings import OTHERS, RULES, Finding, some
 from extender.tools.doctor.pod_counts import PodCounts
 
@@ -29,6 +30,17 @@ def rules(counts: PodCounts) -> Iterator[Finding]:
         yield RULES.unchecked(
             f"Objects left out, because they could not be read: {counts.unreadable:,}.",
             "The sidecar's log names each, with its field.",
+        )
+
+
+def critical_daemon_sets(counts: PodCounts) -> Iterator[Finding]:
+    """Such a pod has only one node, and passes no protection but that of a protected namespace."""
+    rules = counts.matched.keys() - {BuiltIn.NAMESPACE, BuiltIn.STATIC_POD}
+    if rules and counts.critical:
+        yield RULES.warning(
+            f"Pods protected by {some(rules)} can keep these node-critical DaemonSets off a full node: "
+            f"{some(counts.critical)}.",
+            "If they must always run, add their namespaces to trustedNamespaces.",
         )
 
 

@@ -6,8 +6,9 @@ from functools import partial
 from extender.kube.schema import quote
 from extender.policy import duration
 from extender.tools.doctor.findings import CANDIDATES, CONFIG, SCORERS, Finding, sentence, some
-from extender.tools.scheduler_config import config
+from extender.tools.scheduler_config import config, scope
 from extender.tools.scheduler_config.config import AFFINITY, PREEMPTION, Config, runs, scheduler_name
+from extender.verbs.preempt.scope import EVERY_POD
 
 MERGE = "`reprieve scheduler-config --merge FILE`"
 LONG_TIMEOUT = 30  # seconds. Six times the default; a hung call stops all scheduling for this long
@@ -23,13 +24,14 @@ def faults(document: Config, ours: Config) -> Iterator[Finding]:
     yield from _transport(ours)
     yield from _plugins(document, ours)
     yield from _order(document, ours)
+    yield from _scope(document, ours)
 
 
 def _entry(ours: Config) -> Iterator[Finding]:
     if not ours.get("preemptVerb"):
         yield CONFIG.error("There is no preemptVerb, so no pod is protected.", "Set preemptVerb: preempt.")
     for key, verbs in config.SERVED.items():
-        if ours.get(key) and ours[key] not in verbs:
+        if ours.get(key) and not config.is_served(key, ours[key]):
             fix = f"Set {key}: {verbs[0]}." if verbs else f"Remove {key}."
             yield CONFIG.error(f"{key} is {quote(ours[key])}, which the extender does not serve.", fix)
     if ours.get("prioritizeVerb") and (ours.get("weight") or 0) <= 0:
@@ -76,7 +78,10 @@ def _timeout(ours: Config) -> Iterator[Finding]:
 
 
 def _transport(ours: Config) -> Iterator[Finding]:
-    tls, fix = ours.get("tlsConfig") or {}, f"Run {MERGE} with --tls-ca, --tls-cert and --tls-key."
+    tls, fix = (
+        ours.get("tlsConfig") or {},
+        "Use mutual TLS: scheduler-config's --tls-ca, --tls-cert and --tls-key.",
+    )
     warning = partial(CONFIG.warning, fix=fix)
     if not config.uses_tls(ours):
         if config.Address.of(ours["urlPrefix"]).host != config.LOOPBACK:
@@ -93,7 +98,6 @@ def _plugins(document: Config, ours: Config) -> Iterator[Finding]:
     def where(holds: Callable[[Config], bool]) -> str:
         return some(scheduler_name(each) for each in config.profiles(document) if holds(each))
 
-    fix = f"Run {MERGE} with the --profile that you want."
     if names := where(lambda each: not runs(each, PREEMPTION, "postFilter")):
         yield CONFIG.warning(
             f"{PREEMPTION} is off for {names}, so it never calls preempt. A plugin that preempts in its "
@@ -111,18 +115,21 @@ def _plugins(document: Config, ours: Config) -> Iterator[Finding]:
         cause = (
             "the bare filter verb keeps no state, so a burst of pods breaks" if verb else "nothing enforces"
         )
-        yield CONFIG.error(f"{AFFINITY}'s filter is off for {names}, and {cause} required affinity.", fix)
+        yield CONFIG.error(
+            f"{AFFINITY}'s filter is off for {names}, and {cause} required affinity.",
+            "Turn it on, or use the offload profile.",
+        )
     if verb and (names := where(lambda each: runs(each, AFFINITY, "filter"))):
         yield CONFIG.warning(
             f"{AFFINITY}'s filter is still on for {names}, so the filter verb only costs time, and stops all "
             "scheduling while the extender is down.",
-            fix,
+            "Turn it off, or remove filterVerb.",
         )
     if not ours.get("prioritizeVerb") and (names := where(lambda each: not runs(each, AFFINITY, "score"))):
         yield CONFIG.warning(
             f"{AFFINITY}'s score is off for {names} and there is no prioritizeVerb, so preferred affinity "
             "is ignored.",
-            fix,
+            "Turn it on, or use the score profile.",
         )
 
 
@@ -131,8 +138,7 @@ def _lacks_state(profile: Config, first: str, then: str) -> bool:
 
 
 def _order(document: Config, ours: Config) -> Iterator[Finding]:
-    # The scheduler calls the ignorable extenders last.
-    called = sorted(document["extenders"], key=lambda each: bool(each.get("ignorable")))
+    called = config.in_calling_order(document)
     for later in called[called.index(ours) + 1 :]:
         name = later["urlPrefix"]
         fix = f"Run {MERGE}, which puts ours last."
@@ -146,6 +152,20 @@ def _order(document: Config, ours: Config) -> Iterator[Finding]:
             yield CONFIG.warning(
                 f"The extender {name} filters after ours, and can reject all of offload's short answer.", fix
             )
+
+
+def _scope(document: Config, ours: Config) -> Iterator[Finding]:
+    """The config may have changed since the preempt verb's query was written."""
+    fix = f"Run {MERGE}, which sets preemptVerb to suit."
+    if scope.searches_all_nodes(ours) and (reason := next(scope.unmodelled(document, ours), None)):
+        message = (
+            f"preemptVerb has nodes=all, but {reason}. Victims may be named where their preemptor cannot go."
+        )
+        yield CONFIG.warning(message, fix)
+    keeps = set(scope.query_of(ours).get("keep", "").split(","))
+    if EVERY_POD not in keeps and not keeps.issuperset(scope.kept(document, ours)):
+        names = some(each["urlPrefix"] for each in scope.preempting_before(document, ours))
+        yield CONFIG.warning(f"Victims that the extender {names} needs evicted may be spared.", fix)
 
 
 def scorers(document: Config, ours: Config, names: list[str]) -> Iterator[Finding]:
@@ -175,36 +195,45 @@ def scorers(document: Config, ours: Config, names: list[str]) -> Iterator[Findin
         yield SCORERS.ok(f"The scheduler calls {some(names)}.")
 
 
-def candidates(document: Config, nodes: int, pods: int) -> Iterator[Finding]:
+def candidates(document: Config, ours: Config, nodes: int, pods: int) -> Iterator[Finding]:
     """Check that the share of nodes that the scheduler offers for preemption suits the cluster's size."""
-    costly, few = [], []
+    costly, few, can_search = [], [], not any(scope.unmodelled(document, ours))
     for profile in config.profiles(document):
         args = config.preemption_args(profile)
         percentage = args.get(config.PERCENTAGE, STOCK_PERCENTAGE)
-        at_least = args.get("minCandidateNodesAbsolute", STOCK_NODES)
+        at_least = args.get(config.ABSOLUTE, STOCK_NODES)
         offered = min(nodes, max(nodes * percentage // 100, at_least))
         if not runs(profile, PREEMPTION, "postFilter"):
             continue
-        if offered * pods >= COSTLY_OFFER and percentage > STOCK_PERCENTAGE:
+        if (
+            offered * pods >= COSTLY_OFFER
+            and (can_search or percentage > STOCK_PERCENTAGE)
+            and offered > STOCK_NODES
+        ):
             costly.append(f"{scheduler_name(profile)} offers {offered:,}")
-        elif offered < nodes and nodes * pods < COSTLY_OFFER:
+        elif (
+            offered < nodes
+            and not scope.searches_all_nodes(ours)
+            and (can_search or nodes * pods < COSTLY_OFFER)
+        ):
             few.append(f"{scheduler_name(profile)} offers {offered:,}")
     size = f"{nodes:,} nodes, with {pods:,} pods"
     if costly:
         yield CANDIDATES.warning(
             f"Of {size}, {some(costly)} for each preemption, and places nothing meanwhile. Offering every "
             "node took the scheduler 23 s at 5,000 nodes and 150,000 pods, and a tenth of them 1.6 s.",
-            f"If preemption is frequent, {_offering(STOCK_PERCENTAGE)}.",
+            f"If preemption is frequent, {_offering(0 if can_search else STOCK_PERCENTAGE)}.",
         )
     if few:
         yield CANDIDATES.warning(
             f"Of {size}, {some(few)}, so a preemptor may not be offered a node that protection leaves it.",
-            sentence(_offering(100)),
+            sentence(_offering(0 if can_search else 100)),
         )
     if not (costly or few):
         yield CANDIDATES.ok(f"The share of nodes that is offered suits {size}.")
 
 
 def _offering(percentage: int) -> str:
-    where = "the chart's candidatePercentage, or --candidate-percentage"
-    return f"set {config.PERCENTAGE} to {percentage}: {where}"
+    where = "the chart's candidatePercentage or scheduler-config's --candidate-percentage"
+    search = "" if percentage else ", with which the extender searches the nodes that are not offered"
+    return f"set {where} to {percentage}{search}"

@@ -7,7 +7,7 @@ from extender.policy.model import BuiltIn
 from extender.preemption.record import Report, Victim
 from extender.tools.explain.dry_run import Explanation
 from extender.tools.explain.past import ShadowTotals, Span, WhyEvicted
-from extender.verbs.preempt.decision import Outcome
+from extender.verbs.preempt.decision import Mismatch, Outcome
 
 MAX_NAMES = 5
 MAX_ROWS = 10
@@ -93,6 +93,8 @@ def _decision(entry: Report, verb: str) -> Iterator[str]:
         best = "least harmful set" if entry["exact"] else "best set found within the step limit"
         cost = "" if entry["cost"] in (None, "default") else f", by the cost {entry['cost']}"
         yield f"That is the {best}{cost}. Nodes offered: {entry['offeredNodes']}."
+        if entry.get("allNodes"):
+            yield "The other nodes were searched too."
     else:
         rules = ", ".join(entry["heldBy"])
         cause = f"held back by {rules}" if rules else _REFUSALS.get(entry["outcome"], entry["outcome"])
@@ -103,8 +105,10 @@ def _decision(entry: Report, verb: str) -> Iterator[str]:
             yield f"Enough pods lose their protection at {until}."
     if entry["pdbViolations"]:
         yield f"Victims beyond what their PDBs allow: {entry['pdbViolations']}."
-    if entry["doubt"]:
-        yield f"There was a cache mismatch ({entry['doubt']}): only the scheduler's own sets were considered."
+    if entry["doubt"] == Mismatch.EARLIER_EXTENDER:
+        yield "Only the sets that an earlier extender had approved were considered."
+    elif entry["doubt"]:
+        yield f"There was a cache mismatch ({entry['doubt']}), which limited the choice."
     if entry["stock"]["victims"]:
         yield f"Stock would evict, on {entry['stock']['node']}:"
         yield from _victims(entry["stock"]["victims"], "spared by")

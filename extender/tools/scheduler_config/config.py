@@ -13,7 +13,7 @@ from extender.kube.schema import InputError, List, quote, validate
 API_VERSION, KIND = "kubescheduler.config.k8s.io/v1", "KubeSchedulerConfiguration"
 DEFAULT_SCHEDULER = "default-scheduler"
 AFFINITY, PREEMPTION = "InterPodAffinity", "DefaultPreemption"
-PERCENTAGE = "minCandidateNodesPercentage"
+PERCENTAGE, ABSOLUTE = "minCandidateNodesPercentage", "minCandidateNodesAbsolute"
 PREEMPT, PRIORITIZE, OFFLOAD_FILTER = "preempt", "prioritize", "offload/filter"
 SERVED = {
     "preemptVerb": (PREEMPT,),
@@ -27,21 +27,23 @@ LOOPBACK = "127.0.0.1"
 Config = dict[str, Any]  # or a part of one, as the file has it: null means absent
 
 
-class _Plugin(TypedDict):
+class _Named(TypedDict):
     name: str
 
 
 class _PluginSet(TypedDict, total=False):
-    enabled: List[_Plugin] | None
-    disabled: List[_Plugin] | None
+    enabled: List[_Named] | None
+    disabled: List[_Named] | None
 
 
 class _Args(TypedDict, total=False):
     minCandidateNodesPercentage: int | None
     minCandidateNodesAbsolute: int | None
+    addedAffinity: dict[str, object] | None
+    defaultConstraints: List[dict[str, object]] | None
 
 
-class _PluginConfig(_Plugin, total=False):
+class _PluginConfig(_Named, total=False):
     args: _Args | None
 
 
@@ -63,7 +65,7 @@ class _Extender(TypedDict, total=False):
     httpTimeout: str | None
     nodeCacheCapable: bool | None
     ignorable: bool | None
-    managedResources: List[object] | None
+    managedResources: List[_Named] | None
 
 
 def _no_other_keys(section: type, *others: str) -> BeforeValidator:
@@ -140,6 +142,15 @@ def entries_for(config: Config, url: str) -> list[Config]:
     return [each for each in config.get("extenders") or () if Address.of(each["urlPrefix"]) == address]
 
 
+def in_calling_order(config: Config) -> list[Config]:
+    """The scheduler calls the ignorable extenders last."""
+    return sorted(config.get("extenders") or (), key=lambda each: bool(each.get("ignorable")))
+
+
+def is_served(key: str, verb: str) -> bool:
+    return verb.partition("?")[0] in SERVED[key]
+
+
 def uses_tls(entry: Config) -> bool:
     """True if the scheduler calls this extender over TLS. The URL decides that, and enableHTTPS does not."""
     return bool(entry["urlPrefix"].lower().startswith("https:"))
@@ -168,6 +179,10 @@ def runs(profile: Config, plugin: str, point: str) -> bool:
     return True
 
 
-def preemption_args(profile: Config) -> Config:
-    found = (each.get("args") for each in profile.get("pluginConfig") or () if each["name"] == PREEMPTION)
+def args_of(profile: Config, plugin: str) -> Config:
+    found = (each.get("args") for each in profile.get("pluginConfig") or () if each["name"] == plugin)
     return {key: value for key, value in (next(found, None) or {}).items() if value is not None}
+
+
+def preemption_args(profile: Config) -> Config:
+    return args_of(profile, PREEMPTION)

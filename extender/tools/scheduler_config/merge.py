@@ -3,11 +3,12 @@
 import copy
 from contextlib import suppress
 from enum import StrEnum
+from itertools import starmap
 from typing import NamedTuple
 
 from extender.kube.schema import InputError
 from extender.policy import duration
-from extender.tools.scheduler_config import config
+from extender.tools.scheduler_config import config, scope
 from extender.tools.scheduler_config.config import AFFINITY, SERVED, Config, listed, scheduler_name
 
 # The scheduler multiplies our 0..10 by ten, so this gives affinity the weight that it has in-tree.
@@ -67,7 +68,6 @@ def merge(original: Config, wanted: Wanted) -> tuple[Config, list[str]]:
 
     # An extender is called for every profile, so each must give up the same plugins.
     for profile in document["profiles"]:
-        _offer_nodes(profile, wanted.candidate_percentage, notes)
         if mode != before:
             _undo(profile, before)
         _disable_in_tree(profile, mode, notes)
@@ -76,11 +76,18 @@ def merge(original: Config, wanted: Wanted) -> tuple[Config, list[str]]:
 
     others = [each for each in document.get("extenders") or () if each not in entries]
     # Last, since an extender that preempts after ours could name a protected pod.
-    document["extenders"] = [*others, _entry(ours, wanted, mode.profile)]
+    document["extenders"] = [*others, ours := _entry(ours, wanted, mode.profile)]
+    _offer_nodes(document, ours, wanted.candidate_percentage, notes)
+    ours["preemptVerb"] = scope.preempt_verb(document, ours)
     notes += [
-        f"The extender {each['urlPrefix']} is kept. If it is kube-reprieve, give that address as --url."
+        f"The extender {each['urlPrefix']} approves victims before ours. For the pods that it is called for, "
+        "kube-reprieve only chooses among its sets, and refuses if each has a protected pod."
+        for each in scope.preempting_before(document, ours)
+    ]
+    notes += [
+        f"The extender {each['urlPrefix']} is kept. If it is kube-reprieve too, remove one entry."
         for each in others
-        if each.get("preemptVerb") == config.PREEMPT and not entries
+        if config.is_served("preemptVerb", each.get("preemptVerb") or "") and not entries
     ]
     return document, notes
 
@@ -88,7 +95,7 @@ def merge(original: Config, wanted: Wanted) -> tuple[Config, list[str]]:
 def _is_foreign(entry: Config) -> bool:
     """True if the entry's verbs show that it is for another program. Other extenders use port 8888 too."""
     verbs = {key: entry[key] for key in SERVED if entry.get(key)}
-    return bool(verbs) and ("preemptVerb" not in verbs or any(verbs[key] not in SERVED[key] for key in verbs))
+    return bool(verbs) and ("preemptVerb" not in verbs or not all(starmap(config.is_served, verbs.items())))
 
 
 def _name_profiles(document: Config, name: str | None, notes: list[str]) -> None:
@@ -120,7 +127,11 @@ def _entry(ours: Config, wanted: Wanted, profile: Profile) -> Config:
     if wanted.url_given or wanted.tls or not ours:
         ours["urlPrefix"] = wanted.url
     # If it were ignorable, the scheduler would evict its own choice whenever we fail.
-    ours |= {"preemptVerb": config.PREEMPT, "nodeCacheCapable": True, "ignorable": False}
+    ours |= {
+        "preemptVerb": ours.get("preemptVerb") or config.PREEMPT,
+        "nodeCacheCapable": True,
+        "ignorable": False,
+    }
     if _seconds(ours.get("httpTimeout")) < config.TIMEOUT:
         ours["httpTimeout"] = f"{config.TIMEOUT}s"
     if profile is Profile.GUARD:
@@ -148,17 +159,25 @@ def _seconds(timeout: str | None) -> float:
     return 0
 
 
-def _offer_nodes(profile: Config, percentage: int | None, notes: list[str]) -> None:
-    key = config.PERCENTAGE
-    if percentage is None and (own := config.preemption_args(profile).get(key)) is not None:
-        if own < 100:
-            notes.append(f"{scheduler_name(profile)} keeps its {key} of {own}; see --candidate-percentage.")
-    elif config.runs(profile, config.PREEMPTION, "postFilter"):
+def _offer_nodes(document: Config, ours: Config, percentage: int | None, notes: list[str]) -> None:
+    """By default the scheduler offers its least sample if we can search the rest, or else every node."""
+    key, reason = config.PERCENTAGE, next(scope.unmodelled(document, ours), "")
+    for profile in document["profiles"]:
+        own = config.preemption_args(profile).get(key)
+        if own == 0 and reason and scope.searches_all_nodes(ours):  # we set it, and it no longer holds
+            own = None
+        if not config.runs(profile, config.PREEMPTION, "postFilter"):
+            continue
+        value = next(each for each in (percentage, own, 100 if reason else 0) if each is not None)
         configs = profile["pluginConfig"] = profile.get("pluginConfig") or []
         if not any(each["name"] == config.PREEMPTION for each in configs):
             configs.append({"name": config.PREEMPTION})
         entry = next(each for each in configs if each["name"] == config.PREEMPTION)
-        _section(entry, "args")[key] = 100 if percentage is None else percentage
+        _section(entry, "args")[key] = value
+        if percentage is None and own and (own < 100 or not reason):
+            notes.append(f"{scheduler_name(profile)} keeps its {key} of {own}; see --candidate-percentage.")
+    if reason and not percentage:
+        notes.append(f"Only offered nodes are searched for victims, since {reason}.")
 
 
 def _turned_off(profile: Config, mode: _Mode) -> dict[str, str]:

@@ -28,7 +28,7 @@ class _Driver(NamedTuple):
 
 
 def attach_limits(attempt: Attempt) -> Iterator[Need]:
-    """A volume that several pods share is freed only if all of them go, so none of them is said to give it."""
+    """A volume that several pods share is freed only if all of them go, so none is said to give it."""
     pods = attempt.cluster.pods
     for driver in _drivers(attempt):
         rows, bounds = pods.on_nodes(attempt.nodes)
@@ -45,7 +45,9 @@ def attach_limits(attempt: Attempt) -> Iterator[Need]:
         for i in np.flatnonzero(most > driver.limits).tolist():
             here = slice(bounds[i], bounds[i + 1])
             users = rows[here][counts[here] > 0].tolist()
-            held = [_of(attempt, driver, pod) for pod in chain(map(pods.records.__getitem__, users), nominated[i])]
+            held = [
+                _of(attempt, driver, pod) for pod in chain(map(pods.records.__getitem__, users), nominated[i])
+            ]
             holders = Counter(chain.from_iterable(held))
             lingering = driver.attachments[i] - holders.keys()
             short[i] = len(holders.keys() | driver.wanted) + len(lingering) - driver.limits[i]
@@ -72,7 +74,11 @@ def _drivers(attempt: Attempt) -> Iterator[_Driver]:
         if (limits < _NO_LIMIT).any():
             attached: defaultdict[int, set[Attached]] = defaultdict(set)
             for _, node, volume_name in volumes.attachments.values():
-                if node in position and (volume := volumes.volumes.get(volume_name)) and volume.driver == name:
+                if (
+                    node in position
+                    and (volume := volumes.volumes.get(volume_name))
+                    and volume.driver == name
+                ):
                     attached[position[node]].add((name, volume.handle))
             yield _Driver(name, {each for each in wanted if each[0] == name}, limits, attached)
 

@@ -36,6 +36,14 @@ class Needs(NamedTuple):
     def count_by_node(self, pods: Bools) -> Ints:
         return np.bincount(self.node[pods], minlength=len(self.need))
 
+    def first(self, count: int) -> "Needs":
+        """Return the part for the first nodes."""
+        end = np.searchsorted(self.node, count)
+        pods, node, gives = self.pods[:end], self.node[:end], self.gives[:end]
+        return self._replace(
+            pods=pods, node=node, gives=gives, need=self.need[:count], usable=self.usable[:count]
+        )
+
     def insisting_on(self, victims: Bools) -> "Needs":
         """Add a need that a node meets only if all of its pods among these are evicted."""
         if not victims.any():

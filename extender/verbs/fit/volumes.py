@@ -34,7 +34,9 @@ def volume_restrictions(attempt: Attempt) -> Iterator[Need]:
 
     if pod.disks:
         holders = ints(row for row, other in _with_volumes(cluster) if has_disk(other))
-        short = np.bincount(cluster.pods.nodes_of(holders), minlength=cluster.nodes.names.limit)[attempt.nodes]
+        short = np.bincount(cluster.pods.nodes_of(holders), minlength=cluster.nodes.names.limit)[
+            attempt.nodes
+        ]
         for i, other in attempt.ahead:
             short[i] += has_disk(other)
         yield Need("disks", "node(s) had no available disk", short, partial(np.isin, test_elements=holders))
@@ -55,7 +57,9 @@ def volume_binding(attempt: Attempt) -> Iterator[Need]:
             everywhere = np.ones(len(attempt.nodes), np.bool_)
             yield Need("volume-binding", "pod has unbound immediate PersistentVolumeClaims", everywhere)
         elif source and source.terms is not None:
-            holds = nodes.where(partial(any_term_holds, source.terms), ("volume", source.terms), attempt.nodes)
+            holds = nodes.where(
+                partial(any_term_holds, source.terms), ("volume", source.terms), attempt.nodes
+            )
             message = "node(s) didn't match PersistentVolume's node affinity" if claim.volume else _UNBOUND
             yield Need("volume-binding", message, ~holds)
         if claim.selected_node and not claim.volume:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,40 +12,17 @@ from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.policy.protection_index import ProtectionIndex
 from extender.verbs.fit.filters import ruled_out_by_nominated
-from extender.verbs.fit.needs import Needs, needs_of
-from extender.verbs.preempt.decision import Decision, Mismatch, Outcome
-from extender.verbs.preempt.harm import VictimAttributes, attributes_of, problem_for
-from extender.verbs.preempt.obstacles import obstacles
-from extender.verbs.preempt.offer import (
-    Offer,
-    allowing_for,
-    among,
-    claimants,
-    look_up,
-    validate,
-    waive_unadvertised,
-)
+from extender.verbs.fit.needs import Needs
+from extender.verbs.preempt.candidates import Candidates, candidates_for
+from extender.verbs.preempt.decision import Decision, Hold, Mismatch, Outcome
+from extender.verbs.preempt.harm import VictimAttributes, attributes_of
+from extender.verbs.preempt.obstacles import Obstacles, obstacles
+from extender.verbs.preempt.offer import Offer
 from extender.verbs.preempt.pending import PendingPreemption, PendingPreemptions
 from extender.verbs.preempt.room import fits_without, nominated_node, only_awaits_siblings
+from extender.verbs.preempt.scope import OFFERED_NODES, Scope
+from extender.verbs.preempt.search import Choice, Search
 from scoring.arrays import NONE, Bools, Ints
-from scoring.victims.search import least_harmful
-
-# For one request, over all its nodes. A count and not a time, so that answers can be repeated.
-SEARCH_STEPS = 200_000
-
-
-class _Choice(NamedTuple):
-    """What one search found."""
-
-    node: int  # its position, or NONE
-    pods: Ints  # their positions
-    exact: bool
-    overridden: dict[str, str]
-
-    @property
-    def falls_short(self) -> int:
-        """0 for unprotected victims, 1 for an override, and 2 for none at all."""
-        return 2 if self.node == NONE else bool(self.overridden)
 
 
 def preempt(
@@ -56,6 +32,7 @@ def preempt(
     incoming: Incoming,
     offer: Offer,
     now: float,
+    scope: Scope = OFFERED_NODES,
 ) -> Decision:
     pod = incoming.pod
     if not incoming.may_preempt:
@@ -69,57 +46,36 @@ def preempt(
     if only_awaits_siblings(cluster, preemptions, incoming, now) and may_wait():
         return Decision(Outcome.AWAITING_SIBLINGS, nominated_node(preemptions, pod))
 
-    known = look_up(cluster, offer)
-    modelled = needs_of(cluster, incoming, known.names, nominated)
-    offered = known.victims[modelled.pods]
-    # Volume and device filters are not modelled. Any of these may have been chosen for their sake.
-    for_volumes = offered & cluster.pods.facts["attaches"][modelled.pods] & pod.attaches
-    mismatch, suspect = validate(
-        cluster, pod, known, modelled.insisting_on(for_volumes), pending.values(), now
+    found = candidates_for(cluster, incoming, offer, scope, pending.values(), nominated, now)
+    attributes = attributes_of(cluster, protections, preemptions, pod, found.modelled.pods, now)
+    search = Search(cluster, protections, found, attributes)
+    decision = Decision(
+        Outcome.NO_VICTIMS,
+        mismatch=found.everywhere or next(iter(found.mismatches.values()), None),
+        unknown=next(iter(found.unknown), None),
+        protected=search.protected,
+        all_nodes=found.all_nodes,
+        uncounted=found.uncounted,
     )
-    modelled = waive_unadvertised(cluster, known.names, modelled) if mismatch else modelled
-    attributes = attributes_of(cluster, protections, preemptions, pod, modelled.pods, now)
-
-    def rules_against(pods: Ints) -> dict[str, str]:
-        found = attributes.rules_against(protections, pods, modelled.node)
-        return {cluster.pods.records[attributes.rows[at]].uid: rule for at, rule in found}
-
-    def search(attributes: VictimAttributes, needs: Needs, nodes: Bools, considered: Bools) -> _Choice:
-        needs = needs._replace(usable=needs.usable & nodes)
-        problem, pods = problem_for(cluster, protections, attributes, needs, offered, considered)
-        node, chosen, exact = least_harmful(problem, SEARCH_STEPS)
-        return _Choice(node, pods[chosen], exact, rules_against(pods[chosen]))
-
-    protected = rules_against(np.flatnonzero(offered & modelled.usable[modelled.node]))
-    needs, as_offered = modelled.insisting_on(for_volumes), suspect | bool(mismatch)
-    if mismatch is Mismatch.PENDING_CLAIM and protected:
-        # Any tenant can keep this mismatch going, and so shelter its pods behind a protected neighbour.
-        sheltering = {cluster.pods.records[cluster.pods.rows[uid]].node for uid in protected}
-        as_offered = suspect | ~among(known.names, sheltering)
-        needs = allowing_for(claimants(cluster, pod, now), needs, offered, ~as_offered)
-    needs = needs.insisting_on(offered & as_offered[needs.node])
-    considered = offered | ~as_offered[needs.node]
-    unknown = next(iter(known.unknown), None)
-    decision = Decision(Outcome.NO_VICTIMS, mismatch=mismatch, unknown=unknown, protected=protected)
-    if (needs.usable & (needs.need <= 0).all(axis=1)).any():
+    has_room = search.needs.usable & (search.needs.need <= 0).all(axis=1)
+    if any(offer[found.names[i]] for i in np.flatnonzero(has_room)):
         # Room has come free since the scheduler looked, and that event will make it try again.
         return decision._replace(outcome=Outcome.FITS)
 
-    def choose(nodes: Bools) -> _Choice:
-        """Search these of the known nodes."""
-        choice = search(attributes, needs, nodes, considered)
+    def choose(nodes: Bools) -> Choice:
+        # From 1.38, a node that only an extender's filter rejects is offered with no victims.
+        choice = search.on(nodes := nodes & ~has_room)
         if (
             choice.overridden
-            and (mismatch or suspect.any() or for_volumes.any())
+            and not np.array_equal(search.needs.need, search.modelled.need)
+            and found.everywhere is not Mismatch.EARLIER_EXTENDER
             and not fits_without(cluster, incoming, pod.nominated_node, (), nominated)
         ):
-            # Caution alone is no reason to pass a protection, so try for a set that is enough by the cache.
-            nodes = nodes & (modelled.need > 0).any(axis=1)
-            other = search(attributes._replace(overrides=frozenset()), modelled, nodes, np.ones_like(offered))
-            return choice if other.node == NONE else other
+            # Caution alone is no reason to pass a protection.
+            return choice if (other := search.by_cache_alone(nodes)).node == NONE else other
         return choice
 
-    rows = cluster.nodes.rows(known.names)
+    rows = cluster.nodes.rows(found.names)
     ruled_out = ruled_out_by_nominated(cluster, incoming, rows, nominated, preempting=True)
     choice = choose(~ruled_out)
     if (
@@ -131,33 +87,52 @@ def preempt(
             return decision._replace(outcome=Outcome.AWAITING_SIBLINGS)
         choice = other
     node, chosen, exact, overridden = choice
+    if node == NONE and has_room.any() and not any(offer.values()):
+        return decision._replace(outcome=Outcome.FITS)
     if node == NONE:
-        by_cache = modelled.insisting_on(for_volumes)
-        blame = partial(obstacles, cluster, protections, attributes, now=now)
-        if as_offered.any() and (blame(by_cache).clear <= now).any():
-            return decision._replace(outcome=Outcome.CACHE_MISMATCH, exact=exact)
-        # A rule is no cause on a node where the search would have failed without it.
-        enough = np.all(needs.left_short(attributes.eligible & considered) <= 0, axis=1)
-        hold = blame(by_cache._replace(usable=by_cache.usable & enough)).hold
-        outcome = Outcome.HELD_BACK if hold.rules else Outcome.NO_VICTIMS
+        outcome, hold = _refusal(cluster, protections, found, search, ~has_room, now)
         return decision._replace(outcome=outcome, exact=exact, hold=hold)
     if overridden and any(
-        _seems_unprotected(cluster, protections, offer[u.node], now) for u in known.unknown
+        _seems_unprotected(cluster, protections, offer[u.node], now) for u in found.unknown
     ):
         return decision._replace(outcome=Outcome.CACHE_MISMATCH)
 
     victims = [cluster.pods.records[row] for row in attributes.rows[chosen].tolist()]
     return decision._replace(
         outcome=Outcome.EVICT,
-        node=known.names[node],
+        node=found.names[node],
         victims=tuple(sorted(victims, key=lambda victim: (-victim.priority, victim.full_name))),
         violations=_violators(attributes, chosen),
         exact=exact,
         cost=attributes.cost_name,
-        short_of=modelled.short_of(node),
+        mismatch=found.mismatch_on(found.names[node]),
+        short_of=found.modelled.short_of(node),
         overridden=overridden,
         hard_budgets=protections.hard_budgets_of(victims),
     )
+
+
+def _refusal(
+    cluster: Cluster,
+    protections: ProtectionIndex,
+    found: Candidates,
+    search: Search,
+    nodes: Bools,
+    now: float,
+) -> tuple[Outcome, Hold]:
+    """Say why none of these nodes has victims."""
+
+    def blame(needs: Needs, nodes: Bools) -> Obstacles:
+        needs = needs._replace(usable=needs.usable & nodes)
+        return obstacles(cluster, protections, search.attributes, needs, now)
+
+    needs = search.needs if found.everywhere is Mismatch.EARLIER_EXTENDER else search.cautious
+    if found.limited.any() and (blame(needs, nodes).clear <= now).any():
+        return Outcome.CACHE_MISMATCH, Hold()
+    # A rule is no cause on a node where the search would have failed without it.
+    enough = np.all(search.needs.left_short(search.attributes.eligible & search.considered) <= 0, axis=1)
+    hold = blame(needs, nodes & enough).hold
+    return Outcome.HELD_BACK if hold.rules else Outcome.NO_VICTIMS, hold
 
 
 def _must_wait(
@@ -166,6 +141,7 @@ def _must_wait(
     """True if this call repeats the last one. The scheduler often asks again before it sees its evictions."""
     if not all(cluster.is_going(victim.uid) for victim in reply.victims):
         return True
+    incoming = incoming.ignoring(reply.uncounted)
     return fits_without(cluster, incoming, reply.preemptor.nominated_node, reply.victims, nominated)
 
 

@@ -36,6 +36,7 @@ class Mismatch(StrEnum):
     TOO_FEW_VICTIMS = "too-few-victims"
     SPARE_VICTIM = "spare-victim"
     PENDING_CLAIM = "pending-claim"
+    EARLIER_EXTENDER = "earlier-extender"
 
 
 class Unknown(NamedTuple):
@@ -62,10 +63,12 @@ class Decision(NamedTuple):
     violations: int = 0  # of PDBs
     exact: bool = True  # false if the search ran out of steps
     cost: str | None = None  # the plugin that weighed the victims
-    mismatch: Mismatch | None = None  # why only the offered sets were considered
+    mismatch: Mismatch | None = None  # why the choice was limited: on its node or, with none, on some node
     unknown: Unknown | None = None  # the first part of the offer that the cache lacks
     short_of: Mapping[str, int] = _EMPTY  # what the node lacked
     hold: Hold = Hold()  # for HELD_BACK
+    all_nodes: bool = False  # the nodes that were not offered were searched too
+    uncounted: frozenset[str] = frozenset()  # the preemptor's resources that the scheduler does not count
     # By a pod's UID.
     protected: Mapping[str, str] = _EMPTY  # the rule that covers each of the scheduler's victims, if any
     overridden: Mapping[str, str] = _EMPTY  # the same for our victims

@@ -73,7 +73,8 @@ def attributes_of(
     """Without `weigh`, the cost plugin is not called, and every cost is 0."""
     facts = cluster.pods.facts
     seen_due = facts["due"][rows]
-    protection = protections.protection(rows, now)
+    overrides = protections.overridable_by(preemptor)
+    protection = protections.protection(rows, now, overrides)
     # Only the watch can lift a protection. A reply of ours may never have been acted on.
     protection[(seen_due <= now + LEAVING_WITHIN) & (protection != protections.static)] = NONE
     leaving = (seen_due <= now + LEAVING_WITHIN) | (
@@ -106,7 +107,7 @@ def attributes_of(
         Ragged(start, np.where(free, start, stop), budgets),
         allowed,
         hard,
-        protections.overridable_by(preemptor),
+        overrides,
     )
 
 

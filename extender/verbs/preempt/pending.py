@@ -22,6 +22,7 @@ class PendingPreemption(NamedTuple):
     victims: tuple[Pod, ...]
     made: float  # monotonic
     overriding: bool  # some victim is protected
+    uncounted: frozenset[str]  # as in the decision
 
 
 class PendingPreemptions:
@@ -39,7 +40,9 @@ class PendingPreemptions:
 
     def record(self, preemptor: Pod, decision: Decision) -> None:
         now, nominated = self._monotonic(), preemptor._replace(nominated_node=decision.node)
-        reply = PendingPreemption(nominated, decision.victims, now, bool(decision.overridden))
+        reply = PendingPreemption(
+            nominated, decision.victims, now, bool(decision.overridden), decision.uncounted
+        )
         self._replies = self.current() | {preemptor.uid: reply}
         charged = {
             uid: PendingDisruption(preemptor.uid, now, pdbs) for uid, pdbs in decision.hard_budgets.items()

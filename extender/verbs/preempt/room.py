@@ -9,9 +9,9 @@ from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.verbs.fit.filters import admitting, ruled_out_by_nominated
 from extender.verbs.fit.needs import needs_of
-from extender.verbs.preempt.offer import waive_unadvertised
 from extender.verbs.preempt.pending import PendingPreemptions
 from extender.verbs.preempt.siblings import spreads_over
+from extender.verbs.preempt.uncounted import waive_unadvertised
 from scoring.arrays import NONE
 
 # Seconds past its grace period at which a victim is given up. That costs another victim elsewhere, so it is
@@ -24,7 +24,7 @@ def fits_without(
 ) -> bool:
     if node not in cluster.nodes.records:
         return False
-    needs = waive_unadvertised(cluster, [node], needs_of(cluster, incoming, [node], nominated))
+    needs = waive_unadvertised(cluster, incoming.pod, [node], needs_of(cluster, incoming, [node], nominated))
     gone = np.isin(needs.pods, [cluster.pods.rows.get(pod.uid, NONE) for pod in going])
     return bool(needs.usable[0] and (needs.left_short(gone) <= 0).all())
 

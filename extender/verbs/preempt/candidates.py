@@ -1,0 +1,128 @@
+"""The nodes on which a preemptor's victims are searched for, and what the search may do on each."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from extender.cache.cluster import Cluster
+from extender.kube.incoming import Incoming
+from extender.kube.pod import Pod
+from extender.verbs.fit.attach_limits import ATTACH_LIMIT
+from extender.verbs.fit.filters import admitting
+from extender.verbs.fit.needs import Needs, needs_of
+from extender.verbs.preempt import assumed
+from extender.verbs.preempt.decision import Mismatch, Unknown
+from extender.verbs.preempt.mismatch import validate
+from extender.verbs.preempt.offer import Offer, among, look_up
+from extender.verbs.preempt.pending import PendingPreemption
+from extender.verbs.preempt.scope import Scope
+from extender.verbs.preempt.uncounted import waive_uncounted
+from scoring.arrays import Bools
+
+
+class Candidates(NamedTuple):
+    """N nodes, the offered ones first, and the P pods on them."""
+
+    names: list[str]
+    offered_nodes: int
+    offered: Bools  # (P,) the scheduler's victims
+    modelled: Needs  # by the cache alone
+    cautious: Needs  # with what the cache cannot see allowed for
+    limited: Bools  # (N,) only its offered set may be chosen
+    nameable: Bools  # (P,) false if evicting it might break a scheduling group
+    mismatches: dict[str, Mismatch]  # by node
+    everywhere: Mismatch | None  # the cause, if every node is limited
+    unknown: list[Unknown]
+    uncounted: frozenset[str]  # the preemptor's resources that the scheduler was seen not to count
+    all_nodes: bool  # the nodes that were not offered are among them
+
+    def mismatch_on(self, name: str) -> Mismatch | None:
+        return self.mismatches.get(name, self.everywhere)
+
+
+def candidates_for(
+    cluster: Cluster,
+    incoming: Incoming,
+    offer: Offer,
+    scope: Scope,
+    pending: Collection[PendingPreemption],
+    nominated: Collection[Pod],
+    now: float,
+) -> Candidates:
+    pod, known = incoming.pod, look_up(cluster, offer)
+    count, keeps = len(known.names), scope.keeps_victims_of(pod)
+    all_nodes = scope.all_nodes and bool(offer) and not keeps and cluster.volumes.can_place(pod)
+    names = known.names + (_others(cluster, incoming, [*offer, *scope.avoid]) if all_nodes else [])
+    counted = needs_of(cluster, incoming, names, nominated)
+    offered, is_other = known.victims[counted.pods], np.arange(len(names)) >= count
+
+    modelled = waive_uncounted(cluster, pod, known.names, counted, offered)
+    waived = (modelled.need != counted.need).any(axis=0)
+    uncounted = frozenset(
+        name for name, is_waived in zip(counted.resources, waived, strict=False) if is_waived
+    )
+    modelled, for_volumes = _for_volumes(cluster, pod, modelled, offered, ~is_other)
+
+    held = assumed.waiting_for_volumes(cluster, pod, names, modelled)
+    unseen = assumed.with_unseen_claims(cluster, pod, modelled, now)
+    if all_nodes:  # on an offered node, such a pod shows as a mismatch
+        held[count:] += assumed.being_bound(cluster, pod, modelled)[count:]
+    cautious = assumed.allowing_for(held + unseen, modelled, offered, count).insisting_on(for_volumes)
+
+    limited, mismatches, is_general = validate(cluster, pod, known, cautious.first(count), pending)
+    everywhere = (
+        Mismatch.EARLIER_EXTENDER if keeps else next(iter(mismatches.values())) if is_general else None
+    )
+    for i in np.flatnonzero(
+        (unseen.any(axis=1) & (cautious.need[:, : len(unseen.T)] > 0).any(axis=1))[:count]
+    ):
+        mismatches.setdefault(names[i], Mismatch.PENDING_CLAIM)
+
+    # The scheduler would not have called if the pod fitted on another node, so the cache is wrong about that
+    # one. And something else decides where a resource that the scheduler does not count can be had.
+    all_nodes &= not (everywhere or uncounted)
+    unreadable = modelled.count_by_node(cluster.pods.facts["unreadable"][modelled.pods]) > 0
+    usable = modelled.usable & (~is_other | (all_nodes & (modelled.need > 0).any(axis=1) & ~unreadable))
+
+    # Only the scheduler knows a group's priority, and whether it must go as a whole.
+    nameable = ~cluster.pods.facts["grouped"][modelled.pods]
+    if not nameable.all():
+        nameable |= offered & ~among(names, known.spanning)[modelled.node]
+    return Candidates(
+        names,
+        count,
+        offered,
+        modelled._replace(usable=usable),
+        cautious._replace(usable=usable),
+        np.append(limited | keeps, np.zeros(len(names) - count, np.bool_)),
+        nameable,
+        mismatches,
+        everywhere,
+        known.unknown,
+        uncounted,
+        all_nodes,
+    )
+
+
+def _others(cluster: Cluster, incoming: Incoming, but: list[str]) -> list[str]:
+    nodes = cluster.nodes.all_rows()
+    nodes = admitting(cluster, incoming, nodes[~np.isin(nodes, cluster.nodes.rows(but))])
+    return list(map(cluster.nodes.names.key, nodes.tolist()))
+
+
+def _for_volumes(
+    cluster: Cluster, pod: Pod, needs: Needs, offered: Bools, is_offered: Bools
+) -> tuple[Needs, Bools]:
+    """Return the needs, and the offered victims that stay victims because their volumes may be in the way."""
+    if not pod.has_volumes:
+        return needs, np.zeros_like(offered)
+    columns = [i for i, name in enumerate(needs.resources + needs.conflicts) if name.startswith(ATTACH_LIMIT)]
+    # The offered victims can free a volume between them, which none of them is said to give.
+    shared = is_offered & (needs.left_short(offered)[:, columns] > 0).any(axis=1)
+    need = needs.need.copy()
+    need[np.ix_(shared, columns)] = 0
+    unsure = shared | (not cluster.volumes.knows(pod))
+    return needs._replace(need=need), offered & unsure[needs.node] & (
+        cluster.pods.facts["volumes"][needs.pods] > 0
+    )

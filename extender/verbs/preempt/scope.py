@@ -1,0 +1,22 @@
+"""What the scheduler's config lets a decision do. The query of the preempt verb's URL says so."""
+
+from typing import NamedTuple
+
+from extender.kube.pod import Pod
+
+EVERY_POD = "all"  # in place of a resource's name, which always has a slash
+
+
+class Scope(NamedTuple):
+    """The default is for a config of which nothing is known: any victims, on offered nodes."""
+
+    all_nodes: bool = False  # each of the scheduler's filters is modelled, so other nodes may be searched too
+    avoid: frozenset[str] = frozenset()  # other than these
+    # An earlier extender approves the victims of pods that request one of these resources.
+    keep: frozenset[str] = frozenset()
+
+    def keeps_victims_of(self, pod: Pod) -> bool:
+        return EVERY_POD in self.keep or not self.keep.isdisjoint(dict(pod.requests))
+
+
+OFFERED_NODES = Scope()
