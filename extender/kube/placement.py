@@ -84,9 +84,9 @@ class Placement(NamedTuple):
 
     def names_one_node(self) -> bool:
         """True if it requires one node by name, as the DaemonSet controller writes it."""
-        fields = [each for term in self.terms or () for each in term.get("matchFields") or [None]]
-        names = {(each["operator"], *(each.get("values") or ())) if each else () for each in fields}
-        return len(names) == 1 and len(name := names.pop()) == 2 and name[0] == "In"
+        fields = [term.get("matchFields") or [] for term in self.terms or ()]
+        names = {name for each in fields for field in each for name in field.get("values") or ()}
+        return len(names) == 1 and all(each and each[0]["operator"] == "In" for each in fields)
 
     def tolerates(self, taints: tuple[Taint, ...]) -> bool:
         return all(any(_tolerates(each, taint) for each in self.tolerations) for taint in taints)

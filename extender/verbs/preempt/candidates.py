@@ -74,9 +74,7 @@ def candidates_for(
     everywhere = (
         Mismatch.EARLIER_EXTENDER if keeps else next(iter(mismatches.values())) if is_general else None
     )
-    for i in np.flatnonzero(
-        (unseen.any(axis=1) & (cautious.need[:, : len(unseen.T)] > 0).any(axis=1))[:count]
-    ):
+    for i in np.flatnonzero(np.any(unseen[:count], axis=1)):
         mismatches.setdefault(names[i], Mismatch.PENDING_CLAIM)
 
     # The scheduler would not have called if the pod fitted on another node, so the cache is wrong about that
@@ -121,7 +119,7 @@ def _for_volumes(
     # The offered victims can free a volume between them, which none of them is said to give.
     shared = is_offered & (needs.left_short(offered)[:, columns] > 0).any(axis=1)
     need = needs.need.copy()
-    need[np.ix_(shared, columns)] = 0
+    need[np.flatnonzero(shared)[:, None], columns] = 0
     unsure = shared | (not cluster.volumes.knows(pod))
     return needs._replace(need=need), offered & unsure[needs.node] & (
         cluster.pods.facts["volumes"][needs.pods] > 0
