@@ -20,8 +20,6 @@ class Shadow:
 
     def reply(self, request: PreemptRequest, offload: PreemptionHooks, not_ready: str) -> Offer:
         """Return the candidates to send back. `not_ready` is why the cache cannot be used, if it cannot."""
-        # From 1.38 a node can be offered with no victims, and one such node in a reply fails the whole call.
-        request = request._replace(offer={node: uids for node, uids in request.offer.items() if uids})
         try:
             incoming = read_incoming(request.pod)
         except InputError as error:
@@ -34,7 +32,7 @@ class Shadow:
         elif self._is_repeat(incoming, request):
             return {}
         else:
-            # So does a victim that is on another node, which a scheduling group can have from 1.37.
+            # From 1.37 a scheduling group's victims can be on other nodes, which fails the whole call.
             spanning = look_up(self._handle.cluster, request.offer).spanning
             offer = {node: uids for node, uids in request.offer.items() if node not in spanning}
             request = request._replace(offer=offload.without_broken_affinity(incoming, offer))

@@ -106,7 +106,7 @@ class Metrics:
         )
         self.decisions = counter("preemptions", "Preempt replies.", "outcome")
         self.victims = counter("victims", "Pods named as victims.")
-        self.mismatches = counter("doubts", "Preempt replies limited to the offered sets.", "doubt")
+        self.mismatches = counter("doubts", "Preempt replies that a cache mismatch limited.", "doubt")
         self.unoffered = counter("unoffered_nodes", "Replies with victims on a node that was not offered.")
         self.unoffered_misses = counter("unoffered_misses", "Preemptors that were then not bound there.")
         self.inexact = counter("search_limit_reached", "Victim searches that ran out of steps.")

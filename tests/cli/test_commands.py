@@ -24,13 +24,13 @@ def test_guard_only_preempts_and_fails_closed():
     assert guard["extenders"] == [
         {
             "urlPrefix": "http://127.0.0.1:8888",
-            "preemptVerb": "preempt",
+            "preemptVerb": "preempt?nodes=all",
             "nodeCacheCapable": True,
             "ignorable": False,
             "httpTimeout": "5s",
         }
     ]
-    preemption = {"name": "DefaultPreemption", "args": {"minCandidateNodesPercentage": 100}}
+    preemption = {"name": "DefaultPreemption", "args": {"minCandidateNodesPercentage": 0}}
     assert guard["profiles"] == [{"schedulerName": "default-scheduler", "pluginConfig": [preemption]}]
 
 

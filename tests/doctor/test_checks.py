@@ -212,8 +212,9 @@ def test_the_permissions_checked_are_those_of_the_published_role():
         for g in rule["apiGroups"]
     }
     assert {
-        (each.verb, each.resource, each.group) for each in (*access.NEEDED, access.FOR_OFFLOAD)
-    } == granted
+        (each.verb, each.resource, each.group)
+        for each in (*access.NEEDED, *access.FOR_VOLUMES, access.FOR_OFFLOAD)
+    } == {each for each in granted if each[1] != "volumeattachments"}  # which it can do without
 
 
 def test_the_exit_status_tells_errors_from_warnings_and_never_passes_the_unchecked():

@@ -81,7 +81,7 @@ def test_it_shows_our_victims_the_spared_and_stocks_pick(explain):
             "priority 0    overrides games",
         ),
         ({}, {"mode": "shadow"}, "If enforcing, kube-reprieve"),
-        ({"volumes": build.claim()}, {}, "volumes or devices, whose filters are not modelled"),
+        ({"volumes": build.claim()}, {}, "storage classes were not found"),
         ({"schedulingGates": [{"name": "g"}]}, {}, "has scheduling gates"),
     ],
 )

@@ -193,16 +193,16 @@ def test_a_file_as_it_is_really_saved_merges_the_same(merge):
     assert merge(ADMINS.replace("\n", "\r\n")) == expected.replace("\n", "\r\n")
     assert merge(ADMINS + "---\n") == expected + "---\n"
     assert ours(merge(HEAD + "profiles:\nextenders: []\nclientConnection:\n", "--kubeconfig /c")) == ours(
-        expected
+        merge(HEAD)
     )
 
 
 def test_what_is_kept_and_unsafe_is_pointed_out(run):
     other = "extenders:\n- {urlPrefix: 'http://127.0.0.1:9', preemptVerb: preempt, ignorable: true}\n"
     result = run(HEAD + other)
-    assert "If it is kube-reprieve, give that address as --url" in result.stderr
+    assert "If it is kube-reprieve too" in result.stderr
     assert "http://127.0.0.1:9 preempts after ours" in result.stderr
-    assert run(ADMINS).stderr == ""
+    assert run(HEAD).stderr == ""
 
 
 @pytest.mark.parametrize(

@@ -86,8 +86,8 @@ async def test_a_pod_that_is_not_modelled_is_woken_to_draw_new_samples(stage):
 
 async def test_shadow_mode_drops_the_nodes_that_would_fail_the_call(stage):
     members = [running("job", on, schedulingGroup={"podGroupName": "job"}) for on in "ab"]
-    await stage.start(node("b"), node("c"), node("d"), *members, running("web", "c"), mode="shadow")
-    assert await chosen(stage.client, offered=offer(a=["a-pod", "b-pod"], c=["c-pod"], d=[])) == ["c"]
+    await stage.start(node("b"), node("c"), *members, running("web", "c"), mode="shadow")
+    assert await chosen(stage.client, offered=offer(a=["a-pod", "b-pod"], c=["c-pod"])) == ["c"]
 
 
 MANY = [pod(f"p{i}", "a", 0.1, labels={"app": "web"}) for i in range(40)]

@@ -39,6 +39,7 @@ async def test_a_decision_is_one_line_and_one_record(serve, caplog):
             "cost": "default",
             "pdbViolations": 0,
             "heldBy": [],
+            "allNodes": False,
             "heldUntil": None,
             "heldByBudgets": [],
             "protected": {"games": 1},

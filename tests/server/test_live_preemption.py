@@ -256,9 +256,10 @@ async def test_calls_at_the_same_time_do_not_share_room(client):
 
 async def test_it_pauses_for_the_watch_to_catch_up(client, live, monkeypatch):
     decide = enforce.preempt
+    live.fake.put(node("c"))
+    await until(lambda: live.cluster.get("Node", "c"))
 
     def announce_after_deciding(*args):
-        live.fake.put(node("c"))
         live.fake.put(pod("late", "c", 4, -1))
         return decide(*args)
 

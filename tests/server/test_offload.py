@@ -1,8 +1,8 @@
 """Offload's filter against a scripted watch. The tests move the clock, and run the periodic tasks."""
 
 import pytest
-from extender.kube.claims import SELECTED_NODE
 
+from extender.kube.storage import SELECTED_NODE
 from extender.offload import nominator
 from extender.verbs.filter import MESSAGES, Verdict
 from tests.build import PREFERRED, ZONE, claim, expression, node, offer, pod, record, spread, term

@@ -57,7 +57,7 @@ def test_the_causes_and_their_end(objects, rules, seconds, budgets):
 
 
 def test_a_cache_mismatch_is_not_blamed_on_a_rule():
-    decision = refusal(of("game", "g", 2), of("any", "x", 2), offer={"a": ["g"], "new-to-us": ["y"]})
+    decision = refusal(of("game", "g", 2), of("any", "x", 2), offer={"a": ["g"], "b": ["new-to-us"]})
     assert (decision.outcome, decision.hold.rules) == ("cache-mismatch", ())
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from extender.policy.namespace_policy import DELETION_COST, EVICT, GANG_KEYS, MIRROR, PROTECT
 from extender.verbs.preempt.decision import Outcome
-from tests.build import claim, namespace, node, on_its_node, pdb, pod
+from tests.build import claim, late_claims, namespace, node, on_its_node, pdb, pod
 from tests.verbs.scene import Scene
 
 TRUSTED = {"trustedNamespaces": ["default"]}
@@ -134,11 +134,13 @@ def test_a_pending_claim_shelters_nobody_behind_a_protected_pod():
     game, batch = pod("game", "a", 2, labels=GAME, requests={"memory": "4Gi"}), pod("batch", "a", 2, 10)
 
     def victims(hidden, **preemptor):
-        waiting = pod("waiting", cpu=64, requests={"memory": hidden}, volumes=claim())
-        return Scene(game, batch, waiting, protect=[GAMES]).victims(requests={"memory": "4Gi"}, **preemptor)
+        waiting = pod("waiting", requests={"memory": hidden}, volumes=claim())
+        scene = Scene(game, batch, waiting, *late_claims("data", on="a"), protect=[GAMES])
+        return scene.victims(requests={"memory": "4Gi"}, **preemptor)
 
-    # The node has 16Gi. If the waiting pod were on it with more than 8, batch would not be enough.
-    assert [victims("8Gi"), victims("9Gi"), victims("9Gi", **CRITICAL)] == [["batch"], [], ["batch"]]
+    # The node has 16Gi. With the waiting pod on it and holding more than 8, batch is not enough.
+    assert [victims("8Gi"), victims("9Gi"), victims("9Gi", **CRITICAL)] == [["batch"], [], ["game"]]
+    assert victims("13Gi") == ["batch"]  # it cannot be there
 
 
 def test_caution_about_volumes_is_a_reason_to_override_only_after_a_try():
