@@ -1,13 +1,17 @@
 """Requests by pod, and allocatable by node, in the form that the fit kernels read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from extender.cache.storage import Interner, RaggedRows
 from extender.kube.resources import Resources
 from scoring import fit
 from scoring.arrays import NONE, Floats, Ints, IntTable
+
+IN_ORDER_GAIN = 8  # about how many rows can be read in order, in the time of one at random
 
 
 class ResourceRows:
@@ -32,10 +36,16 @@ class ResourceRows:
         for i, name in enumerate(names):
             if name in self._names.ids:
                 column[self._names.ids[name]] = i
-        return fit.amounts(self._lists.view, rows, column, len(names))
+        return self._for(rows, lambda each: fit.amounts(self._lists.view, each, column, len(names)))
 
     def sizes(self, rows: Ints, unit_sizes: dict[str, float]) -> Floats:
         by_number = np.zeros(self._names.limit)
         for name, number in self._names.ids.items():
             by_number[number] = unit_sizes.get(name, 0)
-        return fit.sizes(self._lists.view, rows, by_number)
+        return self._for(rows, lambda each: fit.sizes(self._lists.view, each, by_number))
+
+    def _for(self, rows: Ints, compute: Callable[[Ints], NDArray[Any]]) -> NDArray[Any]:
+        """Rows come node by node, which jumps about in memory. Going through all in order can be quicker."""
+        if len(rows) * IN_ORDER_GAIN < len(self._lists.view.start):
+            return compute(rows)
+        return compute(np.arange(rows.max(initial=NONE) + 1)).take(rows, axis=0)

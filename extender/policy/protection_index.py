@@ -112,6 +112,8 @@ class ProtectionIndex:
 
     def gang_sizes(self, rows: Ints) -> Ints:
         self.catch_up()
+        if not self._gangs.ids:
+            return np.ones(len(rows), np.int64)
         gangs = self._gang[rows]
         sizes = np.bincount(self._gang[self._running_members()], minlength=self._gangs.limit + 1)
         return np.where(gangs == NONE, 1, sizes[gangs].clip(min=1))

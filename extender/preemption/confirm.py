@@ -23,7 +23,10 @@ def basis(cluster: Cluster, preemptor: Pod, victims: Collection[Pod]) -> Facts:
     """Return the cache's records of all that `read_again` may read, and of the rest of the victims' node."""
     names, node = {victim.namespace for victim in victims}, next(iter(victims)).node
     rows, _ = cluster.pods.on_nodes(cluster.nodes.rows([node] if node in cluster.nodes.records else []))
-    keys: list[tuple[Kind, str]] = [("Node", node), ("Pod", preemptor.uid)]
+    keys: list[tuple[Kind, str]] = [("Node", node)]
+    # The watch often brings the new preemptor only during the reads. That is no news, unless it has ended.
+    own = cluster.pod(preemptor.uid)
+    keys += [("Pod", preemptor.uid)] if cluster.is_settled(preemptor.uid) or (own and own.due) else []
     keys += [("Pod", pod.uid) for pod in (*victims, *map(cluster.pods.records.__getitem__, rows.tolist()))]
     keys += [("Namespace", name) for name in names]
     keys += [

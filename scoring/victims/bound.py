@@ -2,8 +2,10 @@
 
 from scoring.arrays import Floats, Ints
 from scoring.jit import helper
-from scoring.victims.problem import END, FIRST_LEVEL, FORBIDDEN, OVERRIDE, VIOLATION
+from scoring.victims.problem import END, FIRST_LEVEL, FORBIDDEN, OVERRIDE, TOLERANCE, VIOLATION, Problem
 from scoring.victims.ranking import COST, RUNTIME, SIZE, Ranking
+
+_NO_COST = 2**62
 
 
 @helper
@@ -18,6 +20,37 @@ def _add_cost(harm: Floats, length: int, level: float, cost: float) -> int:
         return length
     harm[length], harm[length + 1] = level, cost
     return length + 2
+
+
+@helper
+def is_sure_to_lose(problem: Problem, node: int, best: Floats) -> bool:
+    """True if every set on this node does more harm than `best`, by its first level and size.
+
+    It is a weaker bound than the next one, but needs no ranking, and rules out most nodes of a large cluster.
+    """
+    if best[OVERRIDE] > 0 or best[VIOLATION] > 0:
+        return False
+    level, cost = best[FIRST_LEVEL], best[FIRST_LEVEL + 1]
+    least_cost, least_size = 0, 0.0
+    for d in range(problem.need.shape[1]):
+        short, most, cheapest = problem.need[node, d], 0, _NO_COST
+        if short <= 0:
+            continue
+        lower = 0
+        for pod in range(problem.bounds[node], problem.bounds[node + 1]):
+            if problem.cost[pod] == 0:
+                short -= problem.gives[pod, d]
+            elif problem.level[pod] < level:
+                lower += problem.gives[pod, d]
+            elif problem.level[pod] == level:
+                most, cheapest = max(most, problem.gives[pod, d]), min(cheapest, problem.cost[pod])
+        if short > lower and most == 0:
+            return True
+        least_cost = max(least_cost, _pods_to_give(short - lower, most) * cheapest)
+        least_size += max(0, short) * problem.unit_size[d]
+    if least_cost == cost and level != END and best[FIRST_LEVEL + 2] == END:
+        return bool(least_size > best[FIRST_LEVEL + 3] * (1 + 2 * TOLERANCE))
+    return bool(least_cost > cost)
 
 
 @helper

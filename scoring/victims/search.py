@@ -1,4 +1,4 @@
-"""A branch-and-bound search for victims over all offered nodes, starting from greedy answers."""
+"""A branch-and-bound search for victims over all nodes, starting from greedy answers."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from scoring.arrays import NONE, Floats, Ints
 from scoring.jit import helper, kernel
-from scoring.victims.bound import least_harm_from
+from scoring.victims.bound import is_sure_to_lose, least_harm_from
 from scoring.victims.problem import FORBIDDEN, OVERRIDE, VIOLATION, Problem, harm_length, less, refund, spend
 from scoring.victims.ranking import Ranking, empty_ranking, rank
 
@@ -120,6 +120,8 @@ def _try_greedy(problem: Problem, ranking: Ranking, state: _State, node: int, on
 @helper
 def _search_node(problem: Problem, ranking: Ranking, state: _State, node: int, steps: int) -> int:
     """Improve on the best set within this many steps. Return the steps left, or NONE if they ran out."""
+    if state.best[0] != NONE and is_sure_to_lose(problem, node, state.best_harm):
+        return steps
     rank(problem, node, ranking)
     short, chosen = state.short, state.chosen
     depth = at = node - node  # typed as plain integers: a literal would compile the helpers twice

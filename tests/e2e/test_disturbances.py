@@ -61,10 +61,10 @@ def test_a_shared_claim_a_pending_claim_or_churn_costs_little_more_harm(plane):
                 api.create(pod("waiting", cpu=0.05, priority=2000, volumes=claim("late")))
             rng, fields = random.Random(1), {"volumes": claim("shared")} if case == "shared claim" else {}
             with churning(api) if case == "churn" else nullcontext():
-                for batch in range(20):
+                for batch in range(10):
                     new = (
                         pod(f"urgent-{batch}-{i}", cpu=rng.choice([2, 3, 4]), priority=1000, **fields)
-                        for i in range(5)
+                        for i in range(10)
                     )
                     for each in [api.create(each)[0] for each in new]:
                         api.wait_until_bound(each)

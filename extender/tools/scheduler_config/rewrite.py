@@ -136,8 +136,9 @@ def _new_node(value: Any) -> Any:
         return CommentedMap((key, _new_node(each)) for key, each in value.items())
     if isinstance(value, list):
         return CommentedSeq(map(_new_node, value))
-    # The scheduler reads YAML 1.1, where a bare `no` is not text. ruamel.yaml writes 1.2.
-    if isinstance(value, str) and yaml.safe_dump(value).startswith(("'", '"')):
+    # The scheduler reads YAML 1.1, where a bare `no` is not text, and a `?` ends a value in braces.
+    # ruamel.yaml writes 1.2.
+    if isinstance(value, str) and ("?" in value or yaml.safe_dump(value).startswith(("'", '"'))):
         return DoubleQuotedScalarString(value)
     return value
 
