@@ -71,8 +71,8 @@ class Cluster:
         """True if the pod is nominated to a node that pods of lower priority are leaving."""
         if pod.nominated_node not in self.nodes.records:
             return False
-        facts = self.pods.facts[self.pods.on_nodes(self.nodes.rows([pod.nominated_node]))[0]]
-        due = facts["due"][facts["priority"] < pod.priority]
+        facts, (rows, _) = self.pods.facts, self.pods.on_nodes(self.nodes.rows([pod.nominated_node]))
+        due = facts["due"][rows[facts["priority"][rows] < pod.priority]]
         return bool(((due_after < due) & (due < math.inf)).any())
 
     def namespace(self, name: str) -> Namespace:

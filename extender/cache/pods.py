@@ -2,8 +2,10 @@
 
 import math
 from itertools import count
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from extender.cache.labels import LabelIndex
 from extender.cache.nodes import Nodes
@@ -14,20 +16,18 @@ from extender.kube.pod import Pod
 from extender.kube.resources import PortSet
 from scoring.arrays import Ints
 
-_FACTS = np.dtype(
-    [
-        ("node", np.int64),
-        ("priority", np.int64),
-        ("started", np.float64),  # infinite if it has not
-        ("due", np.float64),  # infinite unless terminating
-        ("volumes", np.int32),  # how many claims and disks
-        ("daemon", np.bool_),
-        ("ready", np.bool_),
-        ("grouped", np.bool_),
-        ("unreadable", np.bool_),
-    ],
-    align=True,
-)
+# An array for each, since a search reads one at a time for every pod.
+_FACTS = {
+    "node": np.int64,
+    "priority": np.int64,
+    "started": np.float64,  # infinite if it has not
+    "due": np.float64,  # infinite unless terminating
+    "volumes": np.int32,  # how many claims and disks
+    "daemon": np.bool_,
+    "ready": np.bool_,
+    "grouped": np.bool_,
+    "unreadable": np.bool_,
+}
 
 
 class BoundPods:
@@ -35,7 +35,7 @@ class BoundPods:
 
     def __init__(self, nodes: Nodes) -> None:
         self.records: dict[int, Pod] = {}  # by row
-        self.facts = np.zeros(0, _FACTS)  # by row
+        self.facts: dict[str, NDArray[Any]] = {name: np.zeros(0, kind) for name, kind in _FACTS.items()}
         # By row: a new number for each record, and 0 for none. It tells caches which rows have changed.
         self.serials = ints()
         self.requests = ResourceRows()
@@ -57,11 +57,15 @@ class BoundPods:
     def add(self, pod: Pod) -> int:
         row, node = self._uids.acquire(pod.uid), self._nodes.names.acquire(pod.node)
         self.records[row] = pod
-        self.facts, self.serials = with_row(self.facts, row), with_row(self.serials, row)
+        if row >= len(self.serials):
+            self.serials = with_row(self.serials, row)
+            self.facts = {name: with_row(column, row) for name, column in self.facts.items()}
         self.serials[row] = next(self._next_serial)
         started, due = (math.inf if time is None else time for time in (pod.started, pod.due))
         flags = pod.daemon, pod.ready, pod.grouped, pod.unreadable
-        self.facts[row] = (node, pod.priority, started, due, len(pod.claims) + len(pod.disks), *flags)
+        facts = node, pod.priority, started, due, len(pod.claims) + len(pod.disks), *flags
+        for column, fact in zip(self.facts.values(), facts, strict=True):
+            column[row] = fact
         self.requests.set(row, pod.requests)
         self.labels.add(row, pod.namespace, pod.labels)
         self.terms.add(row, pod.affinity)

@@ -24,7 +24,7 @@ def contents(cluster):
 
     def describe_pod(row):
         rows, pod = ints([row]), pods.records[row]
-        node, *facts = pods.facts[row].item()
+        node, *facts = (column[row].item() for column in pods.facts.values())
         start, stop, budgets = cluster.budgets.of_pods(rows)
         terms = [
             sorted(

@@ -13,10 +13,12 @@ from tests import build
 from tests.build import GPU, NOW, namespace, node, pod
 
 
-def decide(objects, preemptor, offer, **policy):
+def decide(objects, preemptor, offer, scope=OFFERED_NODES, **policy):
     cluster = build.cluster(*objects)
     protections = ProtectionIndex(cluster, build.loaded(**policy).policy)
-    return preempt(cluster, protections, PendingPreemptions(cluster), read_incoming(preemptor), offer, NOW)
+    return preempt(
+        cluster, protections, PendingPreemptions(cluster), read_incoming(preemptor), offer, NOW, scope
+    )
 
 
 class Scene:

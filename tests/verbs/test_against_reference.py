@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from extender.verbs.preempt.decision import Outcome
+from extender.verbs.preempt.scope import Scope
 from extender.verbs.prioritize import prioritize
 from tests import build, generate
 from tests.build import NOW, name_of
@@ -64,6 +65,24 @@ def test_preempt(seed):
         else:
             assert (decision.outcome, reference.least_harm(offer)) == (Outcome.NO_VICTIMS, None)
     assert evictions > 20
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_preempt_on_all_nodes_from_an_offer_of_one(seed):
+    rng, elsewhere = random.Random(seed), 0
+    for _ in range(60):
+        objects, pod = generate.full_cluster(rng, node_count=5), generate.preemptor(rng)
+        objects = [each for each in objects if name_of(each) != "q"]  # it may be being bound anywhere
+        reference = Preemption(objects, pod, NOW)
+        full = reference.offer()
+        for node in list(full)[:1]:
+            decision = decide(objects, pod, {node: list(map(name_of, full[node]))}, Scope(all_nodes=True))
+            if decision.victims:
+                reference.check(decision.node, [victim.name for victim in decision.victims], full)
+                elsewhere += decision.node != node
+            else:
+                assert reference.least_harm(full) is None
+    assert elsewhere > 5
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -41,7 +41,7 @@ def attach_limits(attempt: Attempt) -> Iterator[Need]:
         most[list(driver.attachments)] += ints(map(len, driver.attachments.values()))
         most[list(nominated)] = _NO_LIMIT
 
-        short, gives = np.zeros(len(most), np.int64), np.zeros(len(pods.facts), np.int64)
+        short, gives = np.zeros(len(most), np.int64), np.zeros(len(pods.serials), np.int64)
         for i in np.flatnonzero(most > driver.limits).tolist():
             here = slice(bounds[i], bounds[i + 1])
             users = rows[here][counts[here] > 0].tolist()

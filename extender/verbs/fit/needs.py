@@ -14,7 +14,7 @@ from scoring.fit import totals_by_node
 
 
 class Needs(NamedTuple):
-    """For N nodes and all P pods on them: D things that a node can be short of, and that evictions give."""
+    """For N nodes and P pods on them: D things that a node can be short of, and that evictions give."""
 
     pods: Ints  # (P,) rows, node by node
     node: Ints  # (P,) the position of each pod's node
@@ -54,12 +54,26 @@ class Needs(NamedTuple):
         )
 
 
-def needs_of(cluster: Cluster, incoming: Incoming, names: Sequence[str], nominated: Collection[Pod]) -> Needs:
-    """The nodes must be in the cache. They are taken to pass the static filters, as offered nodes do."""
+def needs_of(
+    cluster: Cluster,
+    incoming: Incoming,
+    names: Sequence[str],
+    nominated: Collection[Pod],
+    ceilings: Ints | None = None,
+) -> Needs:
+    """The nodes must be in the cache. They are taken to pass the static filters, as offered nodes do.
+
+    ceilings: (N,) running pods of a higher priority are left out of the table, as if they had to stay.
+    """
     nodes, requests = cluster.nodes.rows(names), dict(incoming.pod.requests)
     attempt = attempt_on(cluster, incoming, nodes, nominated, preempting=True)
     found = [(need, each.enforced) for each in FILTERS if not each.static for need in each.needs(attempt)]
     pods, bounds = cluster.pods.on_nodes(nodes)
+    node, facts = np.repeat(np.arange(len(nodes)), np.diff(bounds)), cluster.pods.facts
+    if ceilings is not None:
+        is_odd = np.isfinite(facts["due"]) | facts["unreadable"]
+        kept = np.flatnonzero((facts["priority"][pods] <= ceilings[node]) | is_odd[pods])
+        pods, node = pods[kept], node[kept]
     usable = np.ones(len(nodes), np.bool_)
     columns = []
     for need, enforced in sorted(found, key=lambda each: each[0].name not in requests):
@@ -69,7 +83,7 @@ def needs_of(cluster: Cluster, incoming: Incoming, names: Sequence[str], nominat
             columns.append((need.name, need.short, need.gives(pods), enforced))
     return Needs(
         pods=pods,
-        node=np.repeat(np.arange(len(nodes)), np.diff(bounds)),
+        node=node,
         need=np.stack([short for _, short, _, _ in columns], axis=1, dtype=np.int64),
         gives=np.stack([gives for _, _, gives, _ in columns], axis=1, dtype=np.int64),
         resources=[name for name, *_ in columns if name in requests],

@@ -26,7 +26,7 @@ def pod_affinity(attempt: Attempt) -> Iterator[Need]:
     yield Need("affinity", MESSAGES[Verdict.AFFINITY], ~holds)
 
     # A conflict with a nominated pod, or with a pod on another node, is one that no victim here can end.
-    conflicts, by_row = np.zeros(len(nodes), np.int64), np.zeros(len(cluster.pods.facts), np.int64)
+    conflicts, by_row = np.zeros(len(nodes), np.int64), np.zeros(len(cluster.pods.serials), np.int64)
     own = affinity.matched_by(cluster, pod.affinity.required_anti)
     for key, rows, _ in chain(own, affinity.matching(cluster, cluster.pods.terms.blocking, pod)):
         conflicts += affinity.pods_in_domain(cluster, key, rows, nodes)

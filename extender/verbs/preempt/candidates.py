@@ -1,6 +1,7 @@
 """The nodes on which a preemptor's victims are searched for, and what the search may do on each."""
 
 from collections.abc import Collection
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from extender.verbs.preempt.decision import Mismatch, Unknown
 from extender.verbs.preempt.mismatch import validate
 from extender.verbs.preempt.offer import Offer, among, look_up
 from extender.verbs.preempt.pending import PendingPreemption
-from extender.verbs.preempt.scope import Scope
+from extender.verbs.preempt.scope import NO_CEILING, Scope
 from extender.verbs.preempt.uncounted import waive_uncounted
 from scoring.arrays import Bools
 
@@ -54,8 +55,11 @@ def candidates_for(
     count, keeps = len(known.names), scope.keeps_victims_of(pod)
     all_nodes = scope.all_nodes and bool(offer) and not keeps and cluster.volumes.can_place(pod)
     names = known.names + (_others(cluster, incoming, [*offer, *scope.avoid]) if all_nodes else [])
-    counted = needs_of(cluster, incoming, names, nominated)
-    offered, is_other = known.victims[counted.pods], np.arange(len(names)) >= count
+    # The victims of a recent reply cost nothing, whatever their priority.
+    is_other, busy = np.arange(len(names)) >= count, {each.preemptor.nominated_node for each in pending}
+    ceilings = np.where(is_other & ~among(names, busy), scope.ceiling, NO_CEILING) if all_nodes else None
+    counted = needs_of(cluster, incoming, names, nominated, ceilings)
+    offered = known.victims[counted.pods]
 
     modelled = waive_uncounted(cluster, pod, known.names, counted, offered)
     waived = (modelled.need != counted.need).any(axis=0)
@@ -105,8 +109,9 @@ def candidates_for(
 
 def _others(cluster: Cluster, incoming: Incoming, but: list[str]) -> list[str]:
     nodes = cluster.nodes.all_rows()
-    nodes = admitting(cluster, incoming, nodes[~np.isin(nodes, cluster.nodes.rows(but))])
-    return list(map(cluster.nodes.names.key, nodes.tolist()))
+    wanted = np.zeros(cluster.nodes.names.limit + 1, np.bool_)  # NONE picks the last item
+    wanted[admitting(cluster, incoming, nodes)], wanted[cluster.nodes.rows(but)] = True, False
+    return list(compress(cluster.nodes.records, wanted[nodes].tolist()))
 
 
 def _for_volumes(

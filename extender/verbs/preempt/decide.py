@@ -17,10 +17,10 @@ from extender.verbs.preempt.candidates import Candidates, candidates_for
 from extender.verbs.preempt.decision import Decision, Hold, Mismatch, Outcome
 from extender.verbs.preempt.harm import VictimAttributes, attributes_of
 from extender.verbs.preempt.obstacles import Obstacles, obstacles
-from extender.verbs.preempt.offer import Offer
+from extender.verbs.preempt.offer import Offer, victim_rows
 from extender.verbs.preempt.pending import PendingPreemption, PendingPreemptions
 from extender.verbs.preempt.room import fits_without, nominated_node, only_awaits_siblings
-from extender.verbs.preempt.scope import OFFERED_NODES, Scope
+from extender.verbs.preempt.scope import NO_CEILING, OFFERED_NODES, Scope
 from extender.verbs.preempt.search import Choice, Search
 from scoring.arrays import NONE, Bools, Ints
 
@@ -42,10 +42,42 @@ def preempt(
     pending, nominated = preemptions.current(), preemptions.nominated()
     if pod.uid in pending and _must_wait(cluster, incoming, pending[pod.uid], nominated):
         return Decision(Outcome.AWAITING_VICTIMS)
-    may_wait = partial(preemptions.sibling_waits.may_go_on, pod, nominated)
-    if only_awaits_siblings(cluster, preemptions, incoming, now) and may_wait():
+    awaits_siblings = only_awaits_siblings(cluster, preemptions, incoming, now)
+    if awaits_siblings and preemptions.sibling_waits.may_go_on(pod, nominated):
         return Decision(Outcome.AWAITING_SIBLINGS, nominated_node(preemptions, pod))
 
+    decide = partial(_decide, cluster, protections, preemptions, incoming, offer, now)
+    # The time goes by the number of pods, and most outrank the victims. So try without those first.
+    if scope.all_nodes and (ceiling := _likely_priority(cluster, protections, offer, now)) < NO_CEILING:
+        decision = decide(scope._replace(ceiling=ceiling))
+        is_clean = decision.victims and not (decision.overridden or decision.violations)
+        if not decision.all_nodes or (
+            is_clean and all(v.priority <= ceiling or v.due for v in decision.victims)
+        ):
+            return decision
+    return decide(scope)
+
+
+def _likely_priority(cluster: Cluster, protections: ProtectionIndex, offer: Offer, now: float) -> int:
+    """Return the lowest priority that an unprotected set of the offer reaches up to."""
+    rows, position = victim_rows(cluster, offer)
+    rows, position = rows[rows != NONE], position[rows != NONE]
+    is_free = protections.protection(rows, now) == NONE
+    highest = np.full(len(offer), -NO_CEILING)
+    np.maximum.at(highest, position, np.where(is_free, cluster.pods.facts["priority"][rows], NO_CEILING))
+    return int(highest[position].min(initial=NO_CEILING))
+
+
+def _decide(
+    cluster: Cluster,
+    protections: ProtectionIndex,
+    preemptions: PendingPreemptions,
+    incoming: Incoming,
+    offer: Offer,
+    now: float,
+    scope: Scope,
+) -> Decision:
+    pod, pending, nominated = incoming.pod, preemptions.current(), preemptions.nominated()
     found = candidates_for(cluster, incoming, offer, scope, pending.values(), nominated, now)
     attributes = attributes_of(cluster, protections, preemptions, pod, found.modelled.pods, now)
     search = Search(cluster, protections, found, attributes)
@@ -83,7 +115,7 @@ def preempt(
         and choice.falls_short
         and (other := choose(ruled_out)).falls_short < choice.falls_short
     ):
-        if may_wait():
+        if preemptions.sibling_waits.may_go_on(pod, nominated):
             return decision._replace(outcome=Outcome.AWAITING_SIBLINGS)
         choice = other
     node, chosen, exact, overridden = choice

@@ -174,7 +174,7 @@ def _costs(victims: Victims, protections: ProtectionIndex) -> tuple[Ints, str]:
 
 def _about_to_leave(cluster: Cluster, preemptions: PendingPreemptions) -> Bools:
     """Mark, by pod row, the victims of recent replies that will be gone soon."""
-    leaving = np.zeros(len(cluster.pods.facts), np.bool_)
+    leaving = np.zeros(len(cluster.pods.serials), np.bool_)
     # If an override was never acted on, nobody else may have its victims for nothing.
     for reply in (each for each in preemptions.current().values() if not each.overriding):
         for victim in reply.victims:

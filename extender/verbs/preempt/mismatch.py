@@ -59,7 +59,7 @@ def _would_reprieve(cluster: Cluster, pod: Pod, needs: Needs, offered: Bools, sh
     It puts pods back in order of importance, for as long as there is room. A pod whose turn is not known is
     taken to come before the victim: one that ties with it, has a PDB, or has the priority of its group.
     """
-    facts = cluster.pods.facts[needs.pods]
+    facts = {name: cluster.pods.facts[name][needs.pods] for name in ("priority", "started", "grouped")}
     start, stop, _ = cluster.budgets.of_pods(needs.pods)
     in_order = ~offered & (facts["priority"] < pod.priority) & (start == stop) & ~facts["grouped"]
     last_first = np.lexsort((~offered, -facts["started"], facts["priority"], needs.node))

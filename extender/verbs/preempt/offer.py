@@ -43,7 +43,7 @@ def look_up(cluster: Cluster, offer: Offer) -> Known:
             spanning.add(names[position[at]])
         elif uids[at] not in cluster.departed:  # if we saw it go, the scheduler is the one behind
             unknown.setdefault(int(position[at]), Unknown(names[position[at]], uids[at]))
-    is_known, victims = np.ones(len(names), np.bool_), np.zeros(len(cluster.pods.facts), np.bool_)
+    is_known, victims = np.ones(len(names), np.bool_), np.zeros(len(cluster.pods.serials), np.bool_)
     is_known[list(unknown)] = False
     victims[rows[there & is_known[position]]] = True
     known = list(compress(names, is_known.tolist()))
