@@ -352,7 +352,7 @@ async def test_skew_neither_shortens_nor_lengthens_a_protection(live, serve, clo
     await live.watcher.api.pod("default", "young")  # as each watch does when it is renewed
     assert await support.metric(client, "reprieve_clock_skew_seconds") == skew
     assert caplog.text.count(f"clock is {skew:+} s from the API server's") == 1
-    clock.advance(30)
+    clock.advance(32)  # a Date header has whole seconds, and the doubt protects
     assert await preempt(client, offered=offer(a=["young"])) == offer(a=["young"])
 
 

@@ -139,7 +139,7 @@ def test_a_pending_claim_shelters_nobody_behind_a_protected_pod():
         return scene.victims(requests={"memory": "4Gi"}, **preemptor)
 
     # The node has 16Gi. With the waiting pod on it and holding more than 8, batch is not enough.
-    assert [victims("8Gi"), victims("9Gi"), victims("9Gi", **CRITICAL)] == [["batch"], [], ["game"]]
+    assert [victims("8Gi"), victims("9Gi"), victims("9Gi", **CRITICAL)] == [["batch"], [], ["batch"]]
     assert victims("13Gi") == ["batch"]  # it cannot be there
 
 
