@@ -16,6 +16,7 @@ from scoring.fit import totals_by_node
 class Needs(NamedTuple):
     """For N nodes and P pods on them: D things that a node can be short of, and that evictions give."""
 
+    nodes: Ints  # (N,) rows
     pods: Ints  # (P,) rows, node by node
     node: Ints  # (P,) the position of each pod's node
     need: IntTable  # (N, D)
@@ -40,9 +41,8 @@ class Needs(NamedTuple):
         """Return the part for the first nodes."""
         end = np.searchsorted(self.node, count)
         pods, node, gives = self.pods[:end], self.node[:end], self.gives[:end]
-        return self._replace(
-            pods=pods, node=node, gives=gives, need=self.need[:count], usable=self.usable[:count]
-        )
+        nodes, need, usable = self.nodes[:count], self.need[:count], self.usable[:count]
+        return self._replace(nodes=nodes, pods=pods, node=node, gives=gives, need=need, usable=usable)
 
     def insisting_on(self, victims: Bools) -> "Needs":
         """Add a need that a node meets only if all of its pods among these are evicted."""
@@ -82,6 +82,7 @@ def needs_of(
         else:
             columns.append((need.name, need.short, need.gives(pods), enforced))
     return Needs(
+        nodes=nodes,
         pods=pods,
         node=node,
         need=np.stack([short for _, short, _, _ in columns], axis=1, dtype=np.int64),

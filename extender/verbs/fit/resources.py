@@ -7,7 +7,7 @@ import numpy as np
 
 from extender.kube.resources import PODS, PortSet
 from extender.verbs.fit.need import Attempt, Need
-from scoring.arrays import Ints
+from scoring.arrays import Ints, IntTable
 
 
 def host_ports(attempt: Attempt) -> Iterator[Need]:
@@ -26,14 +26,18 @@ def host_ports(attempt: Attempt) -> Iterator[Need]:
 
 def resources(attempt: Attempt) -> Iterator[Need]:
     cluster, nodes = attempt.cluster, attempt.nodes
+    wanted = dict(attempt.incoming.pod.requests)
+    last: tuple[Ints, IntTable] | None = None
 
-    def requests(name: str, rows: Ints) -> Ints:
-        return cluster.pods.requests.amounts(rows, [name])[:, 0]
+    def requests(column: int, rows: Ints) -> Ints:
+        nonlocal last  # each resource is asked for with the same rows, and one pass reads them all
+        if last is None or last[0] is not rows:
+            last = rows, cluster.pods.requests.amounts(rows, list(wanted))
+        return last[1][:, column]
 
-    for name, amount in attempt.incoming.pod.requests:
+    for column, (name, amount) in enumerate(wanted.items()):
         short = cluster.pods.requested(name)[nodes] - cluster.nodes.allocatable_of(name)[nodes] + amount
         for i, other in attempt.ahead:
             short[i] += dict(other.requests).get(name, 0)
-        yield Need(
-            name, "Too many pods" if name == PODS else f"Insufficient {name}", short, partial(requests, name)
-        )
+        message = "Too many pods" if name == PODS else f"Insufficient {name}"
+        yield Need(name, message, short, partial(requests, column))

@@ -63,9 +63,9 @@ def _likely_priority(cluster: Cluster, protections: ProtectionIndex, offer: Offe
     rows, position = victim_rows(cluster, offer)
     rows, position = rows[rows != NONE], position[rows != NONE]
     is_free = protections.protection(rows, now) == NONE
-    highest = np.full(len(offer), -NO_CEILING)
-    np.maximum.at(highest, position, np.where(is_free, cluster.pods.facts["priority"][rows], NO_CEILING))
-    return int(highest[position].min(initial=NO_CEILING))
+    priority = np.where(is_free, cluster.pods.facts["priority"][rows], NO_CEILING)
+    firsts = np.flatnonzero(np.diff(position, prepend=NONE))
+    return int(np.maximum.reduceat(priority, firsts).min(initial=NO_CEILING))
 
 
 def _decide(
@@ -107,8 +107,7 @@ def _decide(
             return choice if (other := search.by_cache_alone(nodes)).node == NONE else other
         return choice
 
-    rows = cluster.nodes.rows(found.names)
-    ruled_out = ruled_out_by_nominated(cluster, incoming, rows, nominated, preempting=True)
+    ruled_out = ruled_out_by_nominated(cluster, incoming, found.modelled.nodes, nominated, preempting=True)
     choice = choose(~ruled_out)
     if (
         ruled_out.any()
