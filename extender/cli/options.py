@@ -39,7 +39,11 @@ class Format(StrEnum):
 
 
 KUBECONFIG = option("FILE", "Use the cluster in this kubeconfig.")
-SNAPSHOT = option("FILE", "Use what `kubectl get nodes,pods,namespaces,pdb -A -o json` (or yaml) printed.")
+SNAPSHOT = option(
+    "FILE",
+    "Use what `kubectl get nodes,pods,namespaces,pdb -A -o json` (or yaml) printed. For volumes, add "
+    "pvc,pv,sc,csinodes,csidrivers,volumeattachments.",
+)
 SAMPLE = flag("--sample", "Use the built-in sample cluster.")
 LEASE = option("NAMESPACE/NAME", "The scheduler's Lease, if several schedulers have sidecars.")
 OUTPUT = option("text|json", "The output format.", "--output", "-o", default="text", case_sensitive=False)

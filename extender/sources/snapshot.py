@@ -1,4 +1,4 @@
-"""Snapshot files: what `kubectl get nodes,pods,namespaces,pdb -A -o json` (or yaml) prints."""
+"""Snapshot files: what `kubectl get -A -o json` (or yaml) prints for the kinds that the cache holds."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path

@@ -167,6 +167,32 @@ def test_rules_that_match_nothing_are_named_with_the_part_that_fails():
     ]
 
 
+@pytest.mark.parametrize(
+    ("policy", "warns"),
+    [
+        ({"protect": [{"name": "games", "namespaces": ["games"]}]}, True),
+        ({"protect": [{"name": "games", "namespaces": ["games"]}], "trustedNamespaces": ["cni"]}, False),
+        ({}, False),  # it passes the protection of kube-system
+    ],
+)
+def test_the_critical_daemon_sets_that_a_rule_could_lock_out_are_named(policy, warns):
+    agent = pod("agent", "n", priority=2_000_001_000, namespace="cni", daemon=True)
+    others = pod("g", "n", namespace="games"), pod("dns", "n", namespace="kube-system")
+    found = protection.critical_daemon_sets(counts(agent, *others, **policy))
+    assert [each.message for each in found] == warns * [
+        "Pods protected by games can keep these node-critical DaemonSets off a full node: cni/d."
+    ]
+
+
+def test_an_earlier_extender_whose_victims_the_query_does_not_keep_is_named():
+    document, ours = config(preemptVerb="preempt?keep=a.io/x")
+    earlier = {"urlPrefix": "http://gpu", "preemptVerb": "p", "managedResources": [{"name": "a.io/x"}]}
+    document["extenders"].insert(0, earlier)
+    assert list(wiring.faults(document, ours)) == []
+    earlier["managedResources"].append({"name": "a.io/y"})
+    only(wiring.faults(document, ours), "warning", "that the extender http://gpu needs evicted may be spared")
+
+
 GAME = pod("game", "n", priority=10, namespace="games", age=600)
 CRITICAL = 2_000_000_000
 

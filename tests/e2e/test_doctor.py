@@ -256,7 +256,8 @@ def test_the_sidecars_own_account_is_judged_and_a_cache_out_of_sync_is_found(sit
     start(running(command, tmp_path / "log", lambda: "answered 403" in (tmp_path / "log").read_text()))
     site.elect("one")
     denial = "error access: system:serviceaccount:reprieve:powerless may not"
-    site.expect(1, "error server: reprieve/one is not ready: not in sync", *[denial] * 17)
+    storage = denial.replace("error", "warning") + " watch persistentvolumeclaims, persistentvolumes, storage"
+    site.expect(1, "error server: reprieve/one is not ready: not in sync", *[denial] * 17, storage)
 
 
 def test_what_the_laptop_may_not_see_is_said_and_not_passed(site):
@@ -443,9 +444,18 @@ def test_the_chart_has_no_fault_and_each_permission_taken_from_it_is_missed(
         """The API server takes a moment to act on a change to a role."""
 
         def missed():
-            return {re.search(r"^error access: .* may not (\S+ \S+)", line)[1] for line in site.doctor()[1]}
+            return {
+                " ".join(re.search(r"^(\w+) access: .*? may not (\w+ [\w/]+)", line).groups())
+                for line in site.doctor()[1]
+            }
 
         wait_for(lambda: missed() == set(wanted), f"doctor to miss {wanted}")
+
+    def finding_for(verb, resource):
+        if resource == "volumeattachments":
+            return []
+        is_storage = verb != "get" and resource.startswith(("persistent", "storage", "csi"))
+        return [f"warning watch {resource}" if is_storage else f"error {verb} {resource}"]
 
     def take_each(kind, name, already):
         rules = release.get(kind, name)["rules"]
@@ -464,12 +474,12 @@ def test_the_chart_has_no_fault_and_each_permission_taken_from_it_is_missed(
                 json=kept,
                 headers={"Content-Type": "application/merge-patch+json"},
             )
-            lacks(*already, *([f"{taken['verbs'][0]} {taken['resources'][0]}"] if taken else []))
+            lacks(*already, *(finding_for(*taken["verbs"], *taken["resources"]) if taken else []))
 
     release.kubectl("delete", "clusterrolebinding", f"{release.name}-volumes")
-    lacks("update persistentvolumes")
+    lacks("error update persistentvolumes")
     # The scheduler's role covers the sidecar's, and would hide what is taken from that.
     release.kubectl("delete", "clusterrolebinding", f"{release.name}-scheduler")
-    already = "update persistentvolumes", "create pods/binding", "delete pods"
+    already = "error update persistentvolumes", "error create pods/binding", "error delete pods"
     take_each("clusterrole", f"{release.name}-sidecar", already)
     take_each("role", f"{release.name}-lease", already)
