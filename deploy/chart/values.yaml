@@ -36,7 +36,7 @@ routing:
 # text or json.
 logFormat: json
 
-# For the sidecar. At 150,000 pods it peaked at 462 MB, or 738 MB with full-size pods and unique labels.
+# For the sidecar. At 150,000 pods it peaked at 446 MB, or 770 MB with full-size pods and unique labels.
 resources:
   requests: {cpu: 200m, memory: 512Mi}
   limits: {memory: 1Gi}
@@ -46,7 +46,7 @@ scheduler:
     repository: registry.k8s.io/kube-scheduler
     # Empty: the cluster's version when helm last ran.
     tag: ""
-  # At 150,000 pods it peaked at 1,570 MB, so this is for about 50,000.
+  # At 150,000 pods it peaked at 1,675 MB, so this is for about 50,000.
   resources:
     requests: {cpu: 200m, memory: 512Mi}
   # More of the KubeSchedulerConfiguration, such as clientConnection: {qps: 200, burst: 400}.
