@@ -19,8 +19,11 @@ rules:
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch] # without this rule and the next, volumes are not modelled
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses, csinodes, csidrivers, volumeattachments]
+    resources: [storageclasses, csinodes, csidrivers]
     verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [list, watch] # leave this rule out before 1.32, whose scheduler does not count them
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get] # offload only: to learn where a pod that waits for a volume is going

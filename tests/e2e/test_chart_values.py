@@ -52,6 +52,12 @@ def test_the_sidecars_role_is_the_published_one_less_what_the_profile_never_uses
     assert rendered(f"--set=profile={profile}")["ClusterRole", "reprieve-sidecar"]["rules"] == used
 
 
+@pytest.mark.parametrize(("version", "counted"), [("v1.31.4", False), ("v1.32.0-eks-2d5f260", True)])
+def test_volume_attachments_are_read_only_where_the_scheduler_counts_them(version, counted):
+    rules = rendered(version=version)["ClusterRole", "reprieve-sidecar"]["rules"]
+    assert any("volumeattachments" in each["resources"] for each in rules) == counted
+
+
 @pytest.mark.parametrize("version", ["v1.31.4", "v1.31.4-eks-2d5f260", "v1.31.4-gke.1256000", "v1.31.4+k3s1"])
 def test_the_scheduler_has_the_clusters_version(version):
     image = containers(rendered(version=version))["kube-scheduler"]["image"]

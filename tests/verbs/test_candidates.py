@@ -137,6 +137,8 @@ def test_a_protected_pod_in_such_a_set_is_blamed():
     assert (decision.outcome, decision.hold.rules) == (Outcome.HELD_BACK, ("protected-namespace",))
 
 
+DB = {"labels": {"app": "db"}, "apart": [term("db", ZONE)]}
+WEST = node("c", zone="west")
 HIGH, LOW = pod("high", "a", 4, 10), pod("low", "b", 4)
 # What else there is, the preemptor, and whether it gets the better victim on b, which is not offered.
 BEYOND = {
@@ -151,6 +153,23 @@ BEYOND = {
     "a node selector": ([], {"nodeSelector": {ZONE: "east"}}, False),
     "anti-affinity": ([pod("db", "b", 0, 2000, labels={"app": "db"})], {"apart": [term("db")]}, False),
     "room by the cache, which the scheduler did not find": ([node("b", 8)], {}, False),
+    "such room elsewhere": ([WEST], {}, True),
+    "where a pod that it cannot see may count for the zone": ([WEST], DB, False),
+    "a pod that waits for a volume in the zone": (
+        [node("c", 1, zone="west"), *late_claims("data", on="c"), waiting(**DB)],
+        DB,
+        False,
+    ),
+    "one that does not conflict": (
+        [node("c", 1, zone="west"), *late_claims("data", on="c"), waiting()],
+        DB,
+        True,
+    ),
+    "one that may hold a port there": (
+        [*late_claims("data", on="b"), waiting()],
+        {"ports": [{"hostPort": 80}]},
+        False,
+    ),
     "a node to avoid": ([], {"scope": Scope(True, frozenset("b"))}, False),
 }
 
@@ -176,6 +195,12 @@ def test_a_pod_that_may_be_being_bound_there_is_allowed_for(fields, victim):
     assert scene.victims({"b": ["high"]}, scope=ALL_NODES) == [victim]
 
 
+def test_a_pod_that_waits_for_a_volume_there_is_counted_once():
+    small = [pod(f"s{i}", "b", 1) for i in range(3)]
+    scene = Scene(HIGH, *small, *late_claims("data", on="b"), waiting())
+    assert len(scene.victims({"a": ["high"]}, scope=ALL_NODES)) == 2
+
+
 def member(name, on, cpu, **fields):
     return pod(name, on, cpu, **{"age": 9, "schedulingGroup": {"podGroupName": "job"}} | fields)
 
@@ -183,6 +208,15 @@ def member(name, on, cpu, **fields):
 GROUPS = {
     "a member that was not offered stays": ([member("m", "a", 2), pod("x", "a", 2, 5)], ["x"], ["x"]),
     "offered members go together": ([member("m", "a", 2), member("n", "a", 2)], ["m", "n"], ["m", "n"]),
+    "or stay together, if another pod has to go anyway": (
+        [
+            *(member(name, "a", 0.5) for name in "mn"),
+            pod("dns", "a", 1, namespace="kube-system", age=1),
+            pod("x", "a", 2, 5),
+        ],
+        ["m", "n", "dns"],
+        ["x"],
+    ),
     "unless one is protected": (
         [member("m", "a", 1), member("n", "a", 1, namespace="kube-system"), pod("x", "a", 2, 5)],
         ["m", "n"],

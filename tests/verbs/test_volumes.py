@@ -5,6 +5,7 @@ import pytest
 from extender.kube.incoming import read_incoming
 from extender.verbs.fit.filters import failures
 from extender.verbs.preempt.decision import Outcome
+from extender.verbs.preempt.room import is_stale
 from tests import build
 from tests.build import ZONE, attachment, claim, csi_node, late_claims, node, pod, volume
 from tests.verbs.scene import Scene
@@ -164,3 +165,25 @@ def test_where_a_volume_can_be_had(objects, passing):
 def test_which_pods_are_modelled(objects, fields, modelled):
     record = build.record(pod("p", volumes=claim(), **fields))
     assert build.cluster(*objects).volumes.can_place(record) == modelled
+
+
+def test_a_pod_that_waits_for_its_volume_may_hold_an_attach_slot():
+    waiting = *late_claims("late", on="a"), pod("waiting", priority=2000, volumes=claim("late"))
+    scene = Scene(*VOLUMES, *SYSTEM, other("batch"), *waiting, csi_node("a", 2))
+    assert scene.victims({"a": ["guarded"]}, volumes=claim("own")) == []
+
+
+def test_an_override_is_not_avoided_with_a_victim_that_frees_no_attach_slot():
+    sharers = [pod(name, "a", 1, namespace="kube-system", volumes=claim("one"), age=1) for name in "xy"]
+    claims = *volume("one", "kube-system"), *volume("own", "kube-system")
+    scene = Scene(*claims, *sharers, other("batch"), csi_node("a", 1))
+    critical = {"namespace": "kube-system", "priority": 2_000_001_000}
+    assert scene.victims({"a": ["x", "y"]}, volumes=claim("own"), **critical) == ["x", "y"]
+
+
+@pytest.mark.parametrize(("due", "stale"), [(20, False), (None, True), (-20, True)])
+def test_a_nomination_stands_while_the_holders_of_its_attach_slot_leave(due, stale):
+    sharers = [other(name, 1, volumes=claim("one"), due=due) for name in "xy"]
+    scene = Scene(*VOLUMES, *sharers, attachment("one", "a"), csi_node("a", 1))
+    incoming = read_incoming(pod("p", cpu=1, priority=1000, nominated="a", volumes=claim("own")))
+    assert is_stale(scene.cluster, scene.preemptions, incoming, "a", build.NOW) == stale

@@ -17,7 +17,10 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, volumeattachments], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers], verbs: [list, watch]}
+  {{- if semverCompare ">=1.32.0-0" .Capabilities.KubeVersion.Version }}
+  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
+  {{- end }}
   {{- if eq .Values.profile "offload" }}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
   {{- end }}

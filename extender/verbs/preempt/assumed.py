@@ -16,18 +16,26 @@ BIND_TIMEOUT = 600  # seconds: how long the scheduler holds a pod's room while i
 MAX_SIZES = 16  # of pods that could be on any node. With more, they are taken to fill all the free room
 
 
-def waiting_for_volumes(cluster: Cluster, pod: Pod, names: list[str], needs: Needs) -> IntTable:
-    """Return (N, resources) the room held by pods whose claims name the node that they were placed on."""
-    free, held = _free(pod, needs), np.zeros((len(names), len(needs.resources)), np.int64)
-    position: dict[str, int] = {}
+def waiting_for_volumes(cluster: Cluster, pod: Pod) -> list[Pod]:
+    """Return the pods whose claims name the node that they were placed on, as if nominated ahead of `pod`."""
+    placed = []
     for other in _others(pod, cluster.pending.claiming):
         # The annotation outlives the binding, so on a bound claim it says nothing of a pod that has failed.
         claims = (each for each in cluster.volumes.claims_of(other) if not (each.volume and other.failure))
         if node := next(filter(None, (each.selected_node for each in claims)), None):
-            position = position or {name: i for i, name in enumerate(names)}
-            if node in position and ((size := _size(other.requests, needs)) <= free[position[node]]).all():
-                held[position[node]] += size
-    return np.minimum(held, free)
+            placed.append(other._replace(nominated_node=node, priority=pod.priority))
+    return placed
+
+
+def held_by(placed: list[Pod], pod: Pod, names: list[str], needs: Needs) -> IntTable:
+    """Return (N, resources) the room that those pods hold."""
+    free, held = _free(pod, needs), np.zeros((len(names), len(needs.resources)), np.int64)
+    position = {name: i for i, name in enumerate(names)} if placed else {}
+    for other in placed:
+        at = position.get(other.nominated_node)
+        if at is not None and ((size := _size(other.requests, needs)) <= free[at]).all():
+            held[at] += size
+    return held
 
 
 def with_unseen_claims(cluster: Cluster, pod: Pod, needs: Needs, now: float) -> IntTable:
@@ -39,17 +47,18 @@ def with_unseen_claims(cluster: Cluster, pod: Pod, needs: Needs, now: float) -> 
     return _anywhere(pod, needs, Counter(each.requests for each in recent))
 
 
-def being_bound(cluster: Cluster, pod: Pod, needs: Needs) -> IntTable:
+def being_bound(cluster: Cluster, pod: Pod, needs: Needs, but: list[Pod]) -> IntTable:
     """So may a pod that has not failed yet. In a burst, bindings can queue for seconds."""
-    untried = (each for each in _others(pod, cluster.pending.untried) if each.scheduler == pod.scheduler)
-    return _anywhere(pod, needs, Counter(each.requests for each in untried))
+    known, untried = {each.uid for each in but}, _others(pod, cluster.pending.untried)
+    sizes = (each.requests for each in untried if each.scheduler == pod.scheduler and each.uid not in known)
+    return _anywhere(pod, needs, Counter(sizes))
 
 
-def allowing_for(held: IntTable, needs: Needs, offered: Bools, offered_nodes: int) -> Needs:
+def allowing_for(held: IntTable, pod: Pod, needs: Needs, offered: Bools, offered_nodes: int) -> Needs:
     """Raise the needs by that room. An offered set is enough whatever is there, so it caps its node's."""
     if not held.any():
         return needs
-    need, width = needs.need.copy(), held.shape[1]
+    need, width, held = needs.need.copy(), held.shape[1], np.minimum(held, _free(pod, needs))
     spare = -needs.first(offered_nodes).left_short(offered[needs.node < offered_nodes])[:, :width]
     need[:offered_nodes, :width] += np.minimum(held[:offered_nodes], spare.clip(min=0))
     need[offered_nodes:, :width] += held[offered_nodes:]

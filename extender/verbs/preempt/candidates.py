@@ -10,7 +10,7 @@ from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.verbs.fit.attach_limits import ATTACH_LIMIT
-from extender.verbs.fit.filters import admitting
+from extender.verbs.fit.filters import admitting, ruled_out_by_nominated
 from extender.verbs.fit.needs import Needs, needs_of
 from extender.verbs.preempt import assumed
 from extender.verbs.preempt.decision import Mismatch, Unknown
@@ -66,13 +66,15 @@ def candidates_for(
     uncounted = frozenset(
         name for name, is_waived in zip(counted.resources, waived, strict=False) if is_waived
     )
-    modelled, for_volumes = _for_volumes(cluster, pod, modelled, offered, ~is_other)
+    placed = assumed.waiting_for_volumes(cluster, pod)
+    hosts_placed = among(names, {each.nominated_node for each in placed})
+    modelled, for_volumes = _for_volumes(cluster, pod, modelled, offered, ~is_other, hosts_placed)
 
-    held = assumed.waiting_for_volumes(cluster, pod, names, modelled)
+    held = assumed.held_by(placed, pod, names, modelled)
     unseen = assumed.with_unseen_claims(cluster, pod, modelled, now)
     if all_nodes:  # on an offered node, such a pod shows as a mismatch
-        held[count:] += assumed.being_bound(cluster, pod, modelled)[count:]
-    cautious = assumed.allowing_for(held + unseen, modelled, offered, count).insisting_on(for_volumes)
+        held[count:] += assumed.being_bound(cluster, pod, modelled, placed)[count:]
+    cautious = assumed.allowing_for(held + unseen, pod, modelled, offered, count).insisting_on(for_volumes)
 
     limited, mismatches, is_general = validate(cluster, pod, known, cautious.first(count), pending)
     everywhere = (
@@ -81,11 +83,18 @@ def candidates_for(
     for i in np.flatnonzero(np.any(unseen[:count], axis=1)):
         mismatches.setdefault(names[i], Mismatch.PENDING_CLAIM)
 
-    # The scheduler would not have called if the pod fitted on another node, so the cache is wrong about that
-    # one. And something else decides where a resource that the scheduler does not count can be had.
+    # The scheduler would not have called if the pod fitted on another node, so it has placed a pod there that
+    # the cache has yet to see bound. For spread and affinity, that pod counts on other nodes too.
+    seems_to_fit = is_other & modelled.usable & (modelled.need <= 0).all(axis=1)
+    looks_beyond_node = incoming.spread or pod.affinity.required or pod.affinity.required_anti
+    all_nodes &= not (looks_beyond_node and seems_to_fit.any())
+    # Something else decides where a resource that the scheduler does not count can be had.
     all_nodes &= not (everywhere or uncounted)
-    unreadable = modelled.count_by_node(cluster.pods.facts["unreadable"][modelled.pods]) > 0
-    usable = modelled.usable & (~is_other | (all_nodes & (modelled.need > 0).any(axis=1) & ~unreadable))
+    skipped = seems_to_fit | (modelled.count_by_node(cluster.pods.facts["unreadable"][modelled.pods]) > 0)
+    if all_nodes and placed:  # only their requests are in the needs
+        skipped |= hosts_placed & bool(pod.ports or pod.has_volumes)
+        skipped |= ruled_out_by_nominated(cluster, incoming, modelled.nodes, placed, preempting=True)
+    usable = modelled.usable & (~is_other | (all_nodes & ~skipped))
 
     # Only the scheduler knows a group's priority, and whether it must go as a whole.
     nameable = ~cluster.pods.facts["grouped"][modelled.pods]
@@ -115,17 +124,16 @@ def _others(cluster: Cluster, incoming: Incoming, but: list[str]) -> list[str]:
 
 
 def _for_volumes(
-    cluster: Cluster, pod: Pod, needs: Needs, offered: Bools, is_offered: Bools
+    cluster: Cluster, pod: Pod, needs: Needs, offered: Bools, is_offered: Bools, hosts_placed: Bools
 ) -> tuple[Needs, Bools]:
     """Return the needs, and the offered victims that stay victims because their volumes may be in the way."""
     if not pod.has_volumes:
         return needs, np.zeros_like(offered)
+    holders = offered & (cluster.pods.facts["volumes"][needs.pods] > 0)
     columns = [i for i, name in enumerate(needs.resources + needs.conflicts) if name.startswith(ATTACH_LIMIT)]
     # The offered victims can free a volume between them, which none of them is said to give.
     shared = is_offered & (needs.left_short(offered)[:, columns] > 0).any(axis=1)
     need = needs.need.copy()
     need[np.flatnonzero(shared)[:, None], columns] = 0
-    unsure = shared | (not cluster.volumes.knows(pod))
-    return needs._replace(need=need), offered & unsure[needs.node] & (
-        cluster.pods.facts["volumes"][needs.pods] > 0
-    )
+    unsure = (hosts_placed & bool(columns)) | (not cluster.volumes.knows(pod))
+    return needs._replace(need=need).insisting_on(holders & shared[needs.node]), holders & unsure[needs.node]

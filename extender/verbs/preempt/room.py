@@ -1,6 +1,6 @@
 """Whether a preemptor still has the room that it was given."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 import numpy as np
 
@@ -20,10 +20,11 @@ STUCK_AFTER = 10
 
 
 def fits_without(
-    cluster: Cluster, incoming: Incoming, node: str, going: Iterable[Pod], nominated: Collection[Pod]
+    cluster: Cluster, incoming: Incoming, node: str, going: Collection[Pod], nominated: Collection[Pod]
 ) -> bool:
     if node not in cluster.nodes.records:
         return False
+    incoming = _while_detaching(incoming, going)
     needs = waive_unadvertised(cluster, incoming.pod, [node], needs_of(cluster, incoming, [node], nominated))
     gone = np.isin(needs.pods, [cluster.pods.rows.get(pod.uid, NONE) for pod in going])
     return bool(needs.usable[0] and (needs.left_short(gone) <= 0).all())
@@ -90,11 +91,19 @@ def _has_room(
 ) -> bool:
     """True if the pod fits on this node once the terminating pods have left, other than stuck ones."""
     node = cluster.nodes.rows([name])
-    if node[0] == NONE or not len(admitting(cluster, incoming, node)):
+    if node[0] == NONE:
         return False
     rows, _ = cluster.pods.on_nodes(node)
     terminating = [pod for row in rows.tolist() if (pod := cluster.pods.records[row]).due is not None]
     going = [pod for pod in terminating if (pod.due or 0) >= now - STUCK_AFTER]
     if not (going or cluster.volumes.knows(incoming.pod)) and any(pod.has_volumes for pod in terminating):
         return False  # it may be waiting for a stuck pod's volume
-    return fits_without(cluster, incoming, name, going, nominated)
+    is_admitted = len(admitting(cluster, _while_detaching(incoming, going), node)) > 0
+    return is_admitted and fits_without(cluster, incoming, name, going, nominated)
+
+
+def _while_detaching(incoming: Incoming, going: Collection[Pod]) -> Incoming:
+    """Leave the pod's volumes out while pods with volumes go. The needs may not show all that they free."""
+    if not any(pod.has_volumes for pod in going):
+        return incoming
+    return incoming._replace(pod=incoming.pod._replace(claims=(), disks=()))

@@ -46,7 +46,7 @@ class Search:
         barred = [at for at in members if self._uid(at) in self.protected or not self.attributes.eligible[at]]
         self.attributes.eligible[members[np.isin(node[members], node[barred])]] = False
         members = members[self.attributes.eligible[members]]
-        together = np.zeros_like(offered)
+        self._together = together = np.zeros_like(offered)
         together[members[np.bincount(node[members])[node[members]] > 1]] = True
 
         self.modelled, self.cautious = (
@@ -68,7 +68,16 @@ class Search:
         offered = self._found.offered
         problem, pods = problem_for(self._cluster, self._protections, attributes, needs, offered, considered)
         node, chosen, exact = least_harmful(problem, SEARCH_STEPS)
-        return Choice(node, pods[chosen], exact, self._rules_against(pods[chosen]))
+        victims = self._sparing_groups(node, pods[chosen])
+        return Choice(node, victims, exact, self._rules_against(victims))
+
+    def _sparing_groups(self, node: int, victims: Ints) -> Ints:
+        """The needs insist on a node's offered members. Spare them all if the other victims are enough."""
+        others = victims[~self._together[victims]]
+        if len(others) in (0, len(victims)) or self._found.limited[node]:
+            return victims
+        needs = self._found.cautious
+        return others if (needs.gives[others].sum(axis=0) >= needs.need[node]).all() else victims
 
     def _rules_against(self, pods: Ints) -> dict[str, str]:
         rules = self.attributes.rules_against(self._protections, pods, self._found.modelled.node)
