@@ -77,11 +77,14 @@ def test_preempt_on_all_nodes_from_an_offer_of_one(seed):
         full = reference.offer()
         for node in list(full)[:1]:
             decision = decide(objects, pod, {node: list(map(name_of, full[node]))}, Scope(all_nodes=True))
+            # The scheduler would not call for a pod that fits, so room is a sign that the cache is behind.
+            assert decision.all_nodes or any(reference.fits(each, []) for each in reference.nodes)
+            searched = full if decision.all_nodes else [node]
             if decision.victims:
-                reference.check(decision.node, [victim.name for victim in decision.victims], full)
+                reference.check(decision.node, [victim.name for victim in decision.victims], searched)
                 elsewhere += decision.node != node
             else:
-                assert reference.least_harm(full) is None
+                assert reference.least_harm(searched) is None
     assert elsewhere > 5
 
 
