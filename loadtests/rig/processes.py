@@ -1,6 +1,7 @@
 """Running a program for the length of a block, and waiting for things."""
 
 import os
+import random
 import socket
 import subprocess
 import time
@@ -15,8 +16,11 @@ T = TypeVar("T")
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
+    """Pick one below Linux's ephemeral range, or a client's socket may take it while its server restarts."""
+    while True:
+        port = random.SystemRandom().randrange(10_000, 32_768)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def loopback_session() -> requests.Session:
