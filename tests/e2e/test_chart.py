@@ -175,8 +175,8 @@ def test_shadow_becomes_enforce_with_no_restart(plane, release, policy, start, t
     assert template_of(release) == template
     mount(release, tmp_path)
     wait_for(lambda: running_pod.status.metric("reprieve_policy_info", mode="enforce"), "the new policy")
+    plane.api.create(pod("game", "n1", 2, namespace="games"))  # first, so that there is never room
     plane.api.delete(preemptor())
-    plane.api.create(pod("game", "n1", 2, namespace="games"))
     plane.api.wait_until_bound(*plane.api.create(preemptor("q")))
     assert pod_names(plane.api) == {"game", "q"}
 

@@ -27,6 +27,7 @@ BINDING = {
     "roleRef": {"kind": "ClusterRole", "name": "system:kube-scheduler"},
     "subjects": [{"kind": "ServiceAccount", **ACCOUNT["metadata"]}],
 }
+WATCHES = len(KINDS) - 2  # that role may not watch StorageClasses, nor VolumeAttachments before 1.32
 ELECTION = [
     "--leader-elect",
     "--leader-elect-lease-duration=10s",
@@ -148,7 +149,7 @@ def test_etcd_is_compacted(rig):
     etcd.compact(rig.plane.etcd_url)
     assert not rig.proxy.errors
     rig.proxy.refusing = None
-    wait_for(lambda: len(rig.proxy.errors) >= len(KINDS), "each watch to expire")
+    wait_for(lambda: len(rig.proxy.errors) >= WATCHES, "each watch to expire")
     assert all('"code":410' in event for event in rig.proxy.errors)
     rig.check_the_end(extender)
     assert "cannot follow Pod objects: ApiError('the API server answered 410" in extender.log.read_text()
@@ -164,7 +165,7 @@ def test_the_watches_go_silent(rig):
     [stale] = (pod for pod in cache_of(extender)["records"]["Pod"].values() if pod.name == "promoted")
     assert not stale.labels
     wait_for(lambda: extender.metric("reprieve_mirror_age_seconds", kind="Pod") > 20, "the age to show")
-    wait_for(lambda: extender.metric("reprieve_watch_errors_total") >= len(KINDS), "it to give up on them")
+    wait_for(lambda: extender.metric("reprieve_watch_errors_total") >= WATCHES, "it to give up on them")
     rig.check_the_end(extender)
     assert extender.metric("reprieve_mirror_age_seconds", kind="Pod") < 20
 

@@ -133,9 +133,10 @@ def test_the_released_values_file_renders_under_each_profile(release, profile):
 
 
 def test_a_chart_value_that_is_left_out_means_what_it_did(release):
-    then, now = in_effect(rendered("-f", release / "chart/values.yaml")), in_effect(rendered())
+    # By default every node is still searched, though no longer offered.
+    then = in_effect(rendered("-f", release / "chart/values.yaml", "--set=candidatePercentage=0"))
+    now = in_effect(rendered())
     for values in (then, now):  # sizes may follow measurements, and comments may change
         del values["resources"], values["scheduler"]["resources"], values["plugins"]
-        del values["candidatePercentage"]  # every node is still searched, though no longer offered
         values["policy"] = yaml.safe_load(values["policy"])
     assert now == then

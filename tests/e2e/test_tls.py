@@ -73,7 +73,7 @@ def test_the_scheduler_calls_with_its_certificate_and_others_are_refused(plane, 
 def test_a_scheduler_that_is_refused_evicts_nobody(plane, extender, ours, theirs, has_one):
     with plane.scheduler(config(extender, ours, theirs if has_one else None)):
         plane.api.create(URGENT)
-        assert f'Post "{extender.verbs}/preempt"' in failure(plane.api.wait_until_tried(URGENT))
+        assert f'Post "{extender.verbs}/preempt?nodes=all"' in failure(plane.api.wait_until_tried(URGENT))
     assert pod_names(plane.api) == {"game", "batch", "urgent"}
     assert extender.metric("reprieve_request_seconds_count") == 0
     assert "a TLS handshake failed" in extender.log.read_text()
