@@ -171,6 +171,19 @@ def pod(
     }
 
 
+def replica_set(replica: Object) -> Object:
+    """The owner of this pod. With it, the scheduler's default topology spreading applies."""
+    metadata = replica["metadata"]
+    labels, [owner] = metadata["labels"], metadata["ownerReferences"]
+    template = {"metadata": {"labels": labels}, "spec": replica["spec"]}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "metadata": _metadata(owner["name"], labels, namespace=metadata["namespace"]),
+        "spec": {"selector": {"matchLabels": labels}, "template": template},
+    }
+
+
 def bare(full: Object) -> Object:
     """A pending pod with only what scheduling needs."""
     metadata = {

@@ -15,6 +15,7 @@ from loadtests import objects
 from loadtests.objects import HOST, PREFERRED, REQUIRED, Object
 
 REPLICAS, TEAMS, ZONES = 50, 20, 5
+CAPACITY_TYPE = "example.com/capacity-type"
 SPARE_CORES = 2  # on each node, or up to one more
 PREEMPTOR_CORES = 5  # so it fits on no node, and needs a few victims on each
 PREEMPTOR_PRIORITY = 10_000
@@ -29,6 +30,7 @@ class App(NamedTuple):
     mebibytes: int
     priority: int
     hosts: frozenset[str]  # of its running replicas
+    prefers_spot: bool = False
 
 
 class Running(NamedTuple):
@@ -49,6 +51,7 @@ class Workload:
         bare: bool = False,
         budgets: bool = True,
         volumes: bool = False,
+        realistic: bool = False,
         spare_cores: int = SPARE_CORES,
     ) -> None:
         """unique_labels: each pod has a label of its own, as those of a StatefulSet do.
@@ -56,7 +59,11 @@ class Workload:
         bare: pods have only what scheduling needs.
 
         volumes: the running pods of every tenth app have one each.
+
+        realistic: apps have ReplicaSets, so default spreading applies. A fifth of them prefer spot nodes,
+        which are three in ten. One node in 50 has Cluster Autoscaler's PreferNoSchedule taint.
         """
+        self._realistic = realistic
         rng, self._unique_labels, self._bare = random.Random(seed), unique_labels, bare
         self._budgets, self._volumes, self._spare_cores = budgets, volumes, spare_cores
         # As long as a cloud provider's.
@@ -75,7 +82,8 @@ class Workload:
                 number % 10
             ] * affinity
             size = 50 * rng.randint(1, 20), 64 * rng.randint(1, 16), rng.choice([0, 0, 100, 1000])
-            app = App(f"app-{number}", f"team-{number % TEAMS}", kind, *size, frozenset(hosts))
+            prefers_spot = realistic and (number + number // 10) % 5 == 0  # so, apps of every kind
+            app = App(f"app-{number}", f"team-{number % TEAMS}", kind, *size, frozenset(hosts), prefers_spot)
             self.apps.append(app)
             for i, host in enumerate(hosts):
                 self.on_node[host].append(Running(f"{app.name}-{i}", app, rng.randrange(10**7)))
@@ -87,6 +95,8 @@ class Workload:
         for i, app in enumerate(self.apps[::3] if self._budgets else ()):
             yield objects.budget(app.name, app.namespace, i % 3)
         yield from map(objects.csi_node, self.names if self._volumes else ())
+        for app in self.apps if self._realistic else ():
+            yield objects.replica_set(self.replica(app, app.name))
         zones = {name: f"zone-{i % ZONES}" for i, name in enumerate(self.names)}
         # In the order of a list from the API server.
         placed = [(pod, host) for host, pods in self.on_node.items() for pod in pods]
@@ -101,7 +111,19 @@ class Workload:
     def node(self, number: int) -> Object:
         name = self.names[number]
         cores = (self._used(name) + self.free(name)) // 1000
-        return objects.node(name, f"zone-{number % ZONES}", cores, max(110, len(self.on_node[name]) + 20))
+        node = objects.node(name, f"zone-{number % ZONES}", cores, max(110, len(self.on_node[name]) + 20))
+        if self._realistic:
+            node["metadata"]["labels"][CAPACITY_TYPE] = "spot" if self.is_spot(number) else "on-demand"
+        if self.is_tainted(number):
+            taint = {"key": "DeletionCandidateOfClusterAutoscaler", "value": str(objects.EPOCH + number)}
+            node["spec"]["taints"] = [taint | {"effect": "PreferNoSchedule"}]
+        return node
+
+    def is_spot(self, number: int) -> bool:
+        return self._realistic and number // ZONES % 10 < 3
+
+    def is_tainted(self, number: int) -> bool:
+        return self._realistic and number % 350 % 51 == 1  # 7 in 350, of every zone and capacity type
 
     def free(self, host: str) -> int:
         """Millicores."""
@@ -114,6 +136,10 @@ class Workload:
         if app.anti_affinity:
             item = term if app.anti_affinity == REQUIRED else {"weight": 100, "podAffinityTerm": term}
             spec["affinity"] = {"podAntiAffinity": {app.anti_affinity: [item]}}
+        if app.prefers_spot:
+            spot = {"matchExpressions": [{"key": CAPACITY_TYPE, "operator": "In", "values": ["spot"]}]}
+            preferred = {PREFERRED: [{"weight": 50, "preference": spot}]}
+            spec.setdefault("affinity", {})["nodeAffinity"] = preferred
         labels = {"app": app.name, "team": app.namespace, "pod-template-hash": objects.digest(app.name)[:10]}
         own = {"statefulset.kubernetes.io/pod-name": name} if self._unique_labels else {}
         requests = {"cpu": f"{app.millicores}m", "memory": f"{app.mebibytes}Mi"}

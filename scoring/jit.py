@@ -3,13 +3,16 @@
 import hashlib
 import logging
 import os
+import traceback
 import typing
 from collections.abc import Callable
 from pathlib import Path
+from types import FrameType
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching
+from numba.core.dispatcher import Dispatcher
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +50,11 @@ def compile_kernels() -> None:
             del annotations["return"]
             dispatcher.compile(tuple(map(_numba_type, annotations.values())))
             dispatcher.disable_compile()
+
+
+def is_compiling(frame: FrameType | None) -> bool:
+    """True if numba is compiling a function, or waiting for its turn to, somewhere in this stack."""
+    return any(each.f_code is Dispatcher.compile.__code__ for each, _ in traceback.walk_stack(frame))
 
 
 def require_thread_safety() -> None:

@@ -44,16 +44,12 @@ def mark_domains(placed: Placed, nodes: Ints, marks: Ints, mark: int) -> None:
 
 
 @kernel
-def best_and_each_domain(scores: Ints, top_score: int, count: int, nodes: Placed) -> Ints:
-    """Return the positions of the `count` best nodes, and of the best in each domain that those miss.
-
-    `scores` run from 0 to top_score, one for each of `nodes.node`. The earlier node wins a tie.
-    """
-    chosen, found = np.empty(len(scores), np.int64), 0
+def first_in_each_domain(nodes: Placed, order: Ints, most: int) -> Ints:
+    """Go through positions of `nodes.node` in this order, and return the first in each of `most` domains."""
+    chosen, found = np.empty(most, np.int64), 0
     seen = np.zeros(nodes.domain_count + 1, np.bool_)  # the last item is for NONE
-    for score in range(top_score, -1, -1):
-        for i in range(len(scores)):
-            if scores[i] == score and (found < count or not seen[nodes.domain[nodes.node[i]]]):
-                seen[nodes.domain[nodes.node[i]]] = True
-                chosen[found], found = i, found + 1
+    for i in order:
+        if found < most and not seen[nodes.domain[nodes.node[i]]]:
+            seen[nodes.domain[nodes.node[i]]] = True
+            chosen[found], found = i, found + 1
     return chosen[:found]

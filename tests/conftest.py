@@ -13,6 +13,13 @@ def _kernels():
     compile_kernels()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _state_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture
 def policy_file(tmp_path):
     return tmp_path / "policy.yaml"

@@ -22,6 +22,8 @@ spec:
         # The pod is on the host's network. Make this :8889 for Prometheus to reach it.
         - --status-listen=127.0.0.1:8889
         - --log-format=json
+      env:
+        - {name: XDG_STATE_HOME, value: /tmp} # so that a restart learns that a plugin hung
       ports:
         - {name: status, containerPort: 8889}
       # Plugins load, and may compile, before it listens.

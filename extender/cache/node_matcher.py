@@ -12,14 +12,14 @@ from extender.kube.node import Taint
 from extender.kube.placement import CORDON, INTEGER, Expression, NodeTerm, Placement
 from extender.kube.schema import Labels
 from extender.kube.storage import in_zones
-from scoring.arrays import NONE, Bools, Floats
+from scoring.arrays import NONE, Bools, Floats, Ints
 
 ARRAY_STEPS = 10  # a pass over an array of nodes takes about as long as checking this many tolerations
 MAX_KEPT = 256  # sets of tolerations whose nodes are remembered
 
 
 class NodeMatcher:
-    """For the nodes as they are when it is made. Each answer marks node rows, and must not be written to."""
+    """For the nodes as they are when it is made. Each answer is by node row, and must not be written to."""
 
     def __init__(self, nodes: Nodes) -> None:
         self.steps = 0  # the work done so far
@@ -27,10 +27,14 @@ class NodeMatcher:
         self._rows, self._all = nodes.all_rows(), self.none()
         self._all[self._rows] = True
         by_taints: defaultdict[tuple[Taint, ...], list[int]] = defaultdict(list)
+        self._by_soft_taint: defaultdict[Taint, list[int]] = defaultdict(list)
         for node, row in zip(nodes.records.values(), self._rows.tolist(), strict=True):
             by_taints[node.taints + (CORDON,) * node.cordoned].append(row)
+            for taint in node.soft_taints:
+                self._by_soft_taint[taint].append(row)
         self._by_taints = {taints: ints(rows) for taints, rows in by_taints.items()}
         self._tolerated: dict[str, Bools] = {}
+        self._soft_taints: dict[str, Ints] = {}
         self._numbers: dict[str, Floats] = {}
 
     @property
@@ -75,6 +79,23 @@ class NodeMatcher:
             for taints, rows in self._by_taints.items():
                 found[rows] = placement.tolerates(taints)
         return found
+
+    def soft_taints(self, placement: Placement) -> Ints:
+        """Count, by node row, the PreferNoSchedule taints that the pod does not tolerate."""
+        if (counts := self._soft_taints.get(key := repr(placement.tolerations))) is None:
+            if len(self._soft_taints) >= MAX_KEPT:
+                self._soft_taints.clear()
+            counts = self._soft_taints[key] = np.zeros(len(self._all), np.int64)
+            for taint, rows in self._by_soft_taint.items():
+                counts[rows] += not placement.tolerates((taint,))
+        return counts
+
+    def preferred(self, placement: Placement) -> Ints:
+        """Add up, by node row, the weights of the pod's preferred terms that hold."""
+        weights = np.zeros(len(self._all), np.int64)
+        for each in placement.preferred:
+            weights += each["weight"] * self.holding([each.get("preference") or {}])
+        return weights
 
     def _by_label(self, expression: Expression) -> Bools:
         key, operator, values = expression["key"], expression["operator"], expression.get("values") or []

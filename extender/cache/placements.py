@@ -45,14 +45,18 @@ class Placements:
         self._admitted: dict[int, Admitted] = {}  # by class
         self._matcher = NodeMatcher(nodes)
 
+    def matcher(self) -> NodeMatcher:
+        """Return one for the nodes as they are now."""
+        if self._matcher.is_outdated:
+            self._matcher, self._admitted = NodeMatcher(self._nodes), {}
+        return self._matcher
+
     def of_pods(self, rows: Ints) -> tuple[list[Admitted], Ints]:
         """Return the nodes of C classes, and which of the C each of these pods is in.
 
         A class has no nodes if its placement cannot be read, or until a call has steps left for it.
         """
-        if self._matcher.is_outdated:
-            self._matcher, self._admitted = NodeMatcher(self._nodes), {}
-        last = len(self._pods.serials) - 1
+        matcher, last = self.matcher(), len(self._pods.serials) - 1
         self._class, self._serials = with_row(self._class, last, NONE), with_row(self._serials, last)
         for row in rows[self._serials[rows] != self._pods.serials[rows]].tolist():
             self._classify(row, self._pods.records[row])
@@ -60,11 +64,11 @@ class Placements:
         is_used[classes] = True
         used = np.flatnonzero(is_used).tolist()
 
-        nowhere, limit = Admitted(_bits(self._matcher.none()), False), self._matcher.steps + MAX_STEPS
+        nowhere, limit = Admitted(_bits(matcher.none()), False), matcher.steps + MAX_STEPS
         new = {number: self._classes.key(number) for number in used if number not in self._admitted}
         # The short ones first, so that one tenant's long ones do not keep the rest waiting.
         for number in sorted(new, key=lambda number: len(new[number].placement)):
-            if self._matcher.steps < limit:
+            if matcher.steps < limit:
                 self._admitted[number] = self._admit(new[number]) or nowhere
         return [self._admitted.get(number, nowhere) for number in used], (np.cumsum(is_used) - 1)[classes]
 

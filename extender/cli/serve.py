@@ -6,6 +6,7 @@ import ipaddress
 import logging
 import os
 import signal
+from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from typing import NoReturn
@@ -52,18 +53,25 @@ def serve(
         )
         raise typer.BadParameter(cause, param_hint="--listen")
 
+    from extender.kube.kinds import Record
+    from extender.runtime.hangs import Hangs, state_folder
     from extender.runtime.logs import log_to_stderr
     from extender.server.lifecycle import serving
     from extender.server.tls import Tls, TlsFiles
     from extender.sources.api import connect
     from extender.sources.snapshot import SAMPLE, gaps, load
 
+    def records(path: Path) -> Iterator[Record]:
+        found = load(path)
+        for gap in gaps(found):
+            log.warning("%s", gap)
+        yield from found
+
     async def run() -> None:
         tls, path = Tls(TlsFiles(*files)) if files else None, SAMPLE if sample else snapshot
-        source = load(path) if path else await connect(kubeconfig)
-        for gap in gaps(source) if isinstance(source, list) else ():
-            log.warning("%s", gap)
-        await _until_signalled(serving(source, host, port, policy, tls, status))
+        source, hangs = records(path) if path else await connect(kubeconfig), Hangs(state_folder())
+        atexit.register(hangs.keep_only, None)
+        await _until_signalled(serving(source, host, port, policy, tls, status, hangs))
 
     log_to_stderr(as_json=log_format is Format.JSON)
     try:

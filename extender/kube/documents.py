@@ -1,12 +1,8 @@
-"""Reading JSON and YAML files within limits."""
+"""The limits and errors that JSON and YAML files share."""
 
 import gc
-import json
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 import yaml
@@ -19,8 +15,6 @@ MAX_ALIASED = 1_000_000  # YAML values that aliases may repeat
 SUFFIXES = (".json", ".yaml", ".yml")
 
 OnRepeat = Callable[[str], object]  # is told of each repeated key. If it returns, the last value counts
-
-_BLANK = re.compile(r"[ \t\r\n\ufeff]*")  # each of several joined files may have a byte order mark
 
 
 @contextmanager
@@ -54,61 +48,10 @@ def refuse(cause: str) -> None:
     raise InputError(cause)
 
 
-@without_gc()
-def documents(data: bytes, repeated: OnRepeat = refuse) -> list[object]:
-    """Parse any number of JSON or YAML documents, which `>>` may have joined."""
-    try:
-        return list(_json_documents(data, repeated))  # many times faster than reading it as YAML
-    except json.JSONDecodeError as error:
-        if error.doc.lstrip().startswith("{"):
-            raise
-    with reading_yaml(data):
-        return list(_yaml_documents(data, repeated))
-
-
-def _json_documents(data: bytes, repeated: OnRepeat) -> Iterator[object]:
-    text = data.decode(json.detect_encoding(data), "surrogatepass")
-    decoder, at = json.JSONDecoder(object_pairs_hook=partial(_json_object, repeated)), 0
-    while (blank := _BLANK.match(text, at)) and blank.end() < len(text):
-        document, at = decoder.raw_decode(text, blank.end())
-        yield document
-
-
-def _json_object(repeated: OnRepeat, pairs: list[tuple[str, object]]) -> dict[str, object]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        # The decoder does not tell where it is, so the object's first keys stand in for a line.
-        keys = ", ".join(map(quote, list(found)[:5]))
-        repeated(f"{quote(key)} is given twice, in an object with the keys {keys}")
-    return found
-
-
-def _yaml_documents(data: bytes, repeated: OnRepeat) -> Iterator[object]:
-    for root in yaml.compose_all(data, yaml.CSafeLoader):
-        parts = _appended(root)
-        for part in parts:  # all first, since constructing one expands the merge keys of what they share
-            find_repeated_keys(part, repeated)
-        yield from map(yaml.CSafeLoader("").construct_document, parts)
-
-
-def _appended(root: yaml.Node) -> list[yaml.Node]:
-    """Split objects that have no `---` between them. kubectl starts each with the same key."""
-    if not isinstance(root, yaml.MappingNode) or not root.value:
-        return [root]
-    parts: list[yaml.Node] = []
-    for key, value in root.value:
-        if not parts or key.value == root.value[0][0].value:
-            parts.append(yaml.MappingNode(root.tag, [], key.start_mark))
-        parts[-1].value.append((key, value))
-    are_objects = all(any(key.value == "kind" for key, _ in part.value) for part in parts)
-    return parts if are_objects else [root]
-
-
 def find_repeated_keys(root: yaml.Node, repeated: OnRepeat = refuse) -> None:
     """Report each key that a mapping has twice. YAML keeps the later one, so a whole list could vanish."""
     waiting = [root]
-    while waiting:  # `reading_yaml` has bounded what aliases add
+    while waiting:  # `YamlSize` has bounded what aliases add
         node = waiting.pop()
         if isinstance(node, yaml.SequenceNode):
             waiting += node.value
@@ -124,10 +67,12 @@ def find_repeated_keys(root: yaml.Node, repeated: OnRepeat = refuse) -> None:
 
 
 @contextmanager
-def reading_yaml(data: bytes) -> Iterator[None]:
+def reading_yaml(data: bytes = b"") -> Iterator[None]:
     """Check the YAML's size, and turn the errors of the loader that runs inside into InputError."""
     try:
-        _check_size(data)
+        size = YamlSize()
+        for event in yaml.parse(data, yaml.CSafeLoader):
+            size.add(event)
         yield
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -136,23 +81,27 @@ def reading_yaml(data: bytes) -> Iterator[None]:
         raise InputError("a YAML value does not suit its !! tag") from None
 
 
-def _check_size(data: bytes) -> None:
-    """Refuse deep nesting, and aliases that would multiply a small file into a huge one."""
-    opened: list[tuple[str | None, int]] = []  # anchor, and the count of values before it
-    sizes: dict[str | None, int] = {}
-    aliased = 0
-    for written, event in enumerate(yaml.parse(data, yaml.CSafeLoader)):
+class YamlSize:
+    """Refuses deep nesting, and aliases that would multiply a small file into a huge one."""
+
+    def __init__(self) -> None:
+        self._opened: list[tuple[str | None, int]] = []  # anchor, and the count of values before it
+        self._sizes: dict[str | None, int] = {}
+        self._written = self._aliased = 0
+
+    def add(self, event: yaml.Event) -> None:
+        self._written += 1
         if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, written + aliased))
+            self._opened.append((event.anchor, self._written + self._aliased))
+            if len(self._opened) > MAX_DEPTH:
+                raise InputError(f"nested deeper than {MAX_DEPTH} levels")
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = opened.pop()
-            sizes[anchor] = written + aliased - before
+            anchor, before = self._opened.pop()
+            self._sizes[anchor] = self._written + self._aliased - before
         elif isinstance(event, yaml.AliasEvent):
-            if any(anchor == event.anchor for anchor, _ in opened):
+            if any(anchor == event.anchor for anchor, _ in self._opened):
                 line = event.start_mark.line + 1 if event.start_mark else 1
                 raise InputError(f"line {line}: the anchor {quote(event.anchor)} is nested in itself")
-            aliased += sizes.get(event.anchor, 0)
-        if len(opened) > MAX_DEPTH:
-            raise InputError(f"nested deeper than {MAX_DEPTH} levels")
-        if aliased > MAX_ALIASED:
-            raise InputError(f"aliases repeat more than {MAX_ALIASED:,} values")
+            self._aliased += self._sizes.get(event.anchor, 0)
+            if self._aliased > MAX_ALIASED:
+                raise InputError(f"aliases repeat more than {MAX_ALIASED:,} values")

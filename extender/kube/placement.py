@@ -78,14 +78,6 @@ class Placement(NamedTuple):
     tolerations: list[_Toleration]
     preferred: list[_Preference]
 
-    def liking(self, node: Node) -> int:
-        """Add up the weights of the preferred terms that hold on a node."""
-        labels = dict(node.labels)
-        holding = (
-            each for each in self.preferred if _term_holds(each.get("preference") or {}, labels, node.name)
-        )
-        return sum(each["weight"] for each in holding)
-
     def selects(self, node: Node) -> bool:
         labels = dict(node.labels)
         return all(labels.get(key) == value for key, value in self.node_selector) and (

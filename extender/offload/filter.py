@@ -14,7 +14,7 @@ from extender.offload.claims import next_read, read_claims
 from extender.offload.conflicts import MAX_WAIT, Conflict, barring, conflicts_of, touched_by
 from extender.offload.hooks import PreemptionHooks
 from extender.offload.nominator import Nominator
-from extender.offload.preferences import LEAST_SAMPLE, favourite, has_node_preferences, shortlist
+from extender.offload.preferences import LEAST_SAMPLE, favourite, shortlist, total_scores
 from extender.offload.restart import RestartRecovery
 from extender.runtime.clock import Deadline, wait_for_cache
 from extender.runtime.handle import Handle
@@ -22,7 +22,6 @@ from extender.verbs.filter import Verdict, filter_nodes
 from extender.verbs.fit.needs import needs_of
 from extender.verbs.preempt.offer import Offer, look_up
 from extender.verbs.preempt.room import is_stale
-from extender.verbs.prioritize import prioritize
 from scoring.arrays import NONE, Ints
 
 MAX_ASSUMED = 50_000  # far more than a scheduler has waiting to bind
@@ -164,9 +163,10 @@ class Offload(PreemptionHooks):
         """True if the nodes that no conflict touches are a full sample, and include one that scores best."""
         passing, scorers = verdicts == 0, self._handle.policy.loaded.policy.scoring
         clear = ~touched_by(conflicts, len(nodes))[passing]
-        if np.count_nonzero(clear) < LEAST_SAMPLE or has_node_preferences(self._cluster, incoming):
+        # Soft spread may need the very domain that a conflict touches.
+        if np.count_nonzero(clear) < LEAST_SAMPLE or incoming.soft_spread:
             return False
-        scores = prioritize(self._cluster, incoming.pod, nodes[passing], scorers)
+        scores = total_scores(self._cluster, incoming, nodes[passing], scorers)
         return bool(clear[scores == scores.max()].any())
 
     async def _wait(self, conflicts: list[Conflict], deadline: Deadline) -> bool:

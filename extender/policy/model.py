@@ -1,12 +1,10 @@
 """The policy file's keys. Their docstrings are the descriptions in deploy/policy.schema.json."""
 
 from enum import StrEnum
-from functools import cached_property
 from typing import Annotated, Literal, cast
 
 from pydantic import AfterValidator, Field
 
-from extender.cache.selectors import SelectorIndex
 from extender.kube.owner import GroupKind, OwnerKind
 from extender.kube.schema import Int32, quote
 from extender.policy import fields
@@ -120,14 +118,6 @@ class Preemption(Section):
     def owner_kinds(self) -> frozenset[OwnerKind]:
         """Return the kinds that `ownerState` rules name, each with all of its fields that they name."""
         return _owner_kinds(self.protect)
-
-    @cached_property
-    def rule_index(self) -> SelectorIndex[int]:
-        """The position of each rule in `protect`, by its podSelector."""
-        index = SelectorIndex[int]()
-        for position, rule in enumerate(self.protect):
-            index.add(position, None, rule.pod_selector)
-        return index
 
 
 def _each_once(scorers: tuple[Scorer, ...]) -> tuple[Scorer, ...]:

@@ -6,12 +6,12 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from extender.cache.owners import Owners
-from extender.cache.selectors import SelectorIndex
-from extender.kube.namespace import NAME_LABEL, Namespace
+from extender.kube.namespace import Namespace
 from extender.kube.pod import Pod
-from extender.kube.selectors import Selector, matches
+from extender.kube.schema import Labels
 from extender.policy import duration
-from extender.policy.model import ANY_VALUE, BuiltIn, Preemption, Rule
+from extender.policy.model import BuiltIn, Preemption, Rule
+from extender.policy.rule_index import RuleIndex
 
 PROTECT = "kube-reprieve/protect"
 EVICT = "descheduler.alpha.kubernetes.io/evict"
@@ -19,47 +19,67 @@ EVICT = "descheduler.alpha.kubernetes.io/evict"
 MIRROR = "kubernetes.io/config.mirror"
 
 
+class PodClass(NamedTuple):
+    """All that the policy looks at in a pod. In one namespace, pods of a class have the same protections."""
+
+    rules: int  # those that select it
+    asking: Labels  # its annotations that ask for protection
+    is_static: bool
+    is_placeholder: bool  # its priority is negative, so it is there to be evicted
+
+
+class Matcher:
+    """Applies one policy to namespaces and pods."""
+
+    def __init__(self, policy: Preemption) -> None:
+        self.index, self._policy = RuleIndex(policy.protect), policy
+        self._asking = {PROTECT, *(rule.opt_in_annotation for rule in policy.protect)}
+
+    def in_namespace(self, namespace: Namespace) -> "NamespacePolicy":
+        is_listed = among(namespace.name, self._policy.protected_namespaces)
+        return NamespacePolicy(
+            is_listed and EVICT not in dict(namespace.annotations),
+            among(namespace.name, self._policy.trusted_namespaces),
+            self.index.reaching(namespace),
+            self,
+        )
+
+    def class_of(self, pod: Pod, owners: Owners | None) -> PodClass:
+        asking = tuple(each for each in pod.annotations if each[0] in self._asking)
+        is_static = MIRROR in dict(pod.annotations)
+        return PodClass(self.index.selecting(pod, owners), asking, is_static, pod.priority < 0)
+
+
 class NamespacePolicy(NamedTuple):
     """The part of the policy that applies in one namespace."""
 
     protected: bool
     trusted: bool
-    rules: dict[int, Rule]  # those that reach this namespace, by their position in the policy
-    rule_index: SelectorIndex[int]
+    reaching: int  # the set of rules that reach it
+    matcher: Matcher
 
-    @classmethod
-    def of(cls, policy: Preemption, namespace: Namespace) -> "NamespacePolicy":
-        return cls(
-            among(namespace.name, policy.protected_namespaces) and EVICT not in dict(namespace.annotations),
-            among(namespace.name, policy.trusted_namespaces),
-            {
-                position: rule
-                for position, rule in enumerate(policy.protect)
-                if among(namespace.name, rule.namespaces) and _may_match(rule.namespace_selector, namespace)
-            },
-            policy.rule_index,
-        )
+    def rules(self) -> Iterator[Rule]:
+        return self.matcher.index.each(self.reaching)
 
     def heeds(self, annotation: str) -> bool:
         """False if a pod here gains nothing by this annotation, and may be evicted for want of that."""
-        named = any(annotation in (rule.opt_in_annotation, *rule.annotations) for rule in self.rules.values())
+        named = any(annotation in (rule.opt_in_annotation, *rule.annotations) for rule in self.rules())
         return named or self.protected or (self.trusted and annotation == PROTECT)
 
-    def protections(self, pod: Pod, owners: Owners | None) -> Iterator[tuple[str, float]]:
-        """Yield the name of each protection of a pod, and for how many seconds after its start it lasts.
+    def possible_protections(self, pod: Pod) -> Iterator[tuple[str, float]]:
+        """Yield those that a pod has in some state of its owners."""
+        return self.protections(self.matcher.class_of(pod, None))
 
-        Without `owners`, it yields those that the pod has in some state of its owners.
-        """
-        annotations = dict(pod.annotations)
-        if MIRROR in annotations:
+    def protections(self, pods: PodClass) -> Iterator[tuple[str, float]]:
+        """Yield the name of each protection, and for how many seconds after a pod's start it lasts."""
+        annotations = dict(pods.asking)
+        if pods.is_static:
             yield BuiltIn.STATIC_POD, math.inf
-        for position in sorted(self.rule_index.candidates(pod.namespace, pod.labels)):
-            if (rule := self.rules.get(position)) and _selects(rule, pod, annotations, owners):
-                asked = asked_for(annotations, rule.opt_in_annotation) if rule.opt_in_annotation else math.inf
-                if lasts := asked if rule.min_runtime is None else min(asked, rule.min_runtime):
-                    yield rule.name, lasts
-        # Pods of negative priority are placeholders, which are there to be evicted.
-        if self.protected and pod.priority >= 0:
+        for rule in self.matcher.index.each(self.reaching & pods.rules):
+            asked = asked_for(annotations, rule.opt_in_annotation) if rule.opt_in_annotation else math.inf
+            if lasts := asked if rule.min_runtime is None else min(asked, rule.min_runtime):
+                yield rule.name, lasts
+        if self.protected and not pods.is_placeholder:
             yield BuiltIn.NAMESPACE, math.inf
         if self.trusted and (lasts := asked_for(annotations, PROTECT)):
             yield BuiltIn.ANNOTATION, lasts
@@ -67,33 +87,6 @@ class NamespacePolicy(NamedTuple):
 
 def among(name: str, globs: Iterable[str]) -> bool:
     return any(fnmatchcase(name, glob) for glob in globs)
-
-
-def _may_match(selector: Selector, namespace: Namespace) -> bool:
-    """A pod can outlive its Namespace object, or be seen before it. Labels that are unknown protect it."""
-    known = tuple(each for each in selector if namespace.is_known or each.key == NAME_LABEL)
-    return matches(known, namespace.labels)
-
-
-def _selects(rule: Rule, pod: Pod, annotations: dict[str, str], owners: Owners | None) -> bool:
-    return (
-        matches(rule.pod_selector, pod.labels)
-        and all(
-            key in annotations and text in (ANY_VALUE, annotations[key])
-            for key, text in rule.annotations.items()
-        )
-        and (rule.priority_class_names is None or pod.priority_class in rule.priority_class_names)
-        and (rule.owner_kinds is None or not _owner_kinds(pod).isdisjoint(map(str.lower, rule.owner_kinds)))
-        and (rule.owner_state is None or rule.owner_state.holds(pod, owners))
-    )
-
-
-def _owner_kinds(pod: Pod) -> set[str]:
-    kinds = set(map(str.lower, pod.owners))
-    # A Deployment owns its pods through a ReplicaSet, and marks them with this label.
-    if "replicaset" in kinds and "pod-template-hash" in dict(pod.labels):
-        kinds.add("deployment")
-    return kinds
 
 
 def asked_for(annotations: dict[str, str], key: str) -> float:

@@ -10,7 +10,7 @@ from extender.kube.owner import Value
 from extender.kube.pod import Pod
 from extender.kube.selectors import EVERYTHING
 from extender.policy.model import Preemption
-from extender.policy.namespace_policy import NamespacePolicy
+from extender.policy.namespace_policy import Matcher, NamespacePolicy
 from extender.policy.owner_state import OwnerState
 
 
@@ -32,7 +32,7 @@ class OwnerTallies(dict[str, Tally]):
         self._owners = owners
 
     def add(self, pod: Pod, namespace: NamespacePolicy) -> None:
-        for name, _ in namespace.protections(pod, None) if self else ():
+        for name, _ in namespace.possible_protections(pod) if self else ():
             if not (tally := self.get(name)):
                 continue
             for owner in self._owners.of_pod(pod, tally.state.group_kind):
@@ -44,9 +44,9 @@ class OwnerTallies(dict[str, Tally]):
 
 def unknown_owners(cluster: Cluster, policy: Preemption, *, is_snapshot: bool) -> Iterator[str]:
     """Say which bound pods are protected only because their owners' state is not known."""
-    tallies = OwnerTallies(policy, cluster.owners)
+    tallies, matcher = OwnerTallies(policy, cluster.owners), Matcher(policy)
     for name in cluster.pods.labels.namespaces.ids if tallies else ():
-        namespace = NamespacePolicy.of(policy, cluster.namespace(name))
+        namespace = matcher.in_namespace(cluster.namespace(name))
         for row in cluster.pods.labels.select_in(name, EVERYTHING).tolist():
             tallies.add(cluster.pods.records[row], namespace)
     for name, tally in tallies.items():

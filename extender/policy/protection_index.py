@@ -1,4 +1,4 @@
-"""Which protections cover each bound pod, in arrays. A pod is judged again only after a change."""
+"""Which protections cover each bound pod, in arrays. Each class of pods is judged once."""
 
 import math
 from collections.abc import Iterable
@@ -6,20 +6,17 @@ from collections.abc import Iterable
 import numpy as np
 
 from extender.cache.cluster import Cluster
-from extender.cache.storage import RaggedRows, ints, with_row
+from extender.cache.storage import Interner, RaggedRows, ints, with_row
 from extender.kube.budget import Budget
 from extender.kube.namespace import Namespace
 from extender.kube.pod import Pod
-from extender.kube.selectors import EVERYTHING
 from extender.policy.cost_inputs import CostInputs
 from extender.policy.ignored_budgets import IgnoredBudgets
 from extender.policy.model import BuiltIn, Policy
-from extender.policy.namespace_policy import NamespacePolicy
+from extender.policy.namespace_policy import Matcher, NamespacePolicy, PodClass
 from scoring.arrays import NONE, Bools, Floats, Ints
 
-# Seconds since the epoch.
-_NOT_STARTED = 2**50  # such a pod has all of its minimum runtime ahead of it
-_FOR_GOOD = 2**62
+_FOR_GOOD = 2**50  # seconds
 _CENTURY = 100 * 365 * 86400  # seconds. A protection that lasts longer has no end that is worth a date
 _ABOVE_ANY_PRIORITY = 2**31
 
@@ -41,18 +38,20 @@ class ProtectionIndex:
         self.static = self._numbers[BuiltIn.STATIC_POD]
         self.ignored_budgets = IgnoredBudgets(policy.preemption.ignore_budgets)
 
-        self._namespaces: dict[str, Namespace] = {}  # as they were when the rows were judged
+        self._matcher = Matcher(policy.preemption)
+        self._namespaces: dict[str, Namespace] = {}  # as they were when the classes were judged
         self._namespace_policies: dict[str, NamespacePolicy] = {}
         self._owners_revision = cluster.owners.revision
+        self._classes: Interner[tuple[str, PodClass]] = Interner()  # each with its namespace
+        self._lasting = RaggedRows()  # by class: pairs of a protection's number and its seconds, by number
         # By pod row.
-        self._serials = ints()
+        self._serials, self._class = ints(), ints()
         self._cost_inputs = CostInputs(cluster.pods, policy.preemption.gang_keys)
-        self._ends = RaggedRows()  # pairs of a protection's number and its end, by number
 
     def overridable_by(self, preemptor: Pod) -> frozenset[str]:
         """Return the names of the protections that this preemptor may override."""
         # Any namespace can use a system priority class, so priority alone is not enough.
-        home = NamespacePolicy.of(self.policy.preemption, self._cluster.namespace(preemptor.namespace))
+        home = self._matcher.in_namespace(self._cluster.namespace(preemptor.namespace))
         names = frozenset(name for name, least in self._thresholds.items() if preemptor.priority >= least)
         if home.protected or home.trusted:
             return names
@@ -80,12 +79,11 @@ class ProtectionIndex:
 
         One of `overrides` is given only for a pod that has no other.
         """
-        self.catch_up()
-        (start, stop, pairs), passable = self._ends.view, self.passable(overrides)
-        found, at, stop = np.full(len(rows), NONE), start[rows], stop[rows]
+        (at, stop, pairs), passable = self._pairs(rows), self.passable(overrides)
+        found, started = np.full(len(rows), NONE), self._cluster.pods.facts["started"][rows]
         left = np.flatnonzero(at < stop)
         while len(left):
-            number, holds = pairs[at[left]], pairs[at[left] + 1] > now
+            number, holds = pairs[at[left]], np.ceil(started[left]) + pairs[at[left] + 1] > now
             is_final = holds & ~passable[number]
             is_harder = is_final | (holds & (found[left] == NONE))
             found[left[is_harder]] = number[is_harder]
@@ -95,13 +93,12 @@ class ProtectionIndex:
 
     def ends(self, rows: Ints, overrides: frozenset[str], now: float) -> Floats:
         """Return when each pod's last protection ends, these aside. A pod that has not started starts now."""
-        self.catch_up()
-        (start, stop, pairs), passable = self._ends.view, self.passable(overrides)
-        last, at, stop = np.zeros(len(rows), np.int64), start[rows], stop[rows]
+        (at, stop, pairs), passable = self._pairs(rows), self.passable(overrides)
+        lasts, started = np.zeros(len(rows), np.int64), self._cluster.pods.facts["started"][rows]
         while len(left := np.flatnonzero(at < stop)):
-            last[left] = np.maximum(last[left], pairs[at[left] + 1] * ~passable[pairs[at[left]]])
+            lasts[left] = np.maximum(lasts[left], pairs[at[left] + 1] * ~passable[pairs[at[left]]])
             at[left] += 2
-        ends = np.where(last >= _NOT_STARTED, last - _NOT_STARTED + math.ceil(now), last)
+        ends = np.where(lasts > 0, np.ceil(np.where(np.isinf(started), now, started)) + lasts, 0)
         return np.where(ends > now + _CENTURY, math.inf, ends)
 
     def cost_inputs(self) -> CostInputs:
@@ -115,17 +112,23 @@ class ProtectionIndex:
             last = len(serials) - 1
             self._serials = with_row(self._serials, last)[: last + 1]
             self._cost_inputs.reserve(last)
-            self._ends.set(last, ())
+            self._class = with_row(self._class, last, NONE)
         if self._namespaces != self._cluster.namespaces:
-            self._forget_changed_namespaces()
+            self._judge_changed_namespaces()
         if self._owners_revision != (owners := self._cluster.owners).revision:
             self._serials[owners.changed_since(self._owners_revision)] = NONE
             self._owners_revision = owners.revision
         changed = np.flatnonzero(self._serials != serials)
         for row in changed[:most].tolist():
-            self._judge(row, self._cluster.pods.records.get(row))
+            self._classify(row, self._cluster.pods.records.get(row))
         self._serials[changed[:most]] = serials[changed[:most]]
         return most is None or len(changed) <= most
+
+    def _pairs(self, rows: Ints) -> tuple[Ints, Ints, Ints]:
+        """Return where each pod's pairs start and stop, and the pairs."""
+        self.catch_up()
+        (start, stop, pairs), classes = self._lasting.view, self._class[rows]
+        return start[classes], stop[classes], pairs
 
     def _is_hard(self, budget: Budget) -> bool:
         return self._namespace_policy(budget.namespace).trusted and budget.key not in self.ignored_budgets
@@ -134,27 +137,35 @@ class ProtectionIndex:
         """Before `catch_up`, the result may be old but for `trusted`, which goes by the name alone."""
         if name not in self._namespace_policies:
             namespace = self._namespaces.get(name) or Namespace.unseen(name)
-            self._namespace_policies[name] = NamespacePolicy.of(self.policy.preemption, namespace)
+            self._namespace_policies[name] = self._matcher.in_namespace(namespace)
         return self._namespace_policies[name]
 
-    def _forget_changed_namespaces(self) -> None:
+    def _judge_changed_namespaces(self) -> None:
         before, self._namespaces = self._namespaces, dict(self._cluster.namespaces)
-        for name in list(self._namespace_policies):
-            if before.get(name) == self._namespaces.get(name):
-                continue
-            # Most edits, such as a new annotation, change nothing that the policy says.
-            if self._namespace_policies.pop(name) != self._namespace_policy(name):
-                self._serials[self._cluster.pods.labels.select_in(name, EVERYTHING)] = NONE
+        edited = [name for name in self._namespace_policies if before.get(name) != self._namespaces.get(name)]
+        # Most edits, such as a new annotation, change nothing that the policy says.
+        changed = {
+            name for name in edited if self._namespace_policies.pop(name) != self._namespace_policy(name)
+        }
+        for (namespace, _), number in self._classes.ids.items() if changed else ():
+            if namespace in changed:
+                self._judge(number)
 
-    def _judge(self, row: int, pod: Pod | None) -> None:
-        if pod is None:
-            self._cost_inputs.set(row, None)
-            return
-        namespace_policy = self._namespace_policy(pod.namespace)
-        started = _NOT_STARTED if pod.started is None else pod.started
-        ends = sorted(
-            (self._numbers[name], math.ceil(min(started + lasts, _FOR_GOOD)))
-            for name, lasts in namespace_policy.protections(pod, self._cluster.owners)
+    def _classify(self, row: int, pod: Pod | None) -> None:
+        old, self._class[row] = int(self._class[row]), NONE
+        if pod:
+            key = pod.namespace, self._matcher.class_of(pod, self._cluster.owners)
+            number = self._class[row] = self._classes.acquire(key)
+            if self._classes.holders(number) == 1:
+                self._judge(number)
+        if old != NONE:
+            self._classes.release(old)
+        self._cost_inputs.set(row, pod if pod and self._namespace_policy(pod.namespace).trusted else None)
+
+    def _judge(self, number: int) -> None:
+        namespace, pods = self._classes.key(number)
+        pairs = sorted(
+            (self._numbers[name], math.ceil(min(lasts, _FOR_GOOD)))
+            for name, lasts in self._namespace_policy(namespace).protections(pods)
         )
-        self._ends.set(row, [number for pair in ends for number in pair])
-        self._cost_inputs.set(row, pod if namespace_policy.trusted else None)
+        self._lasting.set(number, [each for pair in pairs for each in pair])

@@ -4,13 +4,14 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from prometheus_client import Counter, Histogram, Metric
 from prometheus_client.registry import Collector
 
 from extender.kube.schema import printable
 from extender.policy.model import Policy
-from extender.policy.plugins.choice import PluginError
+from extender.policy.plugins.choice import Guard, PluginError
 from scoring.arrays import Floats
 from scoring.plugins.api import Kind
 
@@ -39,7 +40,7 @@ class PluginGuard(Collector):
         yield from self._seconds.collect()
         yield from self._errors.collect()
 
-    def watching(self, policy: Policy) -> Policy:
+    def watching(self, policy: Policy, inner: Guard) -> Policy:
         """Return the policy with its plugins wrapped. Others lose their series, to bound the labels."""
         keys = [(plugin.kind, plugin.name) for plugin in policy.plugins()]
         for key in self._timers.keys() - keys:
@@ -48,12 +49,12 @@ class PluginGuard(Collector):
         self._timers, self._logged = {key: self._seconds.labels(*key) for key in keys}, {}
         for key in keys:
             self._errors.labels(*key)
-        return policy.guarded(self._call)
+        return policy.guarded(partial(self._call, inner))
 
-    def _call(self, kind: Kind, name: str, call: Callable[[], Floats]) -> Floats | None:
+    def _call(self, inner: Guard, kind: Kind, name: str, call: Callable[[], Floats]) -> Floats | None:
         started, timer = time.perf_counter(), self._timers.get((kind, name))
         try:
-            return call()
+            return inner(kind, name, call)
         except PluginError as error:
             if timer:  # or the policy has changed under a request that was waiting
                 self._errors.labels(kind, name).inc()

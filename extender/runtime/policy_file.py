@@ -18,10 +18,12 @@ from extender.kube.documents import naming, read_bounded
 from extender.kube.schema import InputError, printable
 from extender.policy import file
 from extender.policy.file import Loaded
+from extender.policy.model import Policy
 from extender.policy.plugins import modules
-from extender.policy.plugins.choice import Choice
+from extender.policy.plugins.choice import Choice, Guard, unguarded
 from extender.policy.plugins.finding import file_of
 from extender.policy.protection_index import ProtectionIndex
+from extender.runtime.hangs import Hangs
 from extender.runtime.plugin_guard import PluginGuard
 from extender.verbs.warm_up import Sample, sample_of, warm_up
 from scoring.jit import require_thread_safety
@@ -44,13 +46,13 @@ Contents = tuple[bytes | str, ...]
 class PolicyFile:
     """The policy in force, with its protection index. A bad edit leaves the last good policy in force."""
 
-    def __init__(self, cluster: Cluster, path: Path | None = None) -> None:
+    def __init__(self, cluster: Cluster, path: Path | None = None, hangs: Hangs | None = None) -> None:
         """Without a path, use the default policy. Raises InputError: there is no last good policy yet."""
         self.failures = 0
         self.is_current = True  # the file as it stands is the policy in force
         self.guard = PluginGuard()
         self.listeners: list[Callable[[], object]] = []  # each is called when a new policy takes effect
-        self._cluster, self._path = cluster, path
+        self._cluster, self._path, self._hangs = cluster, path, hangs
         self._last_read = self._last_tried = _contents(path) if path else ()
         self._modules: list[ModuleType] = []  # of the plugin files in force
         with modules.collecting(self._modules):
@@ -65,8 +67,12 @@ class PolicyFile:
         """Call the first policy's plugins once, after our own kernels are compiled. Raises InputError."""
         require_thread_safety()
         sample = sample_of(self._cluster)
-        passed = await _in_background(partial(_warm, self._path, self._first, sample, ()))
-        self.is_warm = passed or bool(sample.nodes)
+        warm = partial(_warm, self._path, self._watched(self._first.policy), sample, ())
+        warming = _in_background(warm)
+        while not (await asyncio.wait([warming], timeout=LOOK_EVERY))[0]:
+            if self._hangs and self._hangs.give_up(LOAD_TIMEOUT):  # there is no last good policy to keep
+                warming = _in_background(warm)
+        self.is_warm = warming.result() or bool(sample.nodes)
 
     async def warm_on_cluster(self) -> None:
         """Once the cache is filled, warm up the plugins that failed without real nodes."""
@@ -103,7 +109,15 @@ class PolicyFile:
         for listener in self.listeners:
             listener()
 
+    def _hang_guard(self, policy: Policy) -> Guard:
+        return self._hangs.guard(policy) if self._hangs else unguarded
+
+    def _watched(self, policy: Policy) -> Policy:
+        return policy.guarded(self._hang_guard(policy))
+
     def _release_later(self, unused: list[ModuleType]) -> None:
+        if self._hangs:
+            self._hangs.keep_only(self.loaded.policy)
         if unused:
             loop = asyncio.get_running_loop()
             loop.call_later(RELEASE_AFTER, lambda: modules.release(unused, self._modules))
@@ -114,7 +128,8 @@ class PolicyFile:
 
         def load() -> Loaded:
             with modules.collecting(made):
-                _warm(path, loaded := _parse(path, contents), sample, in_force)
+                loaded = _parse(path, contents)
+                _warm(path, self._watched(loaded.policy), sample, in_force)
             return loaded
 
         loading = _in_background(load)
@@ -135,7 +150,7 @@ class PolicyFile:
 
     def _enforce(self, loaded: Loaded, protections: ProtectionIndex) -> None:
         self.is_warm = True  # false while the plugins wait for a warm-up on real nodes
-        policy = protections.policy = self.guard.watching(loaded.policy)
+        policy = protections.policy = self.guard.watching(loaded.policy, self._hang_guard(loaded.policy))
         self.loaded, self.protections, self.is_current = loaded._replace(policy=policy), protections, True
         log.info(
             "using policy %s: mode %s, rules: %d, scorers: %s, cost: %s",
@@ -173,10 +188,10 @@ def _parse(path: Path | None, contents: Contents) -> Loaded:
         return file.parse(contents[0], path and path.parent)
 
 
-def _warm(path: Path | None, loaded: Loaded, sample: Sample, in_force: Collection[Choice]) -> bool:
+def _warm(path: Path | None, policy: Policy, sample: Sample, in_force: Collection[Choice]) -> bool:
     """Warm up the plugins, and return whether every one answered."""
     with naming(path or Path()):
-        warnings = warm_up(loaded.policy, sample, in_force)
+        warnings = warm_up(policy, sample, in_force)
     for warning in warnings:
         log.warning("%s", printable(warning))
     return not warnings

@@ -15,6 +15,7 @@ from extender.cache.cluster import Cluster
 from extender.kube.kinds import Record
 from extender.kube.schema import InputError
 from extender.runtime.clock import Clock
+from extender.runtime.hangs import Hangs
 from extender.server.routes import Routes
 from extender.server.service import Service
 from extender.server.tls import Tls
@@ -29,6 +30,7 @@ KEEP_ALIVE = 120
 SHUTDOWN = 5  # for the verbs that have begun; the scheduler waits no longer for them
 LAST_WRITES = 1  # for sending the last replies, which are small
 YOUNG_OBJECTS = 20_000
+RECORDS_PER_TURN = 200  # of a snapshot, between two chances for a request
 
 
 def _shorten_protocol_errors(record: logging.LogRecord) -> bool:
@@ -50,10 +52,11 @@ async def serving(
     policy: Path | None = None,
     tls: Tls | None = None,
     status: tuple[str, int] | None = None,
+    hangs: Hangs | None = None,
 ) -> AsyncIterator[URL]:
     """Listen at once, and enter when the kernels are compiled. A live source may not be in sync by then.
 
-    `status` is a second host and port, for the probes and metrics.
+    `status` is a second host and port, for the probes and metrics. Records are drawn on another thread.
     """
     cluster = Cluster()
     watcher = Watcher(source, cluster) if isinstance(source, Api) else None
@@ -61,7 +64,7 @@ async def serving(
     async with AsyncExitStack() as stack, AsyncExitStack() as listeners:
         if watcher:
             stack.push_async_callback(watcher.api.close)
-        service = Service(cluster, watcher, policy, Clock())
+        service = Service(cluster, watcher, policy, Clock(), hangs)
         routes = Routes(service)
         service.metrics.tls_is_current.set_function(lambda: tls is None or tls.is_current)
         if tls:
@@ -76,6 +79,7 @@ async def serving(
 
         # By default, collections would come 30 times as often while the cache fills.
         gc.set_threshold(YOUNG_OBJECTS)
+        records = [] if isinstance(source, Api) else await asyncio.to_thread(list, source)
         # Before the cache fills, because its indexes call kernels too.
         await asyncio.to_thread(compile_kernels)
         await service.policy.warm_up()
@@ -83,10 +87,12 @@ async def serving(
         if watcher:
             service.tasks.spawn(watcher.run(), vital=True)
             service.tasks.spawn(_finish_in_sync(service, watcher, cluster), vital=True)
-        elif not isinstance(source, Api):
-            for record in source:
+        else:
+            for count, record in enumerate(records):
                 cluster.put(record)
-            del source  # the cache keeps smaller copies
+                if not count % RECORDS_PER_TURN:
+                    await asyncio.sleep(0)
+            del records
             service.look_for_owners()
             await _finish(service, cluster)
         service.started = True

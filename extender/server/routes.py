@@ -14,7 +14,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Histogram
 
 from extender.kube.schema import InputError
 from extender.runtime.clock import Deadline, HungUpError
-from extender.server import wire
+from extender.server import bodies, wire
 from extender.server.node_names import NodeRows
 from extender.server.service import NotReadyError, Service
 from extender.verbs.filter import filter_nodes
@@ -41,7 +41,7 @@ class Routes:
 
     def status_app(self) -> web.Application:
         """Serve the probes and metrics. Anyone may be able to reach them, so none may name a pod."""
-        app = web.Application(client_max_size=wire.MAX_BODY)
+        app = web.Application(client_max_size=bodies.MAX_BODY)
         app.router.add_get("/healthz", self._healthz)
         app.router.add_get("/readyz", self._readyz)
         app.router.add_get("/metrics", self._scrape)
@@ -126,11 +126,11 @@ class Routes:
         self, verb: str, seconds: Histogram, answer: Answer, request: web.Request
     ) -> web.Response:
         try:
-            if (request.content_length or 0) > wire.MAX_BODY:
-                raise web.HTTPRequestEntityTooLarge(wire.MAX_BODY, request.content_length or 0)
+            if (request.content_length or 0) > bodies.MAX_BODY:
+                raise web.HTTPRequestEntityTooLarge(bodies.MAX_BODY, request.content_length or 0)
             body = await request.read()
         except web.HTTPRequestEntityTooLarge:
-            return self._refuse(verb, 413, f"body: larger than {wire.MAX_BODY // 2**20} MiB")
+            return self._refuse(verb, 413, f"body: larger than {bodies.MAX_BODY // 2**20} MiB")
         except (web.RequestPayloadError, ConnectionError):
             return self._refuse(verb, 400, "body: cut short, or not encoded as its headers say")
 

@@ -20,6 +20,7 @@ from extender.preemption.waiting import Waiting
 from extender.preemption.waking import Waker
 from extender.runtime.clock import Clock, Deadline
 from extender.runtime.handle import Handle
+from extender.runtime.hangs import Hangs
 from extender.runtime.last_binding import LastBinding
 from extender.runtime.metrics import Metrics
 from extender.runtime.pod_writer import PodWriter
@@ -43,10 +44,17 @@ class NotReadyError(Exception):
 class Service:
     """All that the routes call on. `watcher` is None for a snapshot. Raises InputError for a bad policy."""
 
-    def __init__(self, cluster: Cluster, watcher: Watcher | None, policy: Path | None, clock: Clock) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        watcher: Watcher | None,
+        policy: Path | None,
+        clock: Clock,
+        hangs: Hangs | None = None,
+    ) -> None:
         self.started = False  # the kernels are compiled, and a snapshot is loaded
         self.judging = False  # the first pods have yet to be judged, which a request would have to wait for
-        self.policy, self.tasks, self._watcher = PolicyFile(cluster, policy), Tasks(), watcher
+        self.policy, self.tasks, self._watcher = PolicyFile(cluster, policy, hangs), Tasks(), watcher
         self.metrics = Metrics(cluster, watcher, self.policy)
         self.metrics.ready.set_function(lambda: not self.not_ready())
         self.metrics.skew.set_function(clock.skew)
@@ -76,6 +84,8 @@ class Service:
         self.tasks.periodically(self.offload.tidy, when=lambda: not self.not_ready())
         self.tasks.periodically(self.waiting.tidy, when=lambda: not self.not_ready())
         self.tasks.periodically(self.evictions.write_settled, when=lambda: self.started)
+        if hangs:
+            self.tasks.periodically(hangs.beat)
         if not (api and writer and events):
             return
         api.on_date, cluster.now = clock.observe, clock.wall

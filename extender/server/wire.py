@@ -17,6 +17,7 @@ from extender.kube.incoming import Incoming, read_incoming
 from extender.kube.kinds import Record, read
 from extender.kube.schema import InputError, Int32, List, Map, Name, quote, validate
 from extender.preemption.request import PreemptRequest
+from extender.server import bodies
 from extender.server.node_names import MAX_NODES, Frames, Names, scan
 from extender.verbs.filter import MESSAGES, UNRESOLVABLE, Verdict
 from extender.verbs.preempt.decision import Decision
@@ -25,8 +26,7 @@ from extender.verbs.preempt.scope import Scope
 from scoring.arrays import Ints
 from scoring.scaling import MAX_SCORE
 
-# A real Node is 5 to 25 KB, so this is twice the largest request from 5,000 nodes.
-MAX_BODY = 256 * 2**20
+MAX_WHOLE_NODES = 50_000  # each is put into the cache for the request, so the limit is below that of names
 MAX_REMEMBERED = 2**18  # bytes of a request without its names
 _NAMES_START = b'"NodeNames":['
 _PLACEHOLDER = secrets.token_hex(8)
@@ -39,7 +39,7 @@ class NodesRequest(NamedTuple):
     names: Names
     # If whole Nodes were sent: their records by name, and their JSON in order.
     nodes: dict[str, Record]
-    items: list[object] | None
+    items: list[object] | None  # each is parsed, or a memoryview of the text
 
 
 class _NodeList(TypedDict, total=False):
@@ -81,10 +81,7 @@ _FIELDS = {field.lower(): field for field in _Args.__annotations__}
 
 
 def _read_args(body: bytes) -> _Args:
-    try:
-        value = orjson.loads(body)
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"body: not valid JSON: {error}") from None
+    value = bodies.parse(body)
     if isinstance(value, dict):  # Go matches field names in any case
         value = {_FIELDS.get(key.lower(), key): item for key, item in value.items()}
         for field in ("NodeNames", "NodeNameToVictims", "NodeNameToMetaVictims"):
@@ -102,15 +99,18 @@ def read_nodes_request(body: bytes) -> NodesRequest:
         rest = b'%b"%b"%b' % (body[:start], _PLACEHOLDER.encode(), body[scanned.spans[-1, 1] :])
         if len(rest) <= MAX_REMEMBERED and (incoming := _read_without_names(rest)):
             return NodesRequest(incoming, scanned, {}, None)
+    body, texts = bodies.slimmed(body)
     args = _read_args(body)
     incoming = read_incoming(args["Pod"])
     names, node_list = args.get("NodeNames") or [], args.get("Nodes")
     if names or node_list is None:
         return NodesRequest(incoming, Names.of(names), {}, None)
-    nodes, items = {}, {}
-    for i, item in enumerate(node_list.get("items") or ()):
+    nodes, items, sent = {}, {}, node_list.get("items") or []
+    if len(sent) > MAX_WHOLE_NODES:
+        raise InputError(f"Nodes.items: more than {MAX_WHOLE_NODES:,} nodes")
+    for i, item in enumerate(sent):
         node = read("Node", item, f"Nodes.items[{i}]")
-        nodes[node.key], items[node.key] = node, item
+        nodes[node.key], items[node.key] = node, texts[i] if len(texts) == len(sent) else item
     return NodesRequest(incoming, Names.of(nodes), nodes, list(items.values()))
 
 
@@ -126,7 +126,7 @@ def _read_without_names(body: bytes) -> Incoming | None:
 
 def read_without_kernels(body: bytes) -> tuple[Incoming, list[str]]:
     """Return a filter request's pod and node names, even if the kernels are not compiled yet."""
-    args = _read_args(body)
+    args = _read_args(bodies.slimmed(body)[0])
     return read_incoming(args["Pod"]), args.get("NodeNames") or []
 
 
@@ -134,7 +134,7 @@ def read_preempt_request(body: bytes, query: Mapping[str, str]) -> PreemptReques
     """A key of the query that this release does not know is passed over."""
     if query.get("nodes", "offered") not in ("all", "offered"):
         raise InputError(f"nodes: {quote(query['nodes'])} is neither all nor offered")
-    args = _read_args(body)
+    args = _read_args(bodies.slimmed(body)[0])
     meta, whole = args.get("NodeNameToMetaVictims") or {}, args.get("NodeNameToVictims") or {}
     if meta:
         offer = {node: [pod["UID"] for pod in (each or {}).get("Pods") or ()] for node, each in meta.items()}
@@ -158,7 +158,7 @@ def _failures(wanted: Container[Verdict]) -> Frames:
 _PASSING = Frames(None if each else (b"", b"") for each in Verdict)
 _FAILED, _UNRESOLVABLE = _failures(MESSAGES.keys() - UNRESOLVABLE), _failures(UNRESOLVABLE)
 _SCORES = Frames((b'{"Host":', b',"Score":%d}' % score) for score in range(MAX_SCORE + 1))
-_FILTER_REPLY = b'{"NodeNames":[%b],"FailedNodes":{%b},"FailedAndUnresolvableNodes":{%b},"Error":%b%b}'
+_FILTER_REPLY = b'{"NodeNames":[%b],"FailedNodes":{%b},"FailedAndUnresolvableNodes":{%b},"Error":%b'
 
 
 def filter_reply(request: NodesRequest, verdicts: Ints, error: str | None = None) -> bytes:
@@ -167,14 +167,18 @@ def filter_reply(request: NodesRequest, verdicts: Ints, error: str | None = None
         # An error is retried in seconds. A rejected pod would wait for an event that has already passed.
         name = request.names.at(int(unknown.argmax()))
         error = f"NodeNames: node {quote(name)} is unknown to kube-reprieve"
-    whole = b""
-    if request.items is not None:  # the scheduler goes on to score these objects, so they go back whole
-        try:
-            whole = b',"Nodes":' + orjson.dumps({"items": list(compress(request.items, verdicts == 0))})
-        except orjson.JSONEncodeError:
-            raise InputError("Nodes.items: nested deeper than 250 levels") from None
     lists = (frames.join(request.names, verdicts) for frames in (_PASSING, _FAILED, _UNRESOLVABLE))
-    return _FILTER_REPLY % (*lists, orjson.dumps(error or ""), whole)
+    reply = _FILTER_REPLY % (*lists, orjson.dumps(error or ""))
+    if request.items is None:
+        return reply + b"}"
+    # The scheduler goes on to score these objects, so they go back whole.
+    pieces: list[bytes | memoryview] = []
+    try:
+        for item in compress(request.items, verdicts == 0):
+            pieces += [b",", item if isinstance(item, memoryview) else orjson.dumps(item)]
+    except orjson.JSONEncodeError:
+        raise InputError("Nodes.items: nested deeper than 250 levels") from None
+    return b"".join([reply, b',"Nodes":{"items":[', *pieces[1:], b"]}}"])
 
 
 def rejection(names: list[str], message: str) -> bytes:

@@ -1,13 +1,15 @@
 """The two forms of `kubectl cluster-info dump`: a folder of lists, or one file with logs between them."""
 
-import json
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from extender.kube.documents import SUFFIXES
 from extender.kube.schema import InputError
 
-_LOG_START = re.compile(rb"\n==== START (logs for container \S+ of pod \S+ ====)")
+_LOG_START = re.compile(
+    r"==== START (?<![^\n].{11})(logs for container \S+ of pod \S+ ====)"
+)  # at a line's start
 
 
 def files(path: Path) -> list[Path]:
@@ -17,17 +19,22 @@ def files(path: Path) -> list[Path]:
     return sorted(each for each in path.rglob("*") if each.suffix.lower() in SUFFIXES and each.is_file())
 
 
-def without_logs(data: bytes) -> bytes:
+def without_logs(chunks: Iterable[str]) -> Iterator[str]:
     """Blank out each container's log, which may hold any bytes. The other lines keep their numbers."""
-    if not (encoding := json.detect_encoding(data)).startswith("utf-8"):
-        data = data.decode(encoding).encode()
-    kept, at = [], 0
-    while start := _LOG_START.search(data, at):
-        marker = b"==== END " + start[1]  # in mid-line, if the log's last line has no end
-        end = data.find(marker, start.end())
-        if end < 0:
-            line = data.count(b"\n", 0, start.end()) + 1
-            raise InputError(f"line {line}: this container's log has no end, so the dump was cut short")
-        kept += [data[at : start.start()], b"\n" * data.count(b"\n", start.start(), end)]
-        at = end + len(marker)
-    return b"".join([*kept, data[at:]])
+    marker, lines, line = "", 0, 0
+    for chunk in chunks:
+        kept, at = [], 0
+        while at < len(chunk):
+            if marker:
+                end = chunk.find(marker, at)  # in mid-line, if the log's last line has no end
+                stop, marker = (len(chunk), marker) if end < 0 else (end + len(marker), "")
+                kept.append("\n" * chunk.count("\n", at, stop))
+            else:
+                start = _LOG_START.search(chunk, at)
+                stop, marker = (start.start(), f"==== END {start[1]}") if start else (len(chunk), "")
+                kept.append(chunk[at:stop])
+                line = lines + kept[-1].count("\n") + 1
+            at, lines = stop, lines + kept[-1].count("\n")
+        yield "".join(kept)
+    if marker:
+        raise InputError(f"line {line}: this container's log has no end, so the dump was cut short")

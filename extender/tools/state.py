@@ -62,16 +62,20 @@ class ClusterState(NamedTuple):
 
 
 def from_snapshot(path: Path, wanted: ObjectName | None) -> ClusterState:
+    specs, classes, asked = Specs(), [], []
+
+    def note(found: snapshot.Found) -> None:
+        if found.kind.lower() == "pod":
+            specs.add(pod_uid(found.raw["metadata"]), found.raw)
+        elif found.kind.lower() == "priorityclass":
+            classes.append(found.raw)
+        if wanted and wanted.is_of(found.kind, found.raw):
+            asked.append(found.raw)
+
+    records = snapshot.load(path, note)
     with naming(path):
-        found = list(snapshot.objects(path))
-        records = snapshot.records_of(found)
         cluster, saved = Cluster(records), snapshot.saved_at(path)
-    classes = [raw for _, raw, _ in snapshot.of_kinds(found, ["PriorityClass"])]
-    specs = Specs()
-    for _, raw, _ in snapshot.of_kinds(found, ["Pod"]):
-        specs.add(pod_uid(raw["metadata"]), raw)
-    asked = (raw for kind, raw, _ in found if wanted and wanted.is_of(kind, raw))
-    return ClusterState(cluster, specs, next(asked, None), classes, saved, list(snapshot.gaps(records)))
+    return ClusterState(cluster, specs, next(iter(asked), None), classes, saved, list(snapshot.gaps(records)))
 
 
 async def from_cluster(

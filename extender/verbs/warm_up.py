@@ -51,7 +51,7 @@ _MADE_UP = Sample(
 def warm_up(policy: Policy, real: Sample | None = None, in_force: Collection[Choice] = ()) -> list[str]:
     """Return a warning for each plugin that fails on the real sample or, without one, on the made-up cluster.
 
-    The policy must have no guard. Plugins `in_force` are skipped: they are warm, and the event loop has them.
+    No guard may hide a failure. Plugins `in_force` are skipped: they are warm, and the event loop has them.
     Raises InputError for a kernel that cannot take its arguments, which would fail in every request.
     """
     plugins = [each for each in policy.plugins() if not any(map(each.runs_as, in_force))]

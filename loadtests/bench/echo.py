@@ -1,4 +1,7 @@
-"""A baseline: an extender of aiohttp and orjson that only echoes."""
+"""A baseline: an extender of aiohttp and orjson that does no work.
+
+Its /offload/filter passes on the first 100 nodes, which makes it the ceiling for that profile.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -24,7 +27,7 @@ def echoing(folder: Path) -> Iterator[Server]:
 
 
 async def _filter(request: web.Request) -> web.Response:
-    names = orjson.loads(await request.read())["NodeNames"]
+    names = orjson.loads(await request.read())["NodeNames"][: 100 if "offload" in request.path else None]
     return web.Response(body=orjson.dumps({"NodeNames": names}), content_type="application/json")
 
 

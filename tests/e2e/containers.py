@@ -43,14 +43,16 @@ class Pod:
             each["name"]: each for each in (*spec.get("initContainers", ()), *spec["containers"])
         }
         self.ports = {port: free_port() for port in (VERBS, STATUS, SCHEDULER)}
-        self.processes = {}
+        self.processes, empty = {}, {each["name"] for each in spec["volumes"] if "emptyDir" in each}
         self.extender = reprieve.Extender(f"http://127.0.0.1:{self.ports[VERBS]}")
         self.status = reprieve.Extender(f"http://127.0.0.1:{self.ports[STATUS]}")
         for name, container in self._containers.items():
             for mount in container["volumeMounts"]:
                 link = folder / name / mount["mountPath"].lstrip("/")
                 link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(volumes[mount["name"]])
+                link.symlink_to(
+                    volumes[mount["name"]] if mount["name"] not in empty else tempfile.mkdtemp(dir=folder)
+                )
 
     @contextmanager
     def started(self):

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from loadtests.objects import replica_set
 from loadtests.rig.control_plane import STOCK_CONFIG
 from loadtests.rig.kube_api import failure
 from loadtests.rig.processes import free_port, wait_for
@@ -94,6 +95,21 @@ def test_no_preference_is_lost_in_a_burst(plane, wire_up):
     settle(plane.api)
     assert {int(name[1:]) % 8 for name in hosts(plane.api, "choosy")} == {4}
     assert set(Counter(map(zone_of, hosts(plane.api, "even"))).values()) == {4}
+
+
+def test_short_answers_keep_default_spreading_and_soft_taints(plane, wire_up):
+    """The first nodes of each sample are tainted, and one zone has few nodes."""
+    taint = [{"key": "DeletionCandidateOfClusterAutoscaler", "effect": "PreferNoSchedule"}]
+    nodes = [
+        node(f"n{i}", 64, "rare" if i % 50 == 49 else "z0", taints=taint * (i % 2 == 0)) for i in range(400)
+    ]
+    web = replicas("web", 10, owner="ReplicaSet")
+    wire_up([*nodes, replica_set(web[0])], *OFFLOAD)
+    plane.api.create(*web)
+    settle(plane.api)
+    numbers = [int(name[1:]) for name in hosts(plane.api, "web")]
+    assert ({each % 2 for each in numbers}, len(set(numbers))) == ({1}, 10)
+    assert 4 <= sum(each % 50 == 49 for each in numbers) <= 6
 
 
 def broken_terms(api):

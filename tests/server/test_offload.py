@@ -5,7 +5,7 @@ import pytest
 from extender.kube.storage import SELECTED_NODE
 from extender.offload import nominator
 from extender.verbs.filter import MESSAGES, Verdict
-from tests.build import PREFERRED, ZONE, claim, expression, node, offer, pod, record, spread, term
+from tests.build import HOST, PREFERRED, ZONE, claim, expression, node, offer, pod, record, spread, term
 from tests.fake_api import until
 from tests.server.support import decisions, metric, preempt
 
@@ -89,13 +89,46 @@ async def test_a_short_answer_keeps_the_best_nodes_and_every_zone(start):
     assert (reply["NodeNames"], reply["FailedNodes"]) == ([*NAMES[:99], "n150", "n200"], {})
 
 
-async def test_no_answer_is_short_where_the_scheduler_has_preferences_of_its_own(start):
-    scheduler, choosy = await start(), pod("choosy")
-    choosy["spec"]["affinity"]["nodeAffinity"] = {PREFERRED: [{"weight": 1, "preference": {}}]}
-    even = pod("even", topologySpreadConstraints=[spread("web", whenUnsatisfiable="ScheduleAnyway")])
-    assert [await scheduler.passes(each, NAMES) for each in (choosy, even)] == [NAMES] * 2
-    await scheduler.put(node("n0", taints=[{"key": "spot", "effect": "PreferNoSchedule"}]))
-    assert await scheduler.passes(pod("plain"), NAMES) == NAMES
+def preferring(name, *weighted, **fields):
+    choosy = pod(name, **fields)
+    terms = [{"weight": weight, "preference": preference} for weight, preference in weighted]
+    choosy["spec"]["affinity"]["nodeAffinity"] = {PREFERRED: terms}
+    return choosy
+
+
+async def test_a_short_answer_keeps_the_nodes_that_the_pod_prefers(start):
+    scheduler, fast, far = await start(), expression("fast", "In", "True"), expression(ZONE, "In", "z1")
+    assert await scheduler.passes(preferring("a", (1, fast)), NAMES) == [*NAMES[:99], "n100", "n250"]
+    assert await scheduler.passes(preferring("b", (9, fast), (1, far), (99, {})), NAMES) == [
+        "n0",
+        *NAMES[100:199],
+        "n250",
+    ]
+
+
+async def test_a_short_answer_avoids_the_soft_taints_that_the_pod_does_not_tolerate(start):
+    scheduler = await start()
+    await scheduler.put(node("n0", zone="z0", taints=[{"key": "spot", "effect": "PreferNoSchedule"}]))
+    assert await scheduler.passes(pod("plain"), NAMES) == [*NAMES[1:101], "n200"]
+    tolerant = pod("tolerant", tolerations=[{"key": "spot", "operator": "Exists"}])
+    assert await scheduler.passes(tolerant, NAMES) == [*NAMES[:101], "n200"]
+    # As in the scheduler, a taint outweighs a preference.
+    assert "n0" not in await scheduler.passes(preferring("torn", (1, expression(HOST, "In", "n0"))), NAMES)
+
+
+async def test_a_short_answer_keeps_the_emptiest_domains_of_each_soft_constraint(start):
+    scheduler = await start(*(pod(f"web-{i}", f"n{i}", labels={"app": "web"}) for i in range(280)))
+    soft = [spread("web", key, whenUnsatisfiable="ScheduleAnyway") for key in (HOST, "fast")]
+    passed = await scheduler.passes(pod("even", topologySpreadConstraints=soft), NAMES)
+    assert passed == [*NAMES[:101], "n200", "n250", *NAMES[280:]]
+
+
+async def test_a_pod_waits_for_a_binding_that_may_take_the_only_node_that_it_prefers(start, clock):
+    scheduler, fast = await start(), (1, expression("fast", "In", "True"))
+    await scheduler.filter(first := preferring("one", fast, **WEB), NAMES)
+    second = await clock.waiting(scheduler.passes(preferring("two", fast, **WEB), NAMES))
+    await scheduler.put(first | {"spec": first["spec"] | {"nodeName": "n3"}})
+    assert "n250" in await second
 
 
 async def test_an_old_conflict_fails_only_its_own_nodes_and_starts_no_preemption(start, clock):

@@ -8,7 +8,7 @@ import tracemalloc
 
 import pytest
 
-from extender.server import wire
+from extender.server import bodies
 from extender.verbs.filter import MESSAGES, Verdict
 from tests import build, generate
 from tests.build import REQUIRED, ZONE, expression, node, offer, pod, term
@@ -188,7 +188,9 @@ async def test_a_node_too_deep_to_send_back_is_refused(client):
 
 async def test_a_large_body_is_refused_before_it_is_sent(client):
     reader, writer = await asyncio.open_connection(client.host, client.port)
-    writer.write(f"POST /preempt HTTP/1.1\r\nHost: x\r\nContent-Length: {wire.MAX_BODY + 1}\r\n\r\n".encode())
+    writer.write(
+        f"POST /preempt HTTP/1.1\r\nHost: x\r\nContent-Length: {bodies.MAX_BODY + 1}\r\n\r\n".encode()
+    )
     assert b" 413 " in await reader.readline()
     writer.close()
 
@@ -198,7 +200,7 @@ async def test_a_large_chunked_body_is_refused(serve, monkeypatch):
         for _ in range(3):
             yield b" " * 2**20
 
-    monkeypatch.setattr(wire, "MAX_BODY", 2**20)
+    monkeypatch.setattr(bodies, "MAX_BODY", 2**20)
     assert await refusal(await serve(build.cluster()), "filter", chunks()) == "body: larger than 1 MiB"
 
 

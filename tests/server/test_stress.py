@@ -19,10 +19,10 @@ from extender.runtime import policy_file as policy_file_module
 from extender.server.lifecycle import serving
 from extender.server.node_names import MAX_NODES, Names
 from loadtests.rig.processes import free_port
-from loadtests.rig.reprieve import COMMAND
 from tests import build
 from tests.build import node, pod
 from tests.fake_api import until
+from tests.server.capped import COMMAND
 from tests.server.support import until_metric
 
 
@@ -106,7 +106,7 @@ async def test_stopping_is_no_death(serve):
 
 async def test_when_it_is_ready_no_pod_is_left_to_judge(monkeypatch):
     judged = []
-    monkeypatch.setattr(ProtectionIndex, "_judge", lambda _, row, __: judged.append(row))
+    monkeypatch.setattr(ProtectionIndex, "_classify", lambda _, row, __: judged.append(row))
     records = map(build.record, [node("a"), *(pod(f"p{i}", "a") for i in range(1000))])
     async with serving(records, "127.0.0.1", 0):
         assert set(judged) == set(range(1000))

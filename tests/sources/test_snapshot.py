@@ -1,10 +1,17 @@
 import json
 import os
+import random
+import threading
+import tracemalloc
 
 import pytest
 import yaml
 
+from extender.kube import streams
+from extender.kube.owner import Owner
 from extender.kube.schema import InputError
+from extender.kube.streams import json_parts
+from extender.sources import snapshot
 from extender.sources.snapshot import gaps, load, saved_at
 from tests import build
 
@@ -55,6 +62,10 @@ SAME = {
     "appended yaml objects": "".join(map(yaml.safe_dump, OBJECTS)).encode(),
     "appended json": "".join(map(as_json, LISTS)).encode(),
     "appended json, each with a byte order mark": b"".join(as_json(x).encode("utf-8-sig") for x in LISTS),
+    "the API server's own lists, with sorted keys": "".join(
+        json.dumps(typed_list(each), sort_keys=True) for each in OBJECTS
+    ).encode(),
+    "a yaml array in brackets": yaml.safe_dump(OBJECTS, default_flow_style=True).encode(),
     "json lines": "\n".join(map(json.dumps, OBJECTS)).encode(),
     "a dump as json": dumped(as_json, *LOGS),
     "a dump as yaml": dumped(as_yaml, *LOGS),
@@ -75,6 +86,14 @@ SAME = {
 }
 
 
+@pytest.fixture(params=[False, True], ids=["whole", "in small pieces"])
+def _pieces(request, monkeypatch):
+    if request.param:
+        monkeypatch.setattr(streams, "CHUNK", 70)
+        monkeypatch.setattr(json_parts, "AHEAD", 12)
+
+
+@pytest.mark.usefixtures("_pieces")
 @pytest.mark.parametrize("data", SAME.values(), ids=SAME)
 def test_every_form_reads_the_same(tmp_path, data):
     (tmp_path / "snapshot").write_bytes(data)
@@ -88,8 +107,8 @@ REFUSED = {
     "kubectl's table": ("NAME   STATUS\nn1     Ready\n", "expected a Kubernetes object or List"),
     "cut short": (JSON[:200], r"line \d+ column \d+"),
     "appended json, cut short": (JSON + JSON[:200], r"line \d+ column \d+"),
-    "a dump cut short in a log": ("{}\n" + log(b"hello\n").decode()[:-20], "line 2: .* cut short"),
-    "a mistake after a log": ("{}\n" + log(b"a\nb\n").decode() + "oops", "line 6 column 1"),
+    "a dump cut short in a log": ("[]\n" + log(b"hello\n").decode()[:-20], "line 2: .* cut short"),
+    "a mistake after a log": ("[]\n" + log(b"a\nb\n").decode() + "oops", "line 6 column 1"),
     "a json key twice": ('{"kind": "List", "items": [], "items": []}', "'items' is given twice, in .*'kind'"),
     "a deep json key twice": (JSON.replace('"cpu"', '"cpu": "9", "cpu"'), "'cpu' is given twice"),
     "a yaml key twice": ("kind: List\nitems: []\nitems: []", "line 3: items: given twice"),
@@ -108,7 +127,7 @@ REFUSED = {
     ),
     "a time without a zone": (JSON.replace('Z"', '"'), "startTime: the time has no zone"),
     "one UID twice": (json.dumps([build.pod("p"), build.pod("p", "n")]), r"\[1\]: an earlier, different Pod"),
-    "deep json": ("[" * 100_000, "recursion|nested"),
+    "deep json": ("[" * 100_000, "recursion|nest"),
     "deep yaml": ("- " * 100_000, "nested deeper than 200"),
     "a list that holds itself": ("&a [*a]", "recursion|nested"),
     "aliases without end": (LAUGHS, "aliases repeat more than"),
@@ -117,11 +136,70 @@ REFUSED = {
 }
 
 
+@pytest.mark.usefixtures("_pieces")
 @pytest.mark.parametrize(("text", "cause"), REFUSED.values(), ids=REFUSED)
 def test_a_refusal_names_the_cause(tmp_path, text, cause):
     (tmp_path / "snapshot").write_text(text)
     with pytest.raises(InputError, match=f"(?s)snapshot: .*({cause})"):
         load(tmp_path / "snapshot")
+
+
+@pytest.mark.usefixtures("_pieces")
+def test_a_slip_in_json_is_placed_as_the_library_places_it(tmp_path):
+    rng, slips = random.Random(0), 0
+    for text in [JSON, json.dumps(LIST)] * 150:
+        at = rng.randrange(1, len(text))
+        (tmp_path / "snapshot").write_text(text := text[:at] + rng.choice(["", "'", ":"]) + text[at + 1 :])
+        try:
+            json.loads(text)
+        except json.JSONDecodeError as error:
+            place, slips = f"line {error.lineno} column {error.colno}$", slips + 1
+            with pytest.raises(InputError, match=None if error.msg == "Extra data" else place):
+                list(streams.parts(streams.chunks((tmp_path / "snapshot").open("rb"))))
+    assert slips > 80
+
+
+@pytest.mark.parametrize("write", [as_json, yaml.safe_dump])
+def test_a_list_is_not_held_whole(tmp_path, monkeypatch, write):
+    monkeypatch.setattr(streams, "CHUNK", 2**16)
+    monkeypatch.setattr(streams, "MAX_PART", 2**20)
+    pods = [build.pod(f"p{i}", "n", hostname="x" * 100_000) for i in range(80)]
+    (tmp_path / "snapshot").write_text(write({"items": pods, "kind": "List"}))
+    tracemalloc.start()
+    try:
+        assert len(load(tmp_path / "snapshot")) == 80
+        assert tracemalloc.get_traced_memory()[1] < 3 * 2**20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "cause"),
+    [
+        (snapshot, "MAX_OBJECTS", "holds more than 3 objects"),
+        (snapshot, "MAX_BYTES", "larger than 0 GiB"),
+        (streams, "MAX_PART", "one object, .* is larger than 0 MiB"),
+    ],
+)
+def test_the_limits(tmp_path, monkeypatch, module, limit, cause):
+    monkeypatch.setattr(module, limit, 3)
+    (tmp_path / "snapshot").write_text(JSON)
+    with pytest.raises(InputError, match=cause):
+        load(tmp_path / "snapshot")
+
+
+def test_a_pod_can_own_one_that_comes_after_it_and_a_pipe_is_read_once(tmp_path):
+    reference = {"apiVersion": "v1", "kind": "Pod", "name": "driver", "uid": "driver"}
+    pods = [
+        build.pod("driver", status={"phase": "Running"}),
+        build.pod("executor", metadata={"ownerReferences": [reference]}),
+    ]
+    (tmp_path / "snapshot").write_text(json.dumps(pods))
+    [owner] = (each for each in load(tmp_path / "snapshot") if isinstance(each, Owner))
+    assert owner.value(("status", "phase")).text == "Running"
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=[json.dumps(pods)]).start()
+    assert load(pipe) == list(map(build.record, pods))
 
 
 def test_a_key_may_override_a_merged_one(tmp_path):

@@ -9,7 +9,6 @@ from extender.cache.cluster import Cluster
 from extender.cache.storage import ints
 from extender.kube.incoming import read_incoming
 from extender.kube.owner import GroupKind, read_owner
-from extender.policy.namespace_policy import NamespacePolicy
 from extender.policy.protection_index import ProtectionIndex
 from extender.sources.snapshot import Found, records_of
 from extender.verbs.preempt.decide import preempt
@@ -173,7 +172,7 @@ def test_a_change_of_an_owner_has_only_its_own_pods_judged_again(monkeypatch):
     )
     index, judged = ProtectionIndex(cluster, policy), []
     index.catch_up()
-    monkeypatch.setattr(NamespacePolicy, "protections", lambda _, pod, __: judged.append(pod.name) or ())
+    monkeypatch.setattr(ProtectionIndex, "_classify", lambda _, __, pod: judged.append(pod.name))
     cluster.put(watched(game_server("g7", "Allocated"), policy))
     cluster.put(watched(game_server("g8", "Ready", labels={"not": "kept"}), policy))
     index.catch_up()

@@ -54,6 +54,8 @@ spec:
             - --listen=127.0.0.1:8888
             - --status-listen=:8889
             - --log-format={{ .Values.logFormat }}
+          env:
+            - {name: XDG_STATE_HOME, value: /var/lib/reprieve}
           ports:
             - {name: status, containerPort: 8889}
           startupProbe:
@@ -74,6 +76,7 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: policy, mountPath: /etc/reprieve, readOnly: true}
+            - {name: state, mountPath: /var/lib/reprieve}
       containers:
         - name: kube-scheduler
           image: {{ include "reprieve.schedulerImage" . | quote }}
@@ -109,3 +112,6 @@ spec:
           configMap: {name: {{ $name }}-scheduler}
         - name: policy
           configMap: {name: {{ $name }}-policy}
+        # It outlives a restart of the sidecar, which learns from it that a plugin hung.
+        - name: state
+          emptyDir: {medium: Memory, sizeLimit: 4Mi}

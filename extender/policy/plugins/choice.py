@@ -1,5 +1,6 @@
 """A plugin as the policy names it, and calling it. The docstrings of keys go into the JSON schema."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sized
 from functools import partial, reduce
 from pathlib import Path
@@ -26,7 +27,7 @@ class PluginError(Exception):
     """A plugin gave no usable answer. If it raised an exception, that is this one's __cause__."""
 
 
-def _unguarded(kind: Kind, name: str, call: Callable[[], Floats]) -> Floats:
+def unguarded(kind: Kind, name: str, call: Callable[[], Floats]) -> Floats:
     return call()
 
 
@@ -37,7 +38,7 @@ class _Ready(NamedTuple):
     args: dict[str, object] = {}  # noqa: RUF012
     whole_gangs: bool = False
     listener: Listener | None = None
-    guard: Guard = _unguarded
+    guard: Guard = unguarded
 
 
 def _loaded(plugin: AnyPlugin, args: dict[str, object]) -> _Ready:
@@ -114,6 +115,11 @@ class Choice(Section):
         copy = self.model_copy()
         copy._ready = self._ready._replace(guard=guard)
         return copy
+
+    def fingerprint(self) -> str:
+        """It changes with the arguments, and with a plugin file's source, which its module is named for."""
+        parts = self.kind, self.name, self.args, getattr(self._ready.function, "__module__", "")
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
     def runs_as(self, other: "Choice") -> bool:
         """True if both choices call the same function with the same arguments."""

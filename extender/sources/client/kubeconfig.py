@@ -8,8 +8,9 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
-from extender.kube.documents import documents, naming
+from extender.kube.documents import naming
 from extender.kube.schema import InputError, quote, validate
+from extender.kube.streams import documents
 
 log = logging.getLogger(__name__)
 

@@ -20,7 +20,7 @@ from extender.kube.selectors import matches
 from extender.kube.workload import workload_of
 from extender.policy.ignored_budgets import IgnoredBudgets
 from extender.policy.model import BuiltIn, Preemption
-from extender.policy.namespace_policy import MIRROR, PROTECT, NamespacePolicy, asked_for
+from extender.policy.namespace_policy import MIRROR, PROTECT, Matcher, NamespacePolicy, asked_for
 from extender.policy.owner_tally import OwnerTallies
 from extender.sources.reflector import metadata
 from extender.tools.doctor.owners import Listed
@@ -59,6 +59,7 @@ class PodCounts:
         self.critical: set[str] = set()  # the node-critical DaemonSets whose pods may not override a rule
         self.owners = OwnerTallies(policy, owners)
         self.namespaces: dict[str, NamespacePolicy] = {}
+        self._matcher = Matcher(policy)
         self._owners = owners
         self._opt_ins = {PROTECT, *filter(None, (rule.opt_in_annotation for rule in policy.protect))}
         self._ignored = IgnoredBudgets(policy.ignore_budgets)
@@ -97,8 +98,8 @@ class PodCounts:
             self._budget_index.add(record.key, record.namespace, record.selector)
 
     def _add_namespace(self, namespace: Namespace) -> None:
-        self.namespaces[namespace.name] = NamespacePolicy.of(self.policy, namespace)
-        self.reached.update(rule.name for rule in self.namespaces[namespace.name].rules.values())
+        self.namespaces[namespace.name] = self._matcher.in_namespace(namespace)
+        self.reached.update(rule.name for rule in self.namespaces[namespace.name].rules())
 
     def _add_pod(self, pod: Pod, may_preempt: bool) -> None:
         if pod.namespace not in self.namespaces:
@@ -127,7 +128,7 @@ class PodCounts:
                 self.unheeded[key].add(workload_of(pod))
 
     def _protections(self, namespace: NamespacePolicy, pod: Pod) -> Iterator[tuple[str, float]]:
-        yield from namespace.protections(pod, None)  # an owner's state can change at any moment
+        yield from namespace.possible_protections(pod)  # an owner's state can change at any moment
         keys = self._budget_index.candidates(pod.namespace, pod.labels) if namespace.trusted else ()
         if any(matches(self._budgets[key].selector, pod.labels) for key in keys):
             yield BuiltIn.BUDGET, float("inf")

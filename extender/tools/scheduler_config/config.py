@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, TypeAdapter
 from typing_extensions import TypedDict
 
-from extender.kube.documents import MAX_SIZE, documents
+from extender.kube.documents import MAX_SIZE
 from extender.kube.schema import InputError, List, quote, validate
+from extender.kube.streams import documents
 
 API_VERSION, KIND = "kubescheduler.config.k8s.io/v1", "KubeSchedulerConfiguration"
 DEFAULT_SCHEDULER = "default-scheduler"

@@ -1,0 +1,51 @@
+"""Reading any number of JSON or YAML documents, which `>>` may have joined, a piece at a time."""
+
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from extender.kube.documents import OnRepeat, refuse
+from extender.kube.schema import InputError
+from extender.kube.streams.json_parts import JsonReader
+from extender.kube.streams.parts import Part
+from extender.kube.streams.yaml_parts import YamlReader
+
+# Characters.
+CHUNK = 2**20
+MAX_PART = 64 * 2**20  # etcd stores objects of 1.5 MiB
+
+_JSON = re.compile(r'[\s\ufeff]*(\{|\[\s*(\{\s*"|\]))')  # YAML has brackets too, but seldom quotes a key
+
+
+def chunks(file: io.BufferedReader) -> Iterator[str]:
+    """Yield UTF-8 or UTF-16 as text, in whole lines unless one is very long. Bad bytes become surrogates."""
+    encoding = json.detect_encoding(file.peek(4)[:4])
+    with io.TextIOWrapper(file, encoding, "surrogateescape", newline="") as text:
+        while chunk := text.read(CHUNK):
+            yield chunk + text.readline(CHUNK)
+
+
+def parts(text: Iterable[str], repeated: OnRepeat = refuse, *, split: bool = True) -> Iterator[Part]:
+    """Yield each document. With `split`, the items of a list come first, and leave [] in their places."""
+    held = 0
+
+    def checked() -> Iterator[str]:
+        nonlocal held
+        for chunk in text:
+            if (held := held + len(chunk)) > MAX_PART:
+                cause = "one object, or a list whose items come before their kind,"
+                raise InputError(f"{cause} is larger than {MAX_PART // 2**20} MiB")
+            yield chunk if chunk.isascii() else chunk.encode(errors="surrogateescape").decode()
+
+    pieces = checked()
+    first = next(pieces, "")
+    reader = JsonReader if _JSON.match(first) else YamlReader
+    for part in reader(chain([first], pieces), repeated, split).parts():
+        held = 0
+        yield part
+
+
+def documents(data: bytes, repeated: OnRepeat = refuse) -> list[object]:
+    return [each.value for each in parts([data.decode(json.detect_encoding(data))], repeated, split=False)]
