@@ -49,7 +49,7 @@ bench-paper: .venv/dev ## Reproduce a published table of GPU allocation: make be
 	$(BIN)/python -m loadtests.paper "$(TRACES)" $(ARGS)
 
 bench-startup: .venv/dev ## Time from start to ready
-	$(BIN)/python -m loadtests.startup
+	$(BIN)/python -m loadtests.bench startup
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -11,6 +11,7 @@ from typing import Annotated, NamedTuple
 import orjson
 import typer
 
+from extender.tools.loadtest import plan
 from loadtests import objects
 from loadtests.objects import HOST, PREFERRED, REQUIRED, Object
 
@@ -157,15 +158,39 @@ class Workload:
         app = App("urgent", "team-0", "", 1000 * PREEMPTOR_CORES, 64, PREEMPTOR_PRIORITY, frozenset())
         return self.replica(app, name)
 
-    def feasible(self, app: App, names: Sequence[str]) -> list[str]:
-        """What filter must answer."""
-        return [name for name in names if app.anti_affinity != REQUIRED or name not in app.hosts]
+    def sample(self, app: App, rng: random.Random, size: int) -> plan.Sample:
+        """Some nodes, with the right answers for a new replica under the default policy."""
+        names = plan.window(self.names, rng.randrange(len(self.names)), size)
+        taken = app.hosts.intersection(names)
+        failing = taken if app.anti_affinity == REQUIRED else frozenset[str]()
+        is_ranked = app.anti_affinity == PREFERRED and 0 < len(taken) < len(names)
+        return plan.Sample(
+            names, failing, [10 * (is_ranked and name not in taken) for name in names if name not in failing]
+        )
 
-    def scores(self, app: App, names: Sequence[str]) -> list[int]:
-        """What prioritize must answer."""
-        if app.anti_affinity != PREFERRED or app.hosts.isdisjoint(names) or app.hosts.issuperset(names):
-            return [0] * len(names)
-        return [0 if name in app.hosts else 10 for name in names]
+    def load_plan(self) -> plan.Plan:
+        """For a server with any scorer. Every node is on offer."""
+        rng, size = random.Random(0), plan.sample_size(len(self.names))
+        apps = [
+            plan.App(
+                self.replica(app, app.name),
+                [self.sample(app, rng, size)._replace(scores=None) for _ in range(4)],
+            )
+            for app in self.apps
+        ]
+        victims = {name: [objects.uid(pod.name) for pod in self.stock_victims(name)] for name in self.names}
+        offer = {name: uids for name, uids in victims.items() if uids}
+        urgent = plan.Preemptor(
+            self.preemptor("urgent"), PREEMPTOR_PRIORITY, {"cpu": 1000 * PREEMPTOR_CORES}, offer
+        )
+        running = {
+            objects.uid(pod.name): plan.Running(host, pod.app.priority, {"cpu": pod.app.millicores})
+            for host, pods in self.on_node.items()
+            for pod in pods
+        }
+        free = {name: {"cpu": self.free(name)} for name in self.names}
+        nodes = {name: orjson.dumps(self.node(number)) for number, name in enumerate(self.names)}
+        return plan.Plan(apps, [urgent] if offer else [], running, free, nodes)
 
     def makes_room(self, host: str, victims: Sequence[Running]) -> bool:
         return self.free(host) + sum(pod.app.millicores for pod in victims) >= 1000 * PREEMPTOR_CORES

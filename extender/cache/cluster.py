@@ -48,6 +48,8 @@ class Cluster:
         # Each is given a running pod and a scheduler's name, just before the cache shows that it preempts it.
         self.preemption_listeners: list[Callable[[Pod, str], object]] = []
         self.binding_listeners: list[Callable[[Pod], object]] = []  # each is given a pod that was pending
+        # Each is given what the watch brings: a kind, a key, and the JSON or, for a deletion, None.
+        self.source_listeners: list[Callable[[AnyKind, str, object], object]] = []
         self._overlays = 0
         self.departed: OrderedDict[str, None] = OrderedDict()  # UIDs of the last pods seen to go
         self.now: Callable[[], float] | None = None  # the time, if the cache follows a watch

@@ -20,7 +20,7 @@ class Owners:
         self.revision = 0  # counts the changes that bore on some pod
         self._pods = pods
         self._records: dict[GroupKind, dict[str, Owner]] = {}
-        self._stale: set[GroupKind] = set()
+        self.stale: set[GroupKind] = set()
         # By kind, then UID. Made when a kind is first seen. Most hold one row, for which a set is large.
         self._rows: dict[GroupKind, dict[str, list[int]]] = {}
         self._revisions = ints()  # by pod row: `revision` at the last change of one of its owners
@@ -37,7 +37,7 @@ class Owners:
         """Yield each of the pod's owners of this kind, or None for one that is missing or may be stale."""
         for reference in pod.owner_references:
             if reference.kind == kind:
-                owner = None if kind in self._stale else self.of_kind(kind).get(reference.uid)
+                owner = None if kind in self.stale else self.of_kind(kind).get(reference.uid)
                 # As for the garbage collector, an owner in another namespace is none.
                 yield owner if owner and owner.namespace in ("", pod.namespace) else None
 
@@ -57,14 +57,14 @@ class Owners:
 
     def set_stale(self, kind: GroupKind, is_stale: bool) -> None:
         """Say whether the kind's records may be out of date, as they are while its watch is down."""
-        if is_stale != (kind in self._stale):
-            self._stale ^= {kind}
+        if is_stale != (kind in self.stale):
+            self.stale ^= {kind}
             self._note_change(chain.from_iterable(self._rows.get(kind, {}).values()))
 
     def forget(self, kind: GroupKind) -> None:
         self._note_change(chain.from_iterable(self._rows.pop(kind, {}).values()))
         self._records.pop(kind, None)
-        self._stale.discard(kind)
+        self.stale.discard(kind)
 
     def add_pod(self, row: int, pod: Pod) -> None:
         for kind, uid in pod.owner_references:

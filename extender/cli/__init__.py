@@ -10,6 +10,7 @@ from extender.cli.check_policy import check_policy
 from extender.cli.demo import demo
 from extender.cli.doctor import doctor
 from extender.cli.explain import explain
+from extender.cli.loadtest import SETTINGS, loadtest
 from extender.cli.plugins import plugins
 from extender.cli.scheduler_config import scheduler_config
 from extender.cli.serve import serve
@@ -24,6 +25,7 @@ _EXAMPLES: dict[Callable[..., None], str] = {
     check_policy: "check-policy policy.yaml",
     plugins: "plugins -o json",
     simulate: "simulate --nodes examples/nodes.csv --pods examples/pods.csv",
+    loadtest: "loadtest --sample --ramp",
     demo: "demo",
 }
 
@@ -32,7 +34,8 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 for command, example in _EXAMPLES.items():
-    app.command(epilog=f"\b\nExample:\n  reprieve {example}")(command)
+    settings = SETTINGS if command is loadtest else None
+    app.command(epilog=f"\b\nExample:\n  reprieve {example}", context_settings=settings)(command)
 
 
 def _version(wanted: bool) -> None:

@@ -69,7 +69,7 @@ def at_most_one(**options: object) -> None:
         raise typer.BadParameter(f"give only one of {' and '.join(given)}")
 
 
-def checked_url(url: str) -> str:
+def checked_url(url: str, name: str = "--url") -> str:
     try:
         parts = urlsplit(url)
         plain = url.isprintable() and not set(url) & set(" ?#")  # a route is appended to it
@@ -77,7 +77,7 @@ def checked_url(url: str) -> str:
             return url.rstrip("/")
     except ValueError:
         pass
-    raise typer.BadParameter(f"expected a URL such as {DEFAULT_URL}", param_hint="--url")
+    raise typer.BadParameter(f"expected a URL such as {DEFAULT_URL}", param_hint=name)
 
 
 def checked_lease(lease: str | None) -> str | None:

@@ -34,6 +34,9 @@ def serve(
     tls_client_ca: Path | None = option("FILE", "Callers must have a certificate from this CA."),
     allow_remote: bool = flag("--allow-remote", "Permit an address other than loopback, without TLS."),
     log_format: Format = option("text|json", "The format of the log.", default="text", case_sensitive=False),
+    record: Path | None = option("FILE", "Save the calls and the cluster, for `reprieve loadtest --replay`."),
+    record_limit: int = option("MIB", "Recording stops when the file is this large.", default=256, min=1),
+    record_annotation: list[str] | None = option("KEY", "Also record this annotation. It can be repeated."),
 ) -> None:
     """Answer the scheduler's calls.
 
@@ -41,6 +44,8 @@ def serve(
     uses the pod's service account, then $KUBECONFIG, then ~/.kube/config.
     """
     options.at_most_one(kubeconfig=kubeconfig, snapshot=snapshot, sample=sample)
+    if record_annotation and not record:
+        raise typer.BadParameter("it needs --record", param_hint="--record-annotation")
     host, port = _address(listen, "--listen")
     status = None if status_listen is None else _address(status_listen, "--status-listen")
     files = [path for path in (tls_cert, tls_key, tls_client_ca) if path]
@@ -57,21 +62,25 @@ def serve(
     from extender.runtime.hangs import Hangs, state_folder
     from extender.runtime.logs import log_to_stderr
     from extender.server.lifecycle import serving
+    from extender.server.recording.file import RecordingFile
+    from extender.server.recording.recording import Recording
     from extender.server.tls import Tls, TlsFiles
     from extender.sources.api import connect
     from extender.sources.snapshot import SAMPLE, gaps, load
 
-    def records(path: Path) -> Iterator[Record]:
-        found = load(path)
+    def records(path: Path, recording: Recording | None) -> Iterator[Record]:
+        found = load(path, recording.note_object) if recording else load(path)
         for gap in gaps(found):
             log.warning("%s", gap)
         yield from found
 
     async def run() -> None:
         tls, path = Tls(TlsFiles(*files)) if files else None, SAMPLE if sample else snapshot
-        source, hangs = records(path) if path else await connect(kubeconfig), Hangs(state_folder())
+        file = RecordingFile(record, record_limit * 2**20) if record else None
+        recording = Recording(file, record_annotation or ()) if file else None
+        source, hangs = records(path, recording) if path else await connect(kubeconfig), Hangs(state_folder())
         atexit.register(hangs.keep_only, None)
-        await _until_signalled(serving(source, host, port, policy, tls, status, hangs))
+        await _until_signalled(serving(source, host, port, policy, tls, status, hangs, recording))
 
     log_to_stderr(as_json=log_format is Format.JSON)
     try:

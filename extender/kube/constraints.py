@@ -55,11 +55,13 @@ class _Spec(PlacementSpec, total=False):
     topologySpreadConstraints: Annotated[List[_Constraint], Field(max_length=MAX_SPREAD_CONSTRAINTS)] | None
 
 
-class _Unbound(TypedDict, total=False):
+class ConstraintsSchema(TypedDict, total=False):
+    """The further fields that are read of an unbound pod."""
+
     spec: _Spec | None
 
 
-_UNBOUND = TypeAdapter(_Unbound)
+_UNBOUND = TypeAdapter(ConstraintsSchema)
 
 
 def read_constraints(raw: object, namespace: str, labels: Labels, where: str) -> Constraints:

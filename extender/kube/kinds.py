@@ -51,29 +51,36 @@ class Resource(NamedTuple):
     field_selector: str = ""
 
 
+class Reader(NamedTuple):
+    """The fields that are read of an object, and what turns them into a record."""
+
+    schema: type
+    adapter: TypeAdapter[Record]
+
+
 class WatchedKind(NamedTuple):
     """How to fetch the objects of one kind, and how to turn each into a record."""
 
     record: type[Record]
-    reader: TypeAdapter[Record]
+    reader: Reader
     api_version: str
     resource: str  # the plural, as in URLs and roles
     namespaced: bool = False
     optional: bool = False  # the server is ready without it, if the cluster lacks it or RBAC denies it
     field_selector: str = ""
-    salvage: TypeAdapter[Record] | None = None  # reads a cautious record of an object that `reader` refuses
+    salvage: Reader | None = None  # reads a cautious record of an object that `reader` refuses
 
     @property
     def served_at(self) -> Resource:
         return Resource(self.api_version, self.resource, self.field_selector)
 
 
-def reader(schema: type, to_record: Callable[[Any], Record]) -> TypeAdapter[Record]:
+def reader(schema: type, to_record: Callable[[Any], Record]) -> Reader:
     as_record: Any = Annotated[schema, AfterValidator(to_record)]
-    return TypeAdapter(as_record)
+    return Reader(schema, TypeAdapter(as_record))
 
 
-def _storage(record: type[Record], reads: TypeAdapter[Record], resource: str) -> WatchedKind:
+def _storage(record: type[Record], reads: Reader, resource: str) -> WatchedKind:
     return WatchedKind(record, reads, "storage.k8s.io/v1", resource, optional=True)
 
 
@@ -129,7 +136,7 @@ KINDS: dict[Kind, WatchedKind] = {
 
 def read(kind: Kind, raw: object, where: str = "") -> Record:
     """Turn an object's JSON into its record. Raises InputError, naming the field after `where`."""
-    record = validate(KINDS[kind].reader, raw, where)
+    record = validate(KINDS[kind].reader.adapter, raw, where)
     if isinstance(record, Pod) and (record.failure or record.nominated_node):
         with suppress(InputError):  # the verbs refuse such a pod too, so it has no need of them
             return with_constraints(record, raw, where)
@@ -138,7 +145,7 @@ def read(kind: Kind, raw: object, where: str = "") -> Record:
 
 def read_cautiously(kind: Kind, raw: object) -> Record | None:
     """As `read`, but an object that it refuses gives the kind's salvaged record, or None."""
-    for schema in filter(None, (KINDS[kind].reader, KINDS[kind].salvage)):
+    for each in filter(None, (KINDS[kind].reader, KINDS[kind].salvage)):
         with suppress(InputError):
-            return validate(schema, raw)
+            return validate(each.adapter, raw)
     return None

@@ -10,7 +10,7 @@ from extender.kube.pod_volumes import IN_TREE, DiskSources, disks_of
 from extender.kube.schema import Int32, Labels, List, NamedMetadata
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
-_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"  # it wins over the field
+BETA_CLASS = "volume.beta.kubernetes.io/storage-class"  # it wins over the field
 # The labels that VolumeZone compares, each with the node label that may stand in for it.
 ZONE_LABELS = {
     "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
@@ -102,7 +102,7 @@ def read_claim(claim: ClaimSchema) -> Claim:
     return Claim(
         f"{metadata.get('namespace') or 'default'}/{metadata['name']}",
         spec.get("volumeName") or "",
-        annotations.get(_BETA_CLASS, spec.get("storageClassName") or ""),
+        annotations.get(BETA_CLASS, spec.get("storageClassName") or ""),
         annotations.get(SELECTED_NODE, ""),
         "ReadWriteOncePod" in (spec.get("accessModes") or ()),
     )

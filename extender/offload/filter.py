@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable
-from itertools import compress
+from itertools import compress, count
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Offload(PreemptionHooks):
         self._nominator = handle.writer and Nominator(handle, handle.writer, self._assumed)
         self._restart = handle.api and RestartRecovery(handle, handle.api, self._assumed)
         self._unsure: dict[str, float] = {}  # by UID: when a pod was rejected although it may well fit
-        self._paused = -math.inf
+        self._paused, self._turns = -math.inf, count()
         handle.metrics.assumed.set_function(lambda: len(self._assumed.by_uid))
 
     async def filter(
@@ -71,7 +71,7 @@ class Offload(PreemptionHooks):
         errored = pod.failure and pod.failure.reason == SCHEDULER_ERROR
         # Its binding has failed again, which no watch shows. On many nodes, it would bar others for good.
         if hogging := bool(errored and previous and previous.blocked):
-            kept = passing[[favourite(self._cluster, incoming, nodes[passing], scorers, hash(self._now()))]]
+            kept = passing[[favourite(self._cluster, incoming, nodes[passing], scorers, next(self._turns))]]
         else:
             kept = passing[shortlist(self._cluster, incoming, nodes[passing], scorers)]
         verdicts[passing], verdicts[kept] = Verdict.LEFT_OUT.value, Verdict.PASSES.value

@@ -5,6 +5,7 @@ write comes after that failure shows.
 """
 
 import asyncio
+import zlib
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -170,7 +171,7 @@ class Nominator:
     def _choose(self, state: _Rejected, nodes: Ints) -> Pod:
         """Pick the pod's favourite of these nodes, and count it as nominated there from now on."""
         pod, scorers = state.incoming.pod, self._handle.policy.loaded.policy.scoring
-        best = nodes[favourite(self._cluster, state.incoming, nodes, scorers, hash(pod.uid))]
+        best = nodes[favourite(self._cluster, state.incoming, nodes, scorers, zlib.crc32(pod.uid.encode()))]
         state.node, state.changed = self._cluster.nodes.names.key(best), self._now()
         nominee = self._nominees[pod.uid] = pod._replace(nominated_node=state.node)
         return nominee

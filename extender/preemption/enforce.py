@@ -43,7 +43,7 @@ class Enforcer:
                 scope = request.scope._replace(all_nodes=False)
                 if request.scope.all_nodes and self._unoffered.may_be_used(incoming):
                     scope = request.scope._replace(avoid=offload.nodes_in_conflict(incoming))
-                decision = await self._confirmed(incoming, offer, scope)
+                decision = await self._confirmed(incoming, offer, scope, deadline)
                 # The nodes that were set aside may have victims for it, and unprotected ones.
                 if len(offer) < len(request.offer) and (decision.overridden or not decision.victims):
                     decision = Decision(Outcome.ASSUMED_POD)
@@ -57,7 +57,10 @@ class Enforcer:
             offload.given_victims(incoming.pod)
         return decision
 
-    def _decide(self, incoming: Incoming, offer: Offer, scope: Scope, news: Facts) -> Decision:
+    def _decide(
+        self, incoming: Incoming, offer: Offer, scope: Scope, deadline: Deadline, news: Facts
+    ) -> Decision:
+        deadline.on_decide()
         cluster, policy, preemptions, _, clock, *_ = self._handle
         with overlay(cluster, news):
             decision = preempt(cluster, policy.protections, preemptions, incoming, offer, clock.wall(), scope)
@@ -68,12 +71,14 @@ class Enforcer:
             else decision
         )
 
-    async def _confirmed(self, incoming: Incoming, offer: Offer, scope: Scope) -> Decision:
+    async def _confirmed(
+        self, incoming: Incoming, offer: Offer, scope: Scope, deadline: Deadline
+    ) -> Decision:
         """Decide, and decide again for as long as the watch or a fresh read of the victims brings news."""
         cluster, policy = self._handle.cluster, self._handle.policy
         api, owners = self._handle.api, self._handle.owners
         news: Facts = {}  # what the reads showed
-        clock, decide = self._handle.clock, partial(self._decide, incoming, offer, scope)
+        clock, decide = self._handle.clock, partial(self._decide, incoming, offer, scope, deadline)
         decision = decide(news)
         if api is None or owners is None:
             return decision

@@ -49,6 +49,10 @@ class Clock:
     def timeout_at(self, when: float) -> AbstractAsyncContextManager[object]:
         return asyncio.timeout(when - self.monotonic())
 
+    def idle_until(self, when: float) -> AbstractAsyncContextManager[object]:
+        """As `timeout_at`, for a block that only waits for the watch. A replay has none, and skips ahead."""
+        return self.timeout_at(when)
+
 
 class HungUpError(Exception):
     """The caller will never see the reply, so nothing may be done or recorded for it."""
@@ -60,6 +64,9 @@ class Deadline(NamedTuple):
     clock: Clock
     at: float = math.inf  # monotonic
     hung_up: Callable[[], bool] = lambda: False
+    on_decide: Callable[[], object] = lambda: (
+        None
+    )  # for a request that may wait again after it has its answer
 
     def within(self, seconds: float) -> "Deadline":
         return self.no_later_than(self.clock.monotonic() + seconds)
@@ -85,7 +92,7 @@ async def wait_for_cache(cluster: Cluster, condition: Callable[[], bool], deadli
     cluster.listeners.append(changed.set)
     try:
         with suppress(TimeoutError):
-            async with deadline.enforced():
+            async with deadline.clock.idle_until(deadline.at):
                 while not condition():
                     changed.clear()
                     await changed.wait()

@@ -59,6 +59,10 @@ class PolicyFile:
             self._first = _parse(path, self._last_read) if path else Loaded()
         self._enforce(self._first, ProtectionIndex(cluster, self._first.policy))
 
+    def source(self) -> bytes | None:
+        """Return the text that was last tried: within a listener, that of the policy in force."""
+        return next((each for each in self._last_tried[:1] if isinstance(each, bytes)), None)
+
     @property
     def is_shadow(self) -> bool:
         return self.loaded.policy.preemption.mode == "shadow"

@@ -17,6 +17,7 @@ class Tasks:
 
     def __init__(self) -> None:
         self.dead = ""  # the name of a vital task that failed, which only a restart brings back
+        self.listeners: list[Callable[[Work], object]] = []  # each is given a periodic task before its turn
         self._periodic: list[tuple[Work, Callable[[], bool]]] = []
         self._running: set[asyncio.Task[None]] = set()
 
@@ -29,15 +30,18 @@ class Tasks:
 
     def start(self) -> None:
         for work, when in self._periodic:
-            self.spawn(_repeat(work, when), vital=True)
+            self.spawn(self._repeat(work, when), vital=True)
 
     def stop(self) -> None:
         for task in self._running:
             task.cancel()
 
+    async def finish_spawned(self) -> None:
+        await asyncio.gather(*self._running)
+
     async def run_once(self) -> None:
         """In place of `start`: finish the spawned tasks, and give each periodic task one turn."""
-        await asyncio.gather(*self._running)
+        await self.finish_spawned()
         for work, when in self._periodic:
             if when():
                 await work()
@@ -51,12 +55,13 @@ class Tasks:
             if vital:
                 self.dead = task.get_name()
 
-
-async def _repeat(work: Work, when: Callable[[], bool]) -> None:
-    while True:
-        await asyncio.sleep(INTERVAL)
-        try:
-            if when():
-                await work()
-        except Exception:  # a task that stopped for good would do so unseen
-            log.exception("%s failed", work.__qualname__)
+    async def _repeat(self, work: Work, when: Callable[[], bool]) -> None:
+        while True:
+            await asyncio.sleep(INTERVAL)
+            try:
+                if when():
+                    for listener in self.listeners:
+                        listener(work)
+                    await work()
+            except Exception:  # a task that stopped for good would do so unseen
+                log.exception("%s failed", work.__qualname__)

@@ -16,6 +16,7 @@ from extender.kube.kinds import Record
 from extender.kube.schema import InputError
 from extender.runtime.clock import Clock
 from extender.runtime.hangs import Hangs
+from extender.server.recording.recording import Recording
 from extender.server.routes import Routes
 from extender.server.service import Service
 from extender.server.tls import Tls
@@ -53,6 +54,7 @@ async def serving(
     tls: Tls | None = None,
     status: tuple[str, int] | None = None,
     hangs: Hangs | None = None,
+    recording: Recording | None = None,
 ) -> AsyncIterator[URL]:
     """Listen at once, and enter when the kernels are compiled. A live source may not be in sync by then.
 
@@ -65,16 +67,19 @@ async def serving(
         if watcher:
             stack.push_async_callback(watcher.api.close)
         service = Service(cluster, watcher, policy, Clock(), hangs)
-        routes = Routes(service)
+        routes = Routes(service, recording)
+        if recording:
+            recording.follow(service)
+            stack.callback(recording.close)
         service.metrics.tls_is_current.set_function(lambda: tls is None or tls.is_current)
         if tls:
             service.tasks.periodically(tls.poll)
         stack.callback(service.tasks.stop)
         service.tasks.start()
         if status:
-            url = await listeners.enter_async_context(_listening(routes, routes.status_app(), *status))
+            url = await listeners.enter_async_context(listening(routes, routes.status_app(), *status))
             log.info("probes and metrics are on %s", url)
-        url = await listeners.enter_async_context(_listening(routes, routes.app(), host, port, tls))
+        url = await listeners.enter_async_context(listening(routes, routes.app(), host, port, tls))
         log.info("listening on %s; compiling kernels, unless they are cached", url)
 
         # By default, collections would come 30 times as often while the cache fills.
@@ -100,7 +105,7 @@ async def serving(
 
 
 @asynccontextmanager
-async def _listening(
+async def listening(
     routes: Routes, app: web.Application, host: str, port: int, tls: Tls | None = None
 ) -> AsyncIterator[URL]:
     runner = web.AppRunner(

@@ -16,6 +16,7 @@ from extender.kube.schema import InputError
 from extender.runtime.clock import Deadline, HungUpError
 from extender.server import bodies, wire
 from extender.server.node_names import NodeRows
+from extender.server.recording.recording import Recording
 from extender.server.service import NotReadyError, Service
 from extender.verbs.filter import filter_nodes
 from extender.verbs.prioritize import prioritize
@@ -33,11 +34,11 @@ Answer = Callable[[bytes, Query, Deadline], Awaitable[bytes]]
 class Routes:
     """The aiohttp applications of the verbs' port and the status port."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, recording: Recording | None = None) -> None:
         self.idle = asyncio.Event()  # clear while some verb has begun to arrive, and has no reply yet
         self.idle.set()
         self._service, self._cluster, self._metrics = service, service.handle.cluster, service.metrics
-        self._answering, self._rows = 0, NodeRows(self._cluster.nodes)
+        self._answering, self._rows, self._recording = 0, NodeRows(self._cluster.nodes), recording
 
     def status_app(self) -> web.Application:
         """Serve the probes and metrics. Anyone may be able to reach them, so none may name a pod."""
@@ -140,9 +141,14 @@ class Routes:
         )
         try:
             deadline.check_caller()
-            return web.Response(
-                body=await answer(body, request.query, deadline), content_type="application/json"
-            )
+            if self._recording:
+                with self._recording.call(request.path_qs, body) as call:
+                    reply = call.reply = await answer(
+                        body, request.query, deadline._replace(on_decide=call.on_decide)
+                    )
+            else:
+                reply = await answer(body, request.query, deadline)
+            return web.Response(body=reply, content_type="application/json")
         except InputError as error:
             return self._refuse(verb, 400, str(error))
         except (NotReadyError, HungUpError) as error:

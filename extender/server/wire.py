@@ -68,7 +68,9 @@ class _Victims(TypedDict, total=False):
     NumPDBViolations: Int32 | None
 
 
-class _Args(TypedDict, total=False):
+class Args(TypedDict, total=False):
+    """The fields of all the verbs' requests."""
+
     Pod: dict[str, Any] | None
     Nodes: _NodeList | None
     NodeNames: List[str] | None
@@ -76,18 +78,22 @@ class _Args(TypedDict, total=False):
     NodeNameToMetaVictims: Map[_MetaVictims | None] | None
 
 
-_ARGS = TypeAdapter(_Args)
-_FIELDS = {field.lower(): field for field in _Args.__annotations__}
+_ARGS = TypeAdapter(Args)
+_FIELDS = {field.lower(): field for field in Args.__annotations__}
 
 
-def _read_args(body: bytes) -> _Args:
+def parse_args(body: bytes) -> Any:
     value = bodies.parse(body)
     if isinstance(value, dict):  # Go matches field names in any case
         value = {_FIELDS.get(key.lower(), key): item for key, item in value.items()}
         for field in ("NodeNames", "NodeNameToVictims", "NodeNameToMetaVictims"):
             if isinstance(nodes := value.get(field), list | dict) and len(nodes) > MAX_NODES:
                 raise InputError(f"{field}: more than {MAX_NODES:,} nodes")
-    args = validate(_ARGS, value)
+    return value
+
+
+def _read_args(body: bytes) -> Args:
+    args = validate(_ARGS, parse_args(body))
     if args.get("Pod") is None:
         raise InputError("Pod: Field required")
     return args

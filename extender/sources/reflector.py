@@ -76,6 +76,18 @@ class Reflector(ABC):
     def _report(self) -> None:
         """Pass on `is_watching`, which may have changed."""
 
+    def take(self, raw: object) -> str:
+        """Put an object into the cache, and return its key."""
+        key = self._put(raw)
+        for listener in self._cluster.source_listeners:
+            listener(self._kind, key, raw)
+        return key
+
+    def drop(self, key: str) -> None:
+        self._cluster.remove(self._kind, key)
+        for listener in self._cluster.source_listeners:
+            listener(self._kind, key, None)
+
     def age(self) -> float:
         """Seconds since a list, event or bookmark, or since a watch ran its course."""
         return time.monotonic() - self._heard
@@ -125,7 +137,7 @@ class Reflector(ABC):
         self._heard = time.monotonic()  # a refusal is an answer, so the cache is not stale
         self._version = ""
         for key in list(self._cluster.keys(self._kind)):
-            self._cluster.remove(self._kind, key)
+            self.drop(key)
         return True
 
     async def _list(self) -> None:
@@ -135,11 +147,11 @@ class Reflector(ABC):
         version = await self._api.each(
             resource,
             self._timing.silence,
-            lambda raw: stale.discard(self._put(raw)),
+            lambda raw: stale.discard(self.take(raw)),
             cached=not self._has_listed,
         )
         for key in stale:
-            self._cluster.remove(self._kind, key)
+            self.drop(key)
         self._version, self._heard, self._has_listed = version, time.monotonic(), True
 
     async def _watch(self, settle: float) -> None:
@@ -165,9 +177,9 @@ class Reflector(ABC):
         if event["type"] == "ERROR":
             raise ApiError(event["object"].get("code"), event["object"].get("message"))
         if event["type"] in ("ADDED", "MODIFIED"):
-            self._put(raw)
+            self.take(raw)
         elif event["type"] == "DELETED":
-            self._cluster.remove(self._kind, self._key(raw))
+            self.drop(self._key(raw))
         self._version = metadata(raw, "resourceVersion") or self._version
         self._heard = time.monotonic()
 

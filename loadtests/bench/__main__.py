@@ -9,14 +9,14 @@ import typer
 from rich.markdown import Markdown
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from loadtests.bench import audit, bursts, closed_loop, mixed, report, scheduling, serving
+from loadtests.bench import audit, bursts, closed_loop, mixed, report, rules, scheduling, serving, startup
 from loadtests.bench.figure import Figure
 
 PARTS: dict[str, Callable[[float], Iterator[Figure]]] = {
     "pods-10k": partial(scheduling.throughput, pods=10_000),
     "pods-50k": partial(scheduling.throughput, pods=50_000),
     "pods-150k": scheduling.largest,
-    "full-pods": scheduling.full_pods,
+    "rules": rules.rules,
     "small-gains": scheduling.small_gains,
     "preempt-30": partial(scheduling.preempt, nodes=500, pods_on_each=30),
     "preempt-110": partial(scheduling.preempt, nodes=500, pods_on_each=110),
@@ -30,6 +30,7 @@ PARTS: dict[str, Callable[[float], Iterator[Figure]]] = {
     "memory": serving.memory,
     "churn": serving.churn,
     "audit": audit.audit,
+    "startup": startup.startup,
 }
 
 

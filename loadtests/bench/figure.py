@@ -1,5 +1,7 @@
 """One measurement beside its baseline."""
 
+from collections.abc import Sequence
+from statistics import median
 from typing import NamedTuple
 
 MAX_MEMORY = 2**30 / 1e6  # MB: the chart's limit for the sidecar
@@ -15,6 +17,33 @@ class Figure(NamedTuple):
     # The target for the ratio, if there is one.
     least: float | None = None
     most: float | None = None
+    # Where each side is the median of several runs.
+    our_runs: tuple[float, ...] = ()
+    baseline_runs: tuple[float, ...] = ()
+
+    @classmethod
+    def of_runs(
+        cls,
+        group: str,
+        name: str,
+        unit: str,
+        ours: Sequence[float],
+        baseline: Sequence[float],
+        against: str,
+        least: float | None = None,
+    ) -> "Figure":
+        return cls(
+            group,
+            name,
+            unit,
+            median(ours),
+            median(baseline),
+            against,
+            least,
+            None,
+            tuple(ours),
+            tuple(baseline),
+        )
 
     @property
     def ratio(self) -> float | None:
@@ -29,5 +58,5 @@ class Figure(NamedTuple):
     @property
     def target(self) -> str:
         if self.least is not None:
-            return f"≥ {self.least:g}"
+            return f"≥ {self.least:.3g}"
         return "" if self.most is None else f"≤ {self.most:.3g}"

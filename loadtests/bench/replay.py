@@ -37,6 +37,9 @@ class Replayed(NamedTuple):
         """Until further notice."""
         loopback_session().post(f"{self.url}/rate/{per_second}").raise_for_status()
 
+    def edit(self, namespace: objects.Object) -> None:
+        loopback_session().post(f"{self.url}/namespace", json=namespace).raise_for_status()
+
     def churn(self, pods: int) -> None:
         """Have this many pods come and go, each with a label of its own and an app's term."""
         loopback_session().post(f"{self.url}/churn/{pods}").raise_for_status()
@@ -44,9 +47,9 @@ class Replayed(NamedTuple):
 
 @contextmanager
 def replayed(
-    folder: Path, nodes: int, pods: int, *options: str, unique_labels: bool = False
+    folder: Path, nodes: int, pods: int, *options: str, unique_labels: bool = False, listen: int = 0
 ) -> Iterator[Replayed]:
-    """options: for `reprieve serve`."""
+    """options, listen: for `reprieve serve`."""
     port = free_port()
     url, kubeconfig = f"http://127.0.0.1:{port}", folder / f"{port}.kubeconfig"
     context = {"name": "c", "context": {"cluster": "c"}}
@@ -55,7 +58,9 @@ def replayed(
     command = [sys.executable, "-m", __name__, *map(str, (port, nodes, pods, int(unique_labels)))]
     with (
         running(command, folder / f"{port}-api.log", lambda: loopback_session().post(f"{url}/rate/0").ok),
-        reprieve.serve(folder / f"{port}.log", "--kubeconfig", str(kubeconfig), *options) as extender,
+        reprieve.serve(
+            folder / f"{port}.log", "--kubeconfig", str(kubeconfig), *options, port=listen
+        ) as extender,
     ):
         yield Replayed(Workload(nodes, pods, unique_labels=unique_labels), extender, url)
 
@@ -68,7 +73,7 @@ class _Server:
         self._events, self._hosts = cycle(list(_lives(workload))), cycle(workload.names)
         self._numbers = count()
         self._sending: asyncio.Task[None] | None = None
-        self._pods: web.StreamResponse | None = None
+        self._watches: dict[str, web.StreamResponse] = {}
 
     async def list_or_watch(self, request: web.Request) -> web.StreamResponse:
         kind = _KINDS[request.match_info["plural"]]
@@ -80,11 +85,14 @@ class _Server:
             return web.Response(body=b'{"metadata":%b,"items":[%b]}' % (orjson.dumps(metadata), items))
         response = web.StreamResponse()
         await response.prepare(request)
-        if kind == "Pod":
-            self._pods = response
+        self._watches[kind] = response
         while True:
             await response.write(b"\n")  # a sign of life
             await asyncio.sleep(5)
+
+    async def edit_namespace(self, request: web.Request) -> web.Response:
+        await self._watches["Namespace"].write(b'{"type":"MODIFIED","object":%b}\n' % await request.read())
+        return web.Response()
 
     async def set_rate(self, request: web.Request) -> web.Response:
         if self._sending:
@@ -94,18 +102,16 @@ class _Server:
         return web.Response()
 
     async def _send(self, rate: int) -> None:
-        assert self._pods is not None
         started = time.monotonic()
         for i in count(1):
-            await self._pods.write(next(self._events))
+            await self._watches["Pod"].write(next(self._events))
             await asyncio.sleep(max(0, started + i / rate - time.monotonic()))
 
     async def churn(self, request: web.Request) -> web.Response:
-        assert self._pods is not None
         total, first = int(request.match_info["number"]), next(self._numbers) * 10**8
         for i in range(first, first + total + ALIVE):
             added = _slim("ADDED", i, next(self._hosts)) * (i < first + total)
-            await self._pods.write(added + _slim("DELETED", i - ALIVE, "") * (i >= first + ALIVE))
+            await self._watches["Pod"].write(added + _slim("DELETED", i - ALIVE, "") * (i >= first + ALIVE))
         return web.Response()
 
 
@@ -140,6 +146,7 @@ def main(port: int, nodes: int, pods: int, unique_labels: int) -> None:
         [web.get(f"/{prefix}/{{plural}}", server.list_or_watch) for prefix in ("api/v1", "apis/{group}/v1")]
     )
     app.add_routes([web.post("/rate/{number}", server.set_rate), web.post("/churn/{number}", server.churn)])
+    app.add_routes([web.post("/namespace", server.edit_namespace)])
     web.run_app(app, host="127.0.0.1", port=port, access_log=None, loop=uvloop.new_event_loop())
 
 

@@ -14,12 +14,20 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def _spread(runs: tuple[float, ...]) -> str:
+    return f" [{_number(min(runs))} to {_number(max(runs))}]" if runs else ""
+
+
 def table(figures: list[Figure]) -> str:
     lines = ["| | Measure | Ours | Baseline | Ratio | Target |", "|---|---|--:|--:|--:|---|"]
     for each in figures:
         ratio = "" if each.ratio is None else f"{each.ratio:.2f}"
         verdict = {True: " met", False: " **missed**", None: ""}[each.is_met]
-        values = f"{_number(each.ours)} {each.unit} | {_number(each.baseline)} ({each.against})"
+        ours, baseline = (
+            _number(each.ours) + _spread(each.our_runs),
+            _number(each.baseline) + _spread(each.baseline_runs),
+        )
+        values = f"{ours} {each.unit} | {baseline} ({each.against})"
         lines.append(f"| {each.group} | {each.name} | {values} | {ratio} | {each.target}{verdict} |")
     return "\n".join(lines) + "\n"
 

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
-from loadtests.bench.echo import echoing
 from loadtests.bench.figure import Figure
-from loadtests.bench.stage import APPS, Stage, staged
+from loadtests.bench.stage import Runs, Stage, staged
 from loadtests.objects import HOST, PREFERRED, ZONE, Object
 from loadtests.rig.processes import wait_for_quiet
 from loadtests.rig.reprieve import Extender
@@ -19,8 +18,8 @@ T = TypeVar("T")
 
 THROUGHPUT, PREEMPT = "Throughput", "Preempt"
 OFFLOAD = ("--profile", "offload")
-# The least ratio to stock, by profile and running pods.
-TARGETS = {"offload": {10_000: 1.3, 50_000: 4, 150_000: 8}, "score": {50_000: 1.5, 150_000: 2}}
+# Offload's least ratio to stock, by running pods; or this share of the ceiling, where that is lower.
+TARGETS, OF_CEILING = {50_000: 4, 150_000: 8}, 0.9
 
 
 def _title(stage: Stage) -> str:
@@ -28,7 +27,7 @@ def _title(stage: Stage) -> str:
 
 
 def throughput(scale: float, pods: int) -> Iterator[Figure]:
-    with staged(Workload(int(5000 * scale), int(pods * scale), bare=True)) as stage:
+    with staged(Workload(int(5000 * scale), int(pods * scale), realistic=True)) as stage:
         with stage.scheduler() as scheduler:
             stock = stage.throughput(scheduler)
         with stage.plane.extender() as extender:
@@ -37,7 +36,7 @@ def throughput(scale: float, pods: int) -> Iterator[Figure]:
 
 def largest(scale: float) -> Iterator[Figure]:
     """All that needs 150,000 pods, since loading them takes a while."""
-    with staged(Workload(int(5000 * scale), int(150_000 * scale), bare=True)) as stage:
+    with staged(Workload(int(5000 * scale), int(150_000 * scale), realistic=True)) as stage:
         title = _title(stage)
         with _timed(stage.scheduler()) as (scheduler, its_start):
             stock, its_memory = stage.throughput(scheduler), scheduler.megabytes()
@@ -49,27 +48,12 @@ def largest(scale: float) -> Iterator[Figure]:
             yield Figure("Memory", f"peak, {title}", "MB", extender.megabytes(), its_memory, "scheduler")
 
 
-def full_pods(scale: float) -> Iterator[Figure]:
-    """Pods with their real bulk, and the ReplicaSets that bring in default topology spreading."""
-    with staged(Workload(int(5000 * scale), int(50_000 * scale))) as stage:
-        title = f"{_title(stage)}, full, with ReplicaSets"
-        stage.api.create(*map(_replica_set, stage.workload.apps[:APPS]))
-        with _timed(stage.scheduler()) as (scheduler, its_start):
-            stock = stage.throughput(scheduler)
-        with (
-            _timed(stage.plane.extender()) as (extender, our_start),
-            stage.scheduler(extender, *OFFLOAD) as scheduler,
-        ):
-            yield Figure("Start", f"to ready, {title}", "s", our_start, its_start, "scheduler")
-            yield Figure(
-                THROUGHPUT, f"offload, {title}", "pods/s", stage.throughput(scheduler), stock, "stock"
-            )
-
-
 def small_gains(scale: float) -> Iterator[Figure]:
     cases = {
-        "no affinity in use": Workload(int(5000 * scale), int(10_000 * scale), affinity=False, bare=True),
-        "100 nodes": Workload(100, 1500, bare=True),
+        "no affinity in use": Workload(
+            int(5000 * scale), int(10_000 * scale), affinity=False, realistic=True
+        ),
+        "100 nodes": Workload(100, 1500, realistic=True),
     }
     for name, workload in cases.items():
         with staged(workload) as stage, stage.plane.extender() as extender:
@@ -78,9 +62,8 @@ def small_gains(scale: float) -> Iterator[Figure]:
             title, calls = f"{_title(stage)}, {name}", extender.metric("reprieve_request_seconds_count")
             yield Figure(THROUGHPUT, f"guard's calls, {title}", "calls", calls, 0, "stock", most=0)
             with stage.scheduler(extender, *OFFLOAD) as scheduler:
-                yield Figure(
-                    THROUGHPUT, f"offload, {title}", "pods/s", stage.throughput(scheduler), guard, "guard"
-                )
+                rates = stage.throughput(scheduler).rates
+            yield Figure.of_runs(THROUGHPUT, f"offload, {title}", "pods/s", rates, guard.rates, "guard")
 
 
 def preempt(scale: float, nodes: int, pods_on_each: int, *, plain: bool = False) -> Iterator[Figure]:
@@ -145,29 +128,42 @@ def spreading(scale: float) -> Iterator[Figure]:
             )
 
 
-def _profiles(stage: Stage, extender: Extender, stock: float, pods: int) -> Iterator[Figure]:
-    for profile in ("score", "offload"):
-        with stage.scheduler(extender, "--profile", profile) as scheduler:
-            rate = stage.throughput(scheduler)
-        yield Figure(
-            THROUGHPUT,
-            f"{profile}, {_title(stage)}",
-            "pods/s",
-            rate,
-            stock,
-            "stock",
-            TARGETS[profile].get(pods),
+def _profiles(stage: Stage, extender: Extender, stock: Runs, pods: int) -> Iterator[Figure]:
+    def rates(name: str, ours: Runs, baseline: Runs, against: str, least: float | None = None) -> Figure:
+        return Figure.of_runs(
+            THROUGHPUT, f"{name}, {_title(stage)}", "pods/s", ours.rates, baseline.rates, against, least
         )
-    # What the two calls cost with an extender that does no work, and passes every node.
-    with echoing(stage.plane.folder) as echo, stage.scheduler(echo, *OFFLOAD) as scheduler:
-        yield Figure(
-            THROUGHPUT,
-            f"echo as the extender, {_title(stage)}",
-            "pods/s",
-            stage.throughput(scheduler),
-            stock,
-            "stock",
-        )
+
+    with stage.scheduler(extender, "--profile", "score") as scheduler:
+        yield rates("score", stage.throughput(scheduler), stock, "stock")
+    offload, ceiling = stage.beside_the_ceiling(extender, bursts=2 if pods in TARGETS else 1)
+    most = rates("the ceiling", ceiling, stock, "stock")
+    least = min(TARGETS[pods], OF_CEILING * most.ours / most.baseline) if pods in TARGETS else None
+    yield from (
+        rates("offload", offload, stock, "stock", least),
+        most,
+        rates("offload", offload, ceiling, "ceiling"),
+    )
+    for (name, ours), (_, theirs) in zip(
+        _preferences(stage, offload), _preferences(stage, stock), strict=True
+    ):
+        yield Figure("Preferences", f"offload, {_title(stage)}: {name}", "%", ours, theirs, "stock")
+
+
+def _preferences(stage: Stage, runs: Runs) -> Iterator[tuple[str, float]]:
+    """Yield the share of the pods that lost each preference."""
+    workload = stage.workload
+    numbers = {name: number for number, name in enumerate(workload.names)}
+    apps = {app.name: app for app in workload.apps}
+    placed = [(apps[pod["metadata"]["labels"]["app"]], host) for pod, host in runs.placed]
+    lost = {
+        "on a tainted node": [workload.is_tainted(numbers[host]) for _, host in placed],
+        "off the nodes that they prefer": [
+            not workload.is_spot(numbers[host]) for app, host in placed if app.prefers_spot
+        ],
+        "beside a running replica": [host in app.hosts for app, host in placed],
+    }
+    yield from ((name, 100 * statistics.mean(each)) for name, each in lost.items())
 
 
 @contextmanager
@@ -188,14 +184,3 @@ def _preempt(stage: Stage, extender: Extender, stock: float, most: float | None)
     cut_short = extender.metric("reprieve_search_limit_reached_total")
     searches = extender.metric("reprieve_preemptions_total", outcome="evict")
     yield Figure(PREEMPT, "of those, out of steps", "searches", cut_short, searches, "all")
-
-
-def _replica_set(app: App) -> Object:
-    """With it, the scheduler's default topology spreading applies to the app's pods."""
-    labels = {"app": app.name}
-    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "none"}]}}
-    return {
-        "kind": "ReplicaSet",
-        "metadata": {"name": app.name, "namespace": app.namespace},
-        "spec": {"selector": {"matchLabels": labels}, "template": template},
-    }

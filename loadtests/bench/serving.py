@@ -12,19 +12,20 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import numpy as np
-import orjson
 
 from extender.runtime.policy_file import LOAD_TIMEOUT
+from extender.tools.loadtest.calls import Call, Calls, replica
+from extender.tools.loadtest.plan import Plan
 from loadtests.bench.echo import echoing
 from loadtests.bench.figure import MAX_MEMORY, Figure
 from loadtests.bench.replay import Replayed, replayed
-from loadtests.calls import Call, Calls
 from loadtests.objects import uid
 from loadtests.rig.processes import wait_for
 from loadtests.rig.reprieve import write_scoring_policy
 
 EVENTS_PER_SECOND = 500
 BLOCKS, PODS_PER_BLOCK = 12, 200  # the servers take turns, so that a slow spell of the machine hits them all
+_CALLS = Calls(Plan([], [], {}, {}, {}))  # calls with names need nothing of a plan
 
 
 class _Row(NamedTuple):
@@ -95,10 +96,11 @@ def plugin_swap(scale: float) -> Iterator[Figure]:
         server = stack.enter_context(
             replayed(folder, int(5000 * scale), int(150_000 * scale), f"--policy={policy}")
         )
-        maker, rng, app = Calls(server.workload), random.Random(0), server.workload.apps[0]
-        pod = maker.replica(app)  # always the same, or each call would wait for the last one's binding
-        samples = (maker.sample(rng, int(500 * scale)) for _ in range(PODS_PER_BLOCK))
-        calls = [maker.prioritize(app, pod, server.workload.feasible(app, names)) for names in samples]
+        rng, app = random.Random(0), server.workload.apps[0]
+        # Always the same, or each call would wait for the last one's binding.
+        pod = server.workload.replica(app, "new")
+        samples = (server.workload.sample(app, rng, int(500 * scale)) for _ in range(PODS_PER_BLOCK))
+        calls = [_CALLS.prioritize(pod, each.feasible(), each.scores) for each in samples]
 
         def block() -> list[float]:
             return [seconds * 1e3 for _, seconds in _time(server.extender.url, calls, check=True)]
@@ -138,15 +140,14 @@ def churn(scale: float) -> Iterator[Figure]:
 
 def _block(server: Replayed, rng: random.Random, size: int, pods: int) -> list[Call]:
     """Ten replicas of an app at a time, each a new pod. The apps take turns at the two filters."""
-    maker, calls = Calls(server.workload), []
+    calls = []
     for turn in range(pods // 10):
         app = rng.choice(server.workload.apps)
         for _ in range(10):
-            pod, names = maker.replica(app), maker.sample(rng, size)
-            if turn % 2:  # nothing is ever bound here, so each call must replace the last assumed pod
-                pod["metadata"]["uid"] = "assumed"
-            calls.append((maker.offload_filter if turn % 2 else maker.filter)(app, pod, names))
-            calls.append(maker.prioritize(app, pod, server.workload.feasible(app, names)))
+            pod = replica(server.workload.replica(app, app.name), "assumed" if turn % 2 else "")
+            sample = server.workload.sample(app, rng, size)
+            calls.append(_CALLS.offload_filter(pod, sample) if turn % 2 else _CALLS.filter(pod, sample))
+            calls.append(_CALLS.prioritize(pod, sample.feasible(), sample.scores))
     return calls
 
 
@@ -160,8 +161,6 @@ def _time(url: str, calls: list[Call], *, check: bool) -> list[tuple[str, float]
         replies.append(connection.getresponse().read())
         times.append((call.verb, time.perf_counter() - started))
     connection.close()
-    if check and not all(
-        call.is_right(orjson.loads(reply)) for call, reply in zip(calls, replies, strict=True)
-    ):
-        raise RuntimeError("the extender gave a wrong answer")
+    if check and (fault := next(filter(None, map(Call.fault, calls, replies)), "")):
+        raise RuntimeError(fault)
     return times

@@ -5,11 +5,12 @@ import statistics
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from itertools import count
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from itertools import chain, count, cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from loadtests.bench.echo import echoing
 from loadtests.objects import Object
 from loadtests.rig.control_plane import STOCK_CONFIG, ControlPlane
 from loadtests.rig.processes import wait_for_quiet
@@ -17,11 +18,13 @@ from loadtests.rig.reprieve import Extender, scheduler_config
 from loadtests.rig.servers import Server
 from loadtests.workload import Workload
 
-APPS, REPLICAS = 30, 10  # in one round
-ROUNDS, ENOUGH_SECONDS = 3, 20  # no more rounds or preemptors are started after this long
+APPS, REPLICAS = 30, 10  # in one burst
+RUNS = 3
+ENOUGH_SECONDS = 20  # no more preemptors are started after this long
 PREEMPTORS = 20
 # A real API server has cores of its own. Here its garbage collector would take them from the scheduler.
 SELDOM_COLLECT = {"GOGC": "off", "GOMEMLIMIT": "10GiB"}
+OURS, CEILING = "example.com/ours", "example.com/ceiling"
 ARRIVAL = "arrival"  # a label on every pod that a benchmark adds
 
 
@@ -30,6 +33,13 @@ class PostFilter(NamedTuple):
 
     whole: float  # for which the scheduler places nothing
     extender: float  # the part of that in our handler
+
+
+class Runs(NamedTuple):
+    """What one scheduler did with some bursts."""
+
+    rates: list[float]  # pods a second, in each run
+    placed: list[tuple[Object, str]]  # each pod, and its node
 
 
 class Stage:
@@ -43,13 +53,55 @@ class Stage:
         with self.plane.scheduler(config) as scheduler:
             yield scheduler
 
-    def throughput(self, scheduler: Server) -> float:
-        """Pods a second: the median of some rounds, after a short one to warm up."""
-        self.place(scheduler, self._replicas(3))
-        rounds: list[float] = []
-        while len(rounds) < ROUNDS and sum(rounds) < ENOUGH_SECONDS:
-            rounds.append(self.place(scheduler, self._replicas(APPS))[0])
-        return APPS * REPLICAS / statistics.median(rounds)
+    def throughput(self, scheduler: Server) -> Runs:
+        """Each run is one burst. A short one comes first, to warm up."""
+        self._burst(scheduler, apps=3)
+        bursts = [self._burst(scheduler) for _ in range(RUNS)]
+        return Runs(
+            [len(placed) / seconds for seconds, placed in bursts],
+            [each for _, placed in bursts for each in placed],
+        )
+
+    def beside_the_ceiling(self, extender: Server, bursts: int) -> tuple[Runs, Runs]:
+        """Return offload's runs and the ceiling's, each of this many bursts.
+
+        They take turns on one scheduler, since two processes differ by more than they do. It calls the
+        extender whose managed resource a pod has.
+        """
+        with echoing(self.plane.folder) as echo:
+            sides, config = (
+                {OURS: extender, CEILING: echo},
+                scheduler_config(extender.url, "--profile", "offload"),
+            )
+            config["extenders"] = [
+                config["extenders"][0]
+                | {"urlPrefix": server.url, "managedResources": [{"name": name, "ignoredByScheduler": True}]}
+                for name, server in sides.items()
+            ]
+            runs, turns = {name: Runs([], []) for name in sides}, cycle([(OURS, CEILING), (CEILING, OURS)])
+            with self.plane.scheduler(config) as scheduler:
+                for name in sides:
+                    self._burst(scheduler, 3, name)
+                for _ in range(RUNS):
+                    seconds = dict.fromkeys(sides, 0.0)
+                    for name in chain.from_iterable(islice(turns, bursts)):
+                        # The ceiling has no watch to follow.
+                        with _paused(extender) if name == CEILING else nullcontext():
+                            took, placed = self._burst(scheduler, APPS, name)
+                        seconds[name] += took
+                        runs[name].placed.extend(placed)
+                    for name in sides:
+                        runs[name].rates.append(bursts * APPS * REPLICAS / seconds[name])
+        return runs[OURS], runs[CEILING]
+
+    def _burst(
+        self, scheduler: Server, apps: int = APPS, resource: str = ""
+    ) -> tuple[float, list[tuple[Object, str]]]:
+        pods = self._replicas(apps)
+        for pod in pods if resource else ():
+            pod["spec"]["containers"][0]["resources"].setdefault("limits", {})[resource] = "1"
+        seconds, hosts = self.place(scheduler, pods)
+        return seconds, list(zip(pods, hosts, strict=True))
 
     def place(self, scheduler: Server, pods: Sequence[Object]) -> tuple[float, list[str]]:
         """Return the seconds that these pods took to bind, and their nodes. They are deleted afterwards."""
@@ -63,10 +115,10 @@ class Stage:
         with self.api.bindings(f"{ARRIVAL}={number}") as bindings:
             started = time.perf_counter()
             scheduler.process.send_signal(signal.SIGCONT)
-            hosts = [next(bindings) for _ in pods]
+            hosts = dict(islice(bindings, len(pods)))
             seconds = time.perf_counter() - started
         self.api.delete_each(pods)
-        return seconds, hosts
+        return seconds, [hosts[pod["metadata"]["name"]] for pod in pods]
 
     def preemptions(self, scheduler: Server, extender: Extender | None = None) -> PostFilter:
         """The medians of some preemptions, one after another."""
@@ -106,6 +158,15 @@ class Stage:
             for app in chosen
             for _ in range(REPLICAS)
         ]
+
+
+@contextmanager
+def _paused(server: Server) -> Iterator[None]:
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        server.process.send_signal(signal.SIGCONT)
 
 
 @contextmanager

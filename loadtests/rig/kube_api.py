@@ -94,8 +94,8 @@ class KubeApi:
             list(pool.map(self.delete, objects))
 
     @contextmanager
-    def bindings(self, selector: str, seconds: float = 600) -> Iterator[Iterator[str]]:
-        """The nodes of the pods with these labels, as they are bound in the next `seconds`."""
+    def bindings(self, selector: str, seconds: float = 600) -> Iterator[Iterator[tuple[str, str]]]:
+        """The names and nodes of the pods with these labels, as they are bound in the next `seconds`."""
         version = (self._send("GET", "api/v1/pods", params={"limit": 1}) or {})["metadata"]["resourceVersion"]
         query = {
             "watch": "1",
@@ -108,7 +108,8 @@ class KubeApi:
             f"{self._url}/api/v1/pods", params=query, stream=True, timeout=seconds + 60
         ) as response:
             events = map(orjson.loads, response.iter_lines(chunk_size=None))
-            yield (event["object"]["spec"]["nodeName"] for event in events if event["type"] == "ADDED")
+            pods = (event["object"] for event in events if event["type"] == "ADDED")
+            yield ((pod["metadata"]["name"], pod["spec"]["nodeName"]) for pod in pods)
 
     def pod_events(self, stop: threading.Event) -> Iterator[tuple[str, Object]]:
         """Every pod as ADDED, then each change. It ends within a second of `stop`."""

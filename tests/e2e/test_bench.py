@@ -13,10 +13,11 @@ def test_a_small_run_writes_its_figures(tmp_path):
         "preempt-30",
         "churn",
         "plugin-swap",
+        "rules",
         "--scale=0.02",
         f"--output={tmp_path}",
     ]
     subprocess.run(command, check=True, timeout=600)
     figures = json.loads((tmp_path / "bench.json").read_text())["figures"]
-    assert [each["group"] for each in figures] == ["Preempt"] * 4 + ["Memory"] + ["Swap"] * 4
+    assert [each["group"] for each in figures] == ["Preempt"] * 4 + ["Memory"] + ["Swap"] * 4 + ["Rules"] * 4
     assert all(each["baseline"] > 0 for each in figures)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from loadtests.rig.processes import free_port, loopback_session, running, wait_for
-from loadtests.rig.reprieve import serve
+from loadtests.rig.reprieve import serve, write_scoring_policy
 from loadtests.workload import Workload
 
 LOCUST = [
@@ -22,8 +22,8 @@ SIZE = ["--nodes=60", "--pods=1200", "--seed=1"]
 HEADLESS = [
     "--headless",
     "--only-summary",
-    "--users=4",
-    "--spawn-rate=4",
+    "--users=5",
+    "--spawn-rate=5",
     "--run-time=2s",
     "--latency-goal=60000",
 ]
@@ -33,7 +33,8 @@ HEADLESS = [
 def host(tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
     Workload(60, 1200, 1).write(folder / "snapshot")
-    with serve(folder / "log", "--snapshot", str(folder / "snapshot")) as extender:
+    write_scoring_policy(folder / "policy", "bin-pack")
+    with serve(folder / "log", f"--snapshot={folder}/snapshot", f"--policy={folder}/policy") as extender:
         yield f"--host={extender.url}"
 
 
@@ -61,7 +62,7 @@ def test_every_scenario_and_both_forms_with_a_master_and_workers(host, tmp_path)
         row["Name"].removesuffix(" refused") for row in csv.DictReader((tmp_path / "run_stats.csv").open())
     }
     verbs = ("filter", "prioritize", "preempt")
-    assert names == {"Aggregated", *verbs, *(f"{verb} (whole objects)" for verb in verbs)}
+    assert names == {"Aggregated", "offload/filter", *verbs, *(f"{verb} (whole objects)" for verb in verbs)}
     assert re.search(r"^filter +\d+ +\d+\.\d{3} ", result.stdout, re.MULTILINE)
     assert re.search(r"Preemptors refused: \d+ of [1-9]", result.stdout)
 

@@ -1,13 +1,12 @@
 import json
-import random
 from collections import Counter
 
 import pytest
 
+from extender.tools.loadtest.plan import sample_size
 from loadtests.bench import report
 from loadtests.bench.figure import Figure
-from loadtests.calls import Calls, sample_size
-from loadtests.objects import PREFERRED, REQUIRED, uid
+from loadtests.objects import PREFERRED, REQUIRED, ZONE
 from loadtests.workload import Workload
 
 
@@ -25,20 +24,20 @@ def test_its_shape():
     assert [sample_size(nodes) for nodes in (60, 400, 5000, 9000)] == [60, 188, 500, 450]
 
 
-def test_the_checks_refuse_wrong_replies():
-    workload = Workload(60, 1200)
-    calls, (strict, _, shy, *_) = Calls(workload), workload.apps
-    names = calls.sample(random.Random(0), 60)
-    assert not calls.filter(strict, {}, names).is_right({"NodeNames": names, "FailedNodes": {}, "Error": ""})
-    assert not calls.prioritize(shy, {}, names).is_right([{"Host": name, "Score": 0} for name in names])
+def test_the_realistic_one():
+    workload = Workload(700, 3000, realistic=True)
+    objects = list(workload.everything())
+    tainted = [each for each in objects if each["kind"] == "Node" and each["spec"]]
+    assert (len(tainted), len({each["metadata"]["labels"][ZONE] for each in tainted})) == (14, 5)
+    preferring = Counter(app.anti_affinity for app in workload.apps if app.prefers_spot)
+    assert (preferring.total(), len(preferring)) == (12, 3)
+    owners = {each["metadata"]["ownerReferences"][0]["uid"] for each in objects if each["kind"] == "Pod"}
+    assert owners == {each["metadata"]["uid"] for each in objects if each["kind"] == "ReplicaSet"}
 
-    def is_right(host, victims):
-        pods = [{"UID": uid(pod.name)} for pod in victims]
-        return calls.preempt(names[:1]).is_right({"NodeNameToMetaVictims": {host: {"Pods": pods}}})
 
-    here, there = map(workload.stock_victims, names[:2])
-    replies = [(names[0], here), (names[0], here[1:]), (names[0], here + there), (names[1], there)]
-    assert [is_right(*reply) for reply in replies] == [True, False, False, False]
+def test_the_spread_of_runs_is_shown():
+    figure = Figure.of_runs("Group", "name", "pods/s", [9, 7, 8], [2, 1, 4], "it")
+    assert "| 8 [7 to 9] pods/s | 2 [1 to 4] (it) | 4.00 |" in report.table([figure])
 
 
 @pytest.mark.parametrize(

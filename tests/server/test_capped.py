@@ -46,7 +46,8 @@ def test_the_first_preemption_honours_the_last_rule(server, whole):
         return WORKLOAD.running(each, host) if whole else {"UID": objects.uid(each.name)}
 
     offer = {
-        name: {"Pods": [victim(each, name) for each in WORKLOAD.stock_victims(name)]} for name in WORKLOAD.names
+        name: {"Pods": [victim(each, name) for each in WORKLOAD.stock_victims(name)]}
+        for name in WORKLOAD.names
     }
     field = "NodeNameToVictims" if whole else "NodeNameToMetaVictims"
     reply = post(server, "preempt", orjson.dumps({"Pod": WORKLOAD.preemptor(field.lower()), field: offer}))
@@ -56,7 +57,9 @@ def test_the_first_preemption_honours_the_last_rule(server, whole):
     assert {len(each.app.namespace) for each in chosen} == {len("team-10")}
     protected = next(each for each in WORKLOAD.on_node[HOST] if len(each.app.namespace) == len("team-1"))
     large = pod("large", cpu=WORKLOAD.free(HOST) / 1000 + 0.001, priority=5000)
-    server.call("preempt", Pod=large, NodeNameToMetaVictims=build.offer(**{HOST: [objects.uid(protected.name)]}))
+    server.call(
+        "preempt", Pod=large, NodeNameToMetaVictims=build.offer(**{HOST: [objects.uid(protected.name)]})
+    )
     assert "rule-1000" in str(server.decisions()[-1])
 
 

@@ -24,15 +24,18 @@ def _refusals(stats: RequestStats) -> tuple[int, int]:
     return refused, sum(entry.num_requests for entry in preempt)
 
 
-def why_it_failed(stats: RequestStats, goal: float) -> list[str]:
+def why_it_failed(stats: RequestStats, goal: float, expects_victims: bool) -> list[str]:
     """goal: milliseconds."""
     if not stats.total.num_requests:
         return ["no requests were made"]
     slow = ((entry.name, entry.get_response_time_percentile(0.99)) for entry in stats.entries.values())
     causes = [f"{name}: p99 is {p99:g} ms, and the goal is {goal:g}" for name, p99 in slow if p99 > goal]
     refused, total = _refusals(stats)
-    if refused == total >= MANY:
+    if expects_victims and refused == total >= MANY:
         causes.append("every preemptor was refused")
-    return causes + [f"{stats.total.num_failures} calls failed or had a wrong answer"] * bool(
-        stats.total.num_failures
-    )
+    if stats.total.num_failures:
+        advice = "if many are wrong, check that the server has the same snapshot and policy"
+        causes.append(f"{stats.total.num_failures} calls failed or had a wrong answer; {advice}")
+    return causes + [
+        f"{each.name}: {each.occurrences} x {each.parse_error(each.error)}" for each in stats.errors.values()
+    ]

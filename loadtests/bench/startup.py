@@ -6,8 +6,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from unittest.mock import patch
 
+from loadtests.bench.figure import Figure
 from loadtests.rig.reprieve import serve
 
 RUNS = 5
@@ -26,15 +29,12 @@ def time_to_ready(folder: Path) -> float:
         return time.perf_counter() - started
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["NUMBA_CACHE_DIR"] = folder
+def startup(_: float) -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
         cold = time_to_ready(Path(folder))
         warm = statistics.median(time_to_ready(Path(folder)) for _ in range(RUNS))
     baseline = statistics.median(time_imports() for _ in range(RUNS))
-    for name, seconds in (("imports alone", baseline), ("warm cache", warm), ("cold cache", cold)):
-        print(f"{name:14} {seconds:5.1f} s {seconds / baseline:5.1f}x")
-
-
-if __name__ == "__main__":
-    main()
+    for cache, seconds in (("warm", warm), ("cold", cold)):
+        yield Figure(
+            "Start", f"to ready, the sample, {cache} kernel cache", "s", seconds, baseline, "imports"
+        )

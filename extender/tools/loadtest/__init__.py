@@ -1,0 +1,1 @@
+"""`reprieve loadtest`. locust imports `plan`, `calls`, `users` and `verdict`, so those need no kernels."""

@@ -1,0 +1,1 @@
+"""`reprieve loadtest --replay`"""

@@ -1,0 +1,186 @@
+"""`reprieve loadtest`, as a load tester runs it."""
+
+import json
+import re
+import subprocess
+import threading
+import time
+from collections import Counter
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+
+import pytest
+from typer.testing import CliRunner
+
+from extender.cli import app
+from extender.tools.loadtest import locust_process, target
+from extender.tools.loadtest.plan import Plan
+from extender.tools.loadtest.ramp import Ramp, Step
+from loadtests.rig.processes import free_port, loopback_session
+from loadtests.rig.reprieve import COMMAND, serve, write_scoring_policy
+from tests import build
+
+QUICK = ("--run-time=2s", "--latency-goal=60000")
+
+
+def loadtest(folder, *options):
+    result = subprocess.run(
+        [*COMMAND, "loadtest", *options], capture_output=True, text=True, cwd=folder, timeout=200
+    )
+    return result.returncode, result.stdout + result.stderr
+
+
+def invoke(*options):
+    result = CliRunner().invoke(app, ["loadtest", *map(str, options)])
+    return result.exit_code, result.output
+
+
+@pytest.fixture(scope="module")
+def packing(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("server")
+    write_scoring_policy(policy := folder / "policy.yaml", "bin-pack")
+    with serve(folder / "log", "--sample", f"--policy={policy}") as extender:
+        yield extender.url, f"--policy={policy}"
+
+
+@contextmanager
+def spoiling(url, spoil):
+    """A proxy. `spoil` is given each verb's path and reply, and may change the reply."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.answer(loopback_session().get(url + self.path).content)
+
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            spoil(self.path, reply := loopback_session().post(url + self.path, body).json())
+            self.answer(json.dumps(reply).encode())
+
+        def answer(self, body):
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Connection", "close")
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        try:
+            yield f"--host=http://127.0.0.1:{proxy.server_port}"
+        finally:
+            proxy.shutdown()
+
+
+def once(verb, change):
+    numbers = count()
+    return lambda path, reply: change(reply) if path == verb and next(numbers) == 2 else None
+
+
+def test_it_starts_a_server_with_a_plugin_of_ones_own_and_calls_every_verb(tmp_path):
+    (tmp_path / "policy.yaml").write_text(
+        build.policy([{"name": build.plugin(tmp_path / "mine.py", "return view.free('cpu')")}])
+    )
+    status, output = loadtest(tmp_path, "--policy=policy.yaml", *QUICK)
+    assert (status, "The report is in loadtest.html" in output) == (0, True), output
+    for verb in ("filter", "offload/filter", "prioritize", "preempt"):
+        assert re.search(rf"^{verb} +[1-9]", output, re.MULTILINE)
+
+
+def test_one_wrong_score_fails_a_run(tmp_path, packing):
+    url, policy = packing
+
+    def reverse(reply):
+        for each in reply:
+            each["Score"] = 10 - each["Score"]
+
+    with spoiling(url, once("/prioritize", reverse)) as host:
+        status, output = loadtest(tmp_path, host, policy, "Steady", *QUICK)
+    assert (status, "FAILED: 1 calls failed" in output) == (1, True), output
+    assert re.search("prioritize.*: 1 x .*the scores are not the policy's", output)
+
+
+def test_a_report_that_was_not_written_is_not_announced(tmp_path, packing):
+    (tmp_path / "loadtest.html").write_text("from an earlier run")
+    status, output = loadtest(tmp_path, f"--host={packing[0]}", "--no-such-option")
+    assert (status, "The report" in output) == (2, False)
+
+
+RAMP = ("--ramp", "--step-time=0.3")
+
+
+def test_a_ramp_stops_at_the_highest_rate(tmp_path, packing):
+    status, output = invoke(
+        *RAMP, f"--host={packing[0]}", "--max-rate=30", "--latency-goal=6e4", f"--html={tmp_path}/r"
+    )
+    assert (status, re.findall(r"^ +(\d+) +(\d+) .* held$", output, re.M)) == (
+        0,
+        [("10", "3"), ("20", "6"), ("30", "9")],
+    )
+    assert re.search(r"held 30 pods a second .* using \d.\d+ cores and \d{3} MB", output)
+    assert "data:image/svg" in (tmp_path / "r").read_text()
+
+
+async def test_a_ramp_narrows_in_on_the_last_rate_that_holds(monkeypatch):
+    async def step(_, rate):
+        return Step(rate, 1, 1, 1, 1, 1, 0, Counter(), rate < 300)
+
+    monkeypatch.setattr(Ramp, "_step", step)
+    steps = await Ramp(Plan([], [], {}, {}, {}), "", 1, 1).run(5000, lambda _: None)
+    assert [round(each.rate) for each in steps] == [10, 20, 40, 80, 160, 320, 226, 269, 293]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "goal", "cause"),
+    [
+        (lambda *_: time.sleep(0.02), 5, "FAILED: even at 10 pods a second"),
+        (
+            once("/offload/filter", lambda reply: reply["NodeNames"].append("other")),
+            6e4,
+            "1 x offload/filter: wrong answer: a node passed that was not sent",
+        ),
+    ],
+)
+def test_what_fails_a_ramp(tmp_path, packing, spoil, goal, cause):
+    with spoiling(packing[0], spoil) as host:
+        status, output = invoke(*RAMP, host, f"--latency-goal={goal}", f"--html={tmp_path}/r")
+    assert (status, cause in output) == (1, True), output
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "cause"),
+    [
+        ("--speed=2", 2, "needs --replay"),
+        ("--max-rate=2", 2, "needs --ramp"),
+        ("--ramp --step-time=nan", 2, "above 0"),
+        ("--ramp --users=3", 2, "--users=3 is not for --ramp"),
+        ("--replay=f --host=http://127.0.0.1:1", 2, "only one of --replay and --host"),
+        ("--host=127.0.0.1:8888", 2, "expected a URL"),
+        ("--snapshot=absent", 1, "absent: No such file"),
+        ("--policy=absent", 1, "absent: No such file"),
+        ("--html=.", 1, "cannot be written"),
+        (f"--host=http://127.0.0.1:{free_port()}", 1, "is not ready: .*refused"),
+    ],
+    ids=lambda value: str(value)[:16],
+)
+def test_a_refusal_names_the_cause(tmp_path, monkeypatch, options, status, cause):
+    monkeypatch.chdir(tmp_path)
+    found, output = invoke(*options.split())
+    assert (found, bool(re.search(cause, output))) == (status, True), output
+
+
+def test_without_locust_it_names_the_extra(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(locust_process, "find_spec", lambda _: None)
+    assert "kube-reprieve[loadtest]" in invoke()[1]
+
+
+def test_a_server_that_does_not_start_is_quoted(tmp_path):
+    with (
+        pytest.raises(ValueError, match=r"did not start: .*absent"),
+        target.started(tmp_path / "absent", None),
+    ):
+        pass
