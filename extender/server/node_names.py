@@ -1,6 +1,6 @@
 """The node names of a request and its reply, kept as the bytes that they arrive in.
 
-Making a Python string of each name costs more than the rest of the answer (docs/benchmarks.md).
+Making a Python string of each name costs more than the rest of the answer (docs/design.md).
 """
 
 from collections.abc import Iterable

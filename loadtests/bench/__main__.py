@@ -13,10 +13,10 @@ from loadtests.bench import audit, bursts, closed_loop, mixed, report, rules, sc
 from loadtests.bench.figure import Figure
 
 PARTS: dict[str, Callable[[float], Iterator[Figure]]] = {
+    "rules": rules.rules,
     "pods-10k": partial(scheduling.throughput, pods=10_000),
     "pods-50k": partial(scheduling.throughput, pods=50_000),
     "pods-150k": scheduling.largest,
-    "rules": rules.rules,
     "small-gains": scheduling.small_gains,
     "preempt-30": partial(scheduling.preempt, nodes=500, pods_on_each=30),
     "preempt-110": partial(scheduling.preempt, nodes=500, pods_on_each=110),

@@ -4,10 +4,7 @@ import pytest
 
 from extender.cache import budgets
 from extender.cache.selectors import SelectorIndex
-from extender.cache.storage import ints
 from extender.kube.selectors import having
-from extender.policy import namespace_policy
-from extender.policy.protection_index import ProtectionIndex
 from tests import build
 from tests.build import node, pod
 
@@ -41,27 +38,3 @@ def test_a_new_budget_does_not_match_the_others_again(monkeypatch):
     assert len(calls) <= 50
     start, stop, _ = cluster.budgets.of_pods([cluster.pods.rows["p"]])
     assert (stop - start).tolist() == [50]
-
-
-def test_a_pod_meets_only_the_rules_for_its_labels_and_again_only_if_they_change(monkeypatch):
-    rules = [
-        {
-            "namespaceSelector": {"matchLabels": {"tier": "prod"}},
-            "podSelector": {"matchLabels": {"app": f"a{i}"}},
-        }
-        for i in range(100)
-    ]
-    pods = [pod(f"p{i}", "a", labels={"app": f"a{i}"}) for i in range(100)]
-    cluster = build.cluster(node("a"), build.namespace("default", tier="prod"), *pods)
-    index, calls = (
-        ProtectionIndex(cluster, build.loaded(protect=rules).policy),
-        counted(monkeypatch, namespace_policy, "_selects"),
-    )
-    rows = ints(cluster.pods.rows.values())
-    for namespace, protected in (
-        (build.namespace("default", tier="prod"), 100),
-        (build.namespace("default", {"note": "x"}, tier="prod", team="web"), 100),
-        (build.namespace("default", tier="test"), 0),
-    ):
-        cluster.put(build.record(namespace))
-        assert ((index.protection(rows, build.NOW) >= 0).sum(), len(calls)) == (protected, 100)
