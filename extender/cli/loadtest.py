@@ -1,6 +1,8 @@
 """`reprieve loadtest`"""
 
 import math
+import signal
+import sys
 from pathlib import Path
 
 import typer
@@ -17,7 +19,7 @@ def loadtest(
     sample: bool = flag("--sample", "Use the built-in sample cluster. This is the default."),
     policy: Path | None = option("FILE", "The policy, with its plugins. With --host, that server's."),
     host: str | None = option(
-        "URL", "Test this server, which has the same snapshot. Otherwise one is started."
+        "URL", "Test this server, which has the same snapshot. Otherwise one is started.", "--host", "-H"
     ),
     latency_goal: float | None = option("MS", "The limit on the 99th percentile. By default, 250."),
     html: Path | None = option("FILE", "Where to write the report. By default, loadtest.html."),
@@ -59,6 +61,8 @@ def loadtest(
         from extender.tools.loadtest import run
         from extender.tools.loadtest.plan import LATENCY_GOAL
 
+        for stop in (signal.SIGTERM, signal.SIGHUP):  # so that the server and locust are ended too
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
         url, report = host and options.checked_url(host, "--host"), html or Path("loadtest.html")
         setup = run.Setup(snapshot or SAMPLE, policy, url, latency_goal or LATENCY_GOAL, report)
         with run.announcing(report, typer.echo):

@@ -79,7 +79,6 @@ def serve(
         file = RecordingFile(record, record_limit * 2**20) if record else None
         recording = Recording(file, record_annotation or ()) if file else None
         source, hangs = records(path, recording) if path else await connect(kubeconfig), Hangs(state_folder())
-        atexit.register(hangs.keep_only, None)
         await _until_signalled(serving(source, host, port, policy, tls, status, hangs, recording))
 
     log_to_stderr(as_json=log_format is Format.JSON)

@@ -4,6 +4,7 @@ import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -51,8 +52,12 @@ def refuse(cause: str) -> None:
 def find_repeated_keys(root: yaml.Node, repeated: OnRepeat = refuse) -> None:
     """Report each key that a mapping has twice. YAML keeps the later one, so a whole list could vanish."""
     waiting = [root]
-    while waiting:  # `YamlSize` has bounded what aliases add
-        node = waiting.pop()
+    while waiting:
+        node: Any = waiting.pop()
+        # Once only. By the time of an alias, constructing it may have put the merged keys beside its own.
+        if hasattr(node, "is_checked"):
+            continue
+        node.is_checked = True
         if isinstance(node, yaml.SequenceNode):
             waiting += node.value
         elif isinstance(node, yaml.MappingNode):

@@ -95,9 +95,9 @@ class Hangs:
 
         return guard
 
-    def keep_only(self, policy: Policy | None) -> None:
+    def keep_only(self, policy: Policy) -> None:
         """Close the files of other plugins, unless they are still running."""
-        kept = {each.fingerprint() for each in policy.plugins()} if policy else set()
+        kept = {each.fingerprint() for each in policy.plugins()}
         running = [each.mark for each in list(self._calls.values())]
         for key, mark in list(self._marks.items()):
             if key not in kept and mark not in running and not mark.has_hung:
@@ -109,7 +109,14 @@ class Hangs:
         new = [each.mark for each in stuck if not each.mark.has_hung]
         for mark in new:
             mark.set(f"Its warm-up took over {seconds} s.")
+        if new:
+            self.abandon()
         return bool(new)
+
+    def abandon(self) -> None:
+        """Stop watching other threads. Were one to stay stuck, any later stall would end the process."""
+        self._calls.clear()
+        self._arm()
 
     async def beat(self) -> None:
         """The periodic task. While the event loop turns, a call in another thread may take its time."""

@@ -145,7 +145,8 @@ class PolicyFile:
                     self._last_tried = ()
                     raise InputError(f"{path}: edited again while its plugins were loading")
         finally:
-            loading.cancel()
+            if loading.cancel() and self._hangs:
+                self._hangs.abandon()
         raise InputError(f"{path}: its plugins did not load in {LOAD_TIMEOUT} s; only a restart stops them")
 
     async def judge_ahead(self) -> None:

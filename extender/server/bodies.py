@@ -1,5 +1,6 @@
 """Parsing a request's JSON within limits. A value takes 50 to 150 bytes, however short its text is."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -47,9 +48,9 @@ def slimmed(body: bytes) -> tuple[bytes, list[memoryview]]:
 def _replaced(
     body: bytes, key: bytes, depth: int, slim: Callable[[dict[str, Any]], object]
 ) -> tuple[bytes, list[memoryview]]:
-    if key not in body:
+    if not (found := re.search(key + rb"\s*(?=\{)", body)):  # a label of that name has a string
         return body, []
-    spans = _objects(np.frombuffer(body, np.uint8), body.index(key) + len(key), depth, MAX_WHOLE + 1)
+    spans = _objects(np.frombuffer(body, np.uint8), found.end(), depth, MAX_WHOLE + 1)
     if len(spans) > 2 * MAX_WHOLE:
         raise InputError(f"{key[1:-2].decode()}: more than {MAX_WHOLE:,} objects")
     view, text, end, originals = memoryview(body), bytearray(), 0, []

@@ -9,6 +9,7 @@ from collections import Counter
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
+from unittest.mock import patch
 
 import pytest
 from typer.testing import CliRunner
@@ -32,7 +33,8 @@ def loadtest(folder, *options):
 
 
 def invoke(*options):
-    result = CliRunner().invoke(app, ["loadtest", *map(str, options)])
+    with patch("signal.signal"):
+        result = CliRunner().invoke(app, ["loadtest", *map(str, options)])
     return result.exit_code, result.output
 
 
@@ -124,6 +126,33 @@ def test_a_ramp_stops_at_the_highest_rate(tmp_path, packing):
     assert "data:image/svg" in (tmp_path / "r").read_text()
 
 
+def test_a_plugin_that_fails_is_no_pass_whatever_its_file_is_called(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "policy.yaml").write_text(
+        build.policy([{"name": build.plugin(tmp_path / "scoring.py", "1 / 0")}])
+    )
+    status, output = invoke(*RAMP, "--policy=policy.yaml", "--max-rate=20", "--latency-goal=6e4")
+    assert (status, "ZeroDivisionError" in output, "left out: scorer scoring.py in" in output) == (
+        1,
+        True,
+        True,
+    )
+
+
+def test_a_ramp_checks_the_scores_against_the_policy(tmp_path, packing, policy_file):
+    write_scoring_policy(policy_file, "least-allocated")
+    status, output = invoke(*RAMP, f"--host={packing[0]}", f"--policy={policy_file}", f"--html={tmp_path}/r")
+    assert (status, "the scores are not the policy's" in output) == (1, True)
+
+
+def test_sigterm_leaves_no_server_behind(tmp_path):
+    with subprocess.Popen([*COMMAND, "loadtest"], cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        url = next(found[1] for line in process.stderr if (found := re.match(r"Testing (\S+),", line)))
+        process.terminate()
+        assert process.wait(60) == 143
+    assert target.metrics(url) == {}
+
+
 async def test_a_ramp_narrows_in_on_the_last_rate_that_holds(monkeypatch):
     async def step(_, rate):
         return Step(rate, 1, 1, 1, 1, 1, 0, Counter(), rate < 300)
@@ -158,7 +187,7 @@ def test_what_fails_a_ramp(tmp_path, packing, spoil, goal, cause):
         ("--ramp --step-time=nan", 2, "above 0"),
         ("--ramp --users=3", 2, "--users=3 is not for --ramp"),
         ("--replay=f --host=http://127.0.0.1:1", 2, "only one of --replay and --host"),
-        ("--host=127.0.0.1:8888", 2, "expected a URL"),
+        ("-H 127.0.0.1:8888", 2, "expected a URL"),
         ("--snapshot=absent", 1, "absent: No such file"),
         ("--policy=absent", 1, "absent: No such file"),
         ("--html=.", 1, "cannot be written"),
@@ -181,6 +210,6 @@ def test_without_locust_it_names_the_extra(tmp_path, monkeypatch):
 def test_a_server_that_does_not_start_is_quoted(tmp_path):
     with (
         pytest.raises(ValueError, match=r"did not start: .*absent"),
-        target.started(tmp_path / "absent", None),
+        target.started(tmp_path / "absent", None, print),
     ):
         pass

@@ -105,7 +105,8 @@ def test_five_thousand_nodes_of_full_size_go_back_whole(server):
     for each in nodes:
         each["status"]["images"] = images
     app = WORKLOAD.on_node[HOST][0].app._replace(anti_affinity=objects.REQUIRED)
-    body = orjson.dumps({"Pod": WORKLOAD.replica(app, "new"), "Nodes": {"items": nodes}})
+    (new := WORKLOAD.replica(app, "new"))["metadata"]["labels"]["Nodes"] = "all"
+    body = orjson.dumps({"Pod": new, "Nodes": {"items": nodes}})
     assert len(body) > 120e6
     reply = post(server, "filter", body)
     assert (reply["Nodes"]["items"] == nodes[:-1], list(reply["FailedNodes"])) == (True, [HOST])

@@ -1,11 +1,13 @@
 """Plugins that never return, in a real process."""
 
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
 
+from extender.runtime.hangs import EXIT_AFTER
 from extender.sources.snapshot import sample_pods
 from loadtests.rig.processes import wait_for
 from tests import build
@@ -95,12 +97,25 @@ def test_nor_does_it_if_it_hangs_in_the_warm_up(start, tmp_path):
         assert (scores(extender, "good"), is_named(tmp_path)) == ([0, 0], True)
 
 
-def test_a_slow_compile_is_no_hang_and_a_clean_exit_leaves_no_file(start, tmp_path):
+def test_a_slow_compile_is_no_hang_and_a_replaced_plugin_leaves_no_file(start, tmp_path):
     hold = "lock = numba.core.compiler_lock.global_compiler_lock; held = threading.Event()"
     slow = "lambda: (lock.acquire(), held.set(), threading.Event().wait(4), lock.release())"
     hang = f"{hold}; threading.Thread(target={slow}).start(); held.wait(); numba.njit(lambda: 1)()"
     with start(hang) as extender:
         assert scores(extender, "bad") == [0, 10]
-        extender.process.send_signal(signal.SIGTERM)
-        assert extender.process.wait(60) == 0
-    assert list((tmp_path / "kube-reprieve/hung").iterdir()) == []
+        (tmp_path / "policy.yaml").write_text(build.policy())
+        wait_for(lambda: not list((tmp_path / "kube-reprieve/hung").iterdir()), "the file to go")
+
+
+def test_a_warm_up_that_was_given_up_does_not_end_the_process_later(start, tmp_path):
+    with start("pass") as extender:
+        build.plugin(
+            tmp_path / "mine.py", f"pathlib.Path({str(tmp_path / 'stuck')!r}).touch(); retry()", above=ABOVE
+        )
+        wait_for((tmp_path / "stuck").exists, "the hang")
+        (tmp_path / "policy.yaml").write_text(build.policy())
+        wait_for(lambda: "scorers: affinity" in (tmp_path / "log").read_text(), "the next edit")
+        extender.process.send_signal(signal.SIGSTOP)
+        time.sleep(EXIT_AFTER + 1)
+        extender.process.send_signal(signal.SIGCONT)
+        assert scores(extender, "good") == [0, 0]

@@ -65,7 +65,6 @@ SAME = {
     "the API server's own lists, with sorted keys": "".join(
         json.dumps(typed_list(each), sort_keys=True) for each in OBJECTS
     ).encode(),
-    "a yaml array in brackets": yaml.safe_dump(OBJECTS, default_flow_style=True).encode(),
     "json lines": "\n".join(map(json.dumps, OBJECTS)).encode(),
     "a dump as json": dumped(as_json, *LOGS),
     "a dump as yaml": dumped(as_yaml, *LOGS),
@@ -108,7 +107,7 @@ REFUSED = {
     "cut short": (JSON[:200], r"line \d+ column \d+"),
     "appended json, cut short": (JSON + JSON[:200], r"line \d+ column \d+"),
     "a dump cut short in a log": ("[]\n" + log(b"hello\n").decode()[:-20], "line 2: .* cut short"),
-    "a mistake after a log": ("[]\n" + log(b"a\nb\n").decode() + "oops", "line 6 column 1"),
+    "a mistake after a log": ('{"items": []}\n' + log(b"a\nb\n").decode() + "oops", "line 6 column 1"),
     "a json key twice": ('{"kind": "List", "items": [], "items": []}', "'items' is given twice, in .*'kind'"),
     "a deep json key twice": (JSON.replace('"cpu"', '"cpu": "9", "cpu"'), "'cpu' is given twice"),
     "a yaml key twice": ("kind: List\nitems: []\nitems: []", "line 3: items: given twice"),
@@ -200,6 +199,39 @@ def test_a_pod_can_own_one_that_comes_after_it_and_a_pipe_is_read_once(tmp_path)
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_text, args=[json.dumps(pods)]).start()
     assert load(pipe) == list(map(build.record, pods))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        yaml.safe_dump(OBJECTS, default_flow_style=True),
+        "\n---\n".join(json.dumps([each]) for each in OBJECTS),
+    ],
+)
+def test_yaml_that_starts_as_json_does(tmp_path, text):
+    (tmp_path / "snapshot").write_text(text)
+    assert load(tmp_path / "snapshot") == list(map(build.record, OBJECTS))
+
+
+@pytest.mark.parametrize("write", [json.dumps, yaml.safe_dump])
+def test_an_item_takes_the_api_version_of_its_list(tmp_path, write):
+    owners = {
+        "apiVersion": "apps/v1",
+        "items": [{"kind": "ReplicaSet", "metadata": {"name": "d", "uid": "d"}}],
+    }
+    (tmp_path / "a.yaml").write_text(write(owners | {"kind": "ReplicaSetList"}))
+    (tmp_path / "b.yaml").write_text(write(build.pod("p", owner="ReplicaSet")))
+    assert [str(each.kind) for each in load(tmp_path) if isinstance(each, Owner)] == ["replicaset.apps"]
+
+
+def test_items_that_merge_one_another_are_read_in_turn(tmp_path):
+    item = "- &{0} {{<<: *{1}, apiVersion: v1, kind: Node, metadata: {{name: {0}}}}}\n"
+    text = (
+        "- &a {apiVersion: v1, kind: Node, metadata: {name: a}}\n"
+        + item.format("b", "a")
+        + item.format("c", "b")
+    )
+    assert [each.value["metadata"]["name"] for each in streams.parts([text]) if each.path] == ["a", "b", "c"]
 
 
 def test_a_key_may_override_a_merged_one(tmp_path):

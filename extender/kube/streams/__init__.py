@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -15,8 +14,6 @@ from extender.kube.streams.yaml_parts import YamlReader
 # Characters.
 CHUNK = 2**20
 MAX_PART = 64 * 2**20  # etcd stores objects of 1.5 MiB
-
-_JSON = re.compile(r'[\s\ufeff]*(\{|\[\s*(\{\s*"|\]))')  # YAML has brackets too, but seldom quotes a key
 
 
 def chunks(file: io.BufferedReader) -> Iterator[str]:
@@ -35,16 +32,28 @@ def parts(text: Iterable[str], repeated: OnRepeat = refuse, *, split: bool = Tru
         nonlocal held
         for chunk in text:
             if (held := held + len(chunk)) > MAX_PART:
-                cause = "one object, or a list whose items come before their kind,"
+                cause = "one object, or a list whose items lack their kind or apiVersion,"
                 raise InputError(f"{cause} is larger than {MAX_PART // 2**20} MiB")
             yield chunk if chunk.isascii() else chunk.encode(errors="surrogateescape").decode()
 
     pieces = checked()
     first = next(pieces, "")
-    reader = JsonReader if _JSON.match(first) else YamlReader
+    reader = JsonReader if _is_json(first) else YamlReader
     for part in reader(chain([first], pieces), repeated, split).parts():
         held = 0
         yield part
+
+
+def _is_json(start: str) -> bool:
+    """YAML has brackets too, so a short text that is no object has to be tried."""
+    first = start.lstrip(" \t\r\n\ufeff")[:1]
+    if first == "{" or len(start) >= CHUNK:
+        return first in ("{", "[")
+    try:
+        list(JsonReader(iter([start]), lambda _: None, False).parts())
+    except InputError:
+        return False
+    return True
 
 
 def documents(data: bytes, repeated: OnRepeat = refuse) -> list[object]:

@@ -49,7 +49,7 @@ class JsonReader:
         for _ in self._members("]"):
             item = self._value()
             # Its kind may have to wait for the list's. Once one stays, so do the rest, to keep their order.
-            if split := split and isinstance(item, dict) and bool(item.get("kind") or head.get("kind")):
+            if split := split and isinstance(item, dict) and any(map(_has_type, (item, head))):
                 yield Part(self._document, f"{key}[{len(items)}]", item, head)
             items.append(empty if split else item)
         return items
@@ -116,3 +116,7 @@ class JsonReader:
             keys = ", ".join(map(quote, list(found)[:5]))
             self._repeated(f"{quote(key)} is given twice, in an object with the keys {keys}")
         return found
+
+
+def _has_type(raw: dict[str, Any]) -> bool:
+    return bool(raw.get("kind") and raw.get("apiVersion"))

@@ -65,8 +65,7 @@ class YamlReader(yaml.composer.Composer, yaml.resolver.Resolver):
         empty, split = yaml.SequenceNode(_SEQUENCE, []), True
         while not self.check_event(yaml.SequenceEndEvent):
             node = self._node()
-            # Constructing a node expands its merge keys, and would hide a repeat in a later use of it.
-            if split := split and not self.anchors and _has_kind(node):
+            if split := split and _has(node, "kind") and _has(node, "apiVersion"):
                 [item] = self._values([node])
                 yield Part(document, f"{key}[{len(items.value)}]", item)
             items.value.append(empty if split else node)
@@ -77,13 +76,13 @@ class YamlReader(yaml.composer.Composer, yaml.resolver.Resolver):
         return self.compose_node(None, 0)
 
     def _values(self, nodes: list[yaml.Node]) -> list[Any]:
-        for node in nodes:  # all first, since constructing one expands the merge keys of what they share
+        for node in nodes:
             find_repeated_keys(node, self._repeated)
         return [yaml.CSafeLoader("").construct_document(node) for node in nodes]
 
 
-def _has_kind(node: yaml.Node) -> bool:
-    return isinstance(node, yaml.MappingNode) and any(key.value == "kind" for key, _ in node.value)
+def _has(node: yaml.Node, name: str) -> bool:
+    return isinstance(node, yaml.MappingNode) and any(key.value == name for key, _ in node.value)
 
 
 def _appended(root: yaml.Node) -> list[yaml.Node]:
@@ -95,4 +94,4 @@ def _appended(root: yaml.Node) -> list[yaml.Node]:
         if not parts or key.value == root.value[0][0].value:
             parts.append(yaml.MappingNode(root.tag, [], key.start_mark))
         parts[-1].value.append((key, value))
-    return parts if all(map(_has_kind, parts)) else [root]
+    return parts if all(_has(part, "kind") for part in parts) else [root]

@@ -1,8 +1,10 @@
 """A plugin as the policy names it, and calling it. The docstrings of keys go into the JSON schema."""
 
 import hashlib
+import sys
 from collections.abc import Callable, Mapping, Sized
-from functools import partial, reduce
+from contextlib import suppress
+from functools import lru_cache, partial, reduce
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
@@ -14,6 +16,7 @@ from extender.kube.schema import InputError, printable, quote
 from extender.policy.fields import Section, bad_key
 from extender.policy.plugins.arguments import arguments_of, checked
 from extender.policy.plugins.finding import AnyPlugin, built_in_name, find
+from extender.policy.plugins.modules import is_plugin_file
 from scoring.arrays import Floats
 from scoring.plugins.api import Binding, Kind, Listener
 
@@ -43,6 +46,14 @@ class _Ready(NamedTuple):
 
 def _loaded(plugin: AnyPlugin, args: dict[str, object]) -> _Ready:
     return _Ready(plugin.function, args, plugin.whole_gangs, plugin.listener)
+
+
+@lru_cache(maxsize=256)  # a module is imported once, whatever becomes of its file
+def _source_of(module: str) -> str:
+    if not is_plugin_file(module):
+        with suppress(KeyError, AttributeError, OSError):
+            return hashlib.sha256(Path(sys.modules[module].__file__ or "").read_bytes()).hexdigest()
+    return module
 
 
 def _usual(name: str) -> str:
@@ -117,8 +128,8 @@ class Choice(Section):
         return copy
 
     def fingerprint(self) -> str:
-        """It changes with the arguments, and with a plugin file's source, which its module is named for."""
-        parts = self.kind, self.name, self.args, getattr(self._ready.function, "__module__", "")
+        """It changes with the arguments, and with the source of the plugin's module."""
+        parts = self.kind, self.name, self.args, _source_of(getattr(self._ready.function, "__module__", ""))
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
     def runs_as(self, other: "Choice") -> bool:

@@ -8,15 +8,21 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from types import ModuleType
 
+_PREFIX = "_reprieve_plugin_"
 _made: ContextVar[list[ModuleType]] = ContextVar("made")
 
 
 def new_module(source: bytes) -> ModuleType:
     # By content, because numba's cache of a file holds its module's name, and the folder may move.
-    name = f"_reprieve_plugin_{hashlib.sha256(source).hexdigest()[:16]}"
+    name = f"{_PREFIX}{hashlib.sha256(source).hexdigest()[:16]}"
     module = sys.modules[name] = ModuleType(name)  # dataclasses and numba look for it there
     _made.get([]).append(module)
     return module
+
+
+def is_plugin_file(module: str) -> bool:
+    """True if the module's name stands for its source."""
+    return module.startswith(_PREFIX)
 
 
 @contextmanager

@@ -26,10 +26,12 @@ def run(plan: Plan, url: str, html: Path, goal: float, options: Sequence[str]) -
     """Return locust's exit status. `options` are its own, and win over the defaults."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "plan")).write_bytes(pickle.dumps(plan))
-        command = [sys.executable, "-m", "locust", "-f", str(Path(__file__).with_name("locustfile.py"))]
-        command += [f"--host={url}", f"--html={html}", f"--latency-goal={goal}", *DEFAULTS, *options]
+        command = [sys.executable, "-P", "-m", "locust", "-f", str(Path(__file__).with_name("locustfile.py"))]
+        command += [f"--html={html}", f"--latency-goal={goal}", *DEFAULTS, *options, f"--host={url}"]
         with subprocess.Popen(command, env=os.environ | {PLAN_FILE: str(path)}) as process:
             try:
                 return process.wait()
             except KeyboardInterrupt:  # locust got it too, and is writing its report
                 return process.wait()
+            finally:
+                process.kill()

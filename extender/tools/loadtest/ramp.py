@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import cycle
 from typing import NamedTuple
 
@@ -50,6 +51,9 @@ class Ramp:
         self._rng = random.Random(0)
         pods = [(replica(app.pod, "ramp"), sample) for app in plan.apps for sample in app.samples]
         self._rng.shuffle(pods)
+        self._exact = [
+            self._calls.prioritize(pod, each.feasible(), each.scores) for pod, each in pods if each.scores
+        ]
         self._pods = cycle([(pod, self._calls.offload_filter(pod, sample)) for pod, sample in pods])
 
     async def run(self, most: float, on_step: Callable[[Step], object]) -> list[Step]:
@@ -79,6 +83,12 @@ class Ramp:
                 faults[f"a call failed: {getattr(error, 'status', type(error).__name__)}"] += 1
             times.append(1000 * (time.perf_counter() - waiting.pop(number)))
 
+        # Once, and untimed: the scores of a short answer's nodes are not known beforehand.
+        while self._exact:
+            try:
+                await self._send(self._exact.pop(), replies)
+            except (aiohttp.ClientError, TimeoutError):  # the timed calls will show it
+                self._exact.clear()
         before, own, started = (
             await asyncio.to_thread(metrics, self._url),
             time.thread_time(),
@@ -105,15 +115,7 @@ class Ramp:
         )
 
     async def _schedule(self, replies: list[tuple[Call, bytes]]) -> None:
-        """The replies are checked after the step, so that this takes little time from sending."""
-
-        async def send(call: Call) -> bytes:
-            async with self._http.post(
-                self._url + call.path, data=call.body, raise_for_status=True
-            ) as response:
-                replies.append((call, reply := await response.read()))
-            return reply
-
+        send = partial(self._send, replies=replies)
         if (preemptors := len(self._calls.plan.preemptors)) and self._rng.random() < PREEMPTOR_SHARE:
             await send(self._calls.preempt(self._rng.randrange(preemptors)))
             return
@@ -121,6 +123,12 @@ class Ramp:
         with suppress(ValueError, LookupError, TypeError):  # its check will say what is wrong
             if len(passed := orjson.loads(await send(call))["NodeNames"]) > 1:
                 await send(self._calls.prioritize(pod, passed, None))
+
+    async def _send(self, call: Call, replies: list[tuple[Call, bytes]]) -> bytes:
+        """The replies are checked after the step, so that this takes little time from sending."""
+        async with self._http.post(self._url + call.path, data=call.body, raise_for_status=True) as response:
+            replies.append((call, reply := await response.read()))
+        return reply
 
 
 def held(steps: list[Step]) -> Step | None:

@@ -64,9 +64,11 @@ def announcing(html: Path, show: Say) -> Iterator[None]:
         if html.is_dir() or not os.access(html if html.exists() else html.parent, os.W_OK):
             raise InputError("the report cannot be written there")
     before = written()
-    yield
-    if written() not in (None, before):
-        show(f"The report is in {html}")
+    try:
+        yield
+    finally:
+        if written() not in (None, before):
+            show(f"The report is in {html}")
 
 
 @contextmanager
@@ -79,6 +81,11 @@ def _prepared(setup: Setup, note: Say) -> Iterator[tuple[Plan, str]]:
     plan, notes = plan_for(setup.snapshot, policy, knows_scorers=bool(setup.policy or not setup.url))
     for each in notes:
         note(each)
-    with target.at_url(setup.url) if setup.url else target.started(setup.snapshot, setup.policy) as url:
+    with target.at_url(setup.url) if setup.url else target.started(setup.snapshot, setup.policy, note) as url:
         note(f"Testing {url}, with {len(plan.nodes):,} nodes and {len(plan.running):,} bound pods.")
+        before = target.plugin_errors(url)
         yield plan, url
+        failed = target.plugin_errors(url) - before
+    if failed:
+        counts = ", ".join(f"{plugin} in {count:,} calls" for plugin, count in failed.items())
+        raise InputError(f"the run does not count, since a plugin failed and was left out: {counts}")

@@ -1,20 +1,24 @@
 """The server under test: one that is started for the run, or one at a URL."""
 
+import os
 import re
 import subprocess
 import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPException
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
 
 from extender.kube.schema import InputError
 
+MAX_ERRORS = 5  # of the server's log that are shown
 # Seconds.
 TIMEOUT = 10
 READY_WITHIN = 60  # for a server at a URL, which may have just been started
@@ -26,12 +30,25 @@ def _get(url: str) -> str:
         return str(response.read().decode())
 
 
+def _samples(url: str) -> list[Sample]:
+    with suppress(OSError, HTTPException, ValueError):
+        return [
+            each
+            for family in text_string_to_metric_families(_get(f"{url}/metrics"))
+            for each in family.samples
+        ]
+    return []
+
+
 def metrics(url: str) -> dict[str, float]:
     """Return the last sample of each name, or nothing if there are no metrics."""
-    with suppress(OSError, HTTPException, ValueError):
-        families = text_string_to_metric_families(_get(f"{url}/metrics"))
-        return {sample.name: sample.value for family in families for sample in family.samples}
-    return {}
+    return {each.name: each.value for each in _samples(url)}
+
+
+def plugin_errors(url: str) -> Counter[str]:
+    """Count the answers that each plugin was left out of. Those still keep the verbs' rules."""
+    errors = (each for each in _samples(url) if each.name == "reprieve_plugin_errors_total")
+    return Counter({f"{each.labels['kind']} {each.labels['plugin']}": int(each.value) for each in errors})
 
 
 def _why_not_ready(url: str) -> Exception | None:
@@ -59,12 +76,23 @@ def at_url(url: str) -> Iterator[str]:
 
 
 @contextmanager
-def started(snapshot: Path, policy: Path | None) -> Iterator[str]:
-    """Run `reprieve serve` on loopback, and yield its URL once it is ready. Raises InputError."""
-    command = [sys.executable, "-m", "extender", "serve", f"--snapshot={snapshot}", "--listen=127.0.0.1:0"]
+def started(snapshot: Path, policy: Path | None, note: Callable[[str], object]) -> Iterator[str]:
+    """Run `reprieve serve` on loopback, and yield its URL once it is ready. Then note its errors."""
+    # -P, or a scoring.py in this folder would be imported in place of ours.
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "extender",
+        "serve",
+        f"--snapshot={snapshot}",
+        "--listen=127.0.0.1:0",
+    ]
     command += [f"--policy={policy}"] if policy else []
     with tempfile.TemporaryDirectory() as folder, (log := Path(folder, "log")).open("w") as output:
-        process = subprocess.Popen(command, stdout=output, stderr=output)
+        process = subprocess.Popen(
+            command, stdout=output, stderr=output, env=os.environ | {"XDG_STATE_HOME": folder}
+        )
         try:
             url = None
             while not url or _why_not_ready(url[1]):
@@ -74,6 +102,8 @@ def started(snapshot: Path, policy: Path | None) -> Iterator[str]:
                 time.sleep(0.05)
                 url = url or re.search(r"listening on (\S+);", log.read_text())
             yield url[1]
+            for line in re.findall(r"^\S+ \S+ ERROR (.*)", log.read_text(), re.MULTILINE)[:MAX_ERRORS]:
+                note(f"The server logged: {line}")
         finally:
             process.kill()
             process.wait()
