@@ -58,6 +58,7 @@ def serve(
         )
         raise typer.BadParameter(cause, param_hint="--listen")
 
+    from extender.kube.documents import naming
     from extender.kube.kinds import Record
     from extender.runtime.hangs import Hangs, state_folder
     from extender.runtime.logs import log_to_stderr
@@ -76,6 +77,9 @@ def serve(
 
     async def run() -> None:
         tls, path = Tls(TlsFiles(*files)) if files else None, SAMPLE if sample else snapshot
+        if path:
+            with naming(path):  # it is read once the server listens, but a slip in its name need not wait
+                path.stat()
         file = RecordingFile(record, record_limit * 2**20) if record else None
         recording = Recording(file, record_annotation or ()) if file else None
         source, hangs = records(path, recording) if path else await connect(kubeconfig), Hangs(state_folder())

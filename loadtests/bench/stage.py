@@ -82,7 +82,7 @@ class Stage:
             with self.plane.scheduler(config) as scheduler:
                 for name in sides:
                     self._burst(scheduler, 3, name)
-                for _ in range(RUNS):
+                for run in range(1, RUNS + 1):
                     seconds = dict.fromkeys(sides, 0.0)
                     for name in chain.from_iterable(islice(turns, bursts)):
                         # The ceiling has no watch to follow.
@@ -91,13 +91,13 @@ class Stage:
                         seconds[name] += took
                         runs[name].placed.extend(placed)
                     for name in sides:
-                        runs[name].rates.append(bursts * APPS * REPLICAS / seconds[name])
+                        runs[name].rates.append(len(runs[name].placed) / run / seconds[name])
         return runs[OURS], runs[CEILING]
 
     def _burst(
         self, scheduler: Server, apps: int = APPS, resource: str = ""
     ) -> tuple[float, list[tuple[Object, str]]]:
-        pods = self._replicas(apps)
+        pods = self._replicas(min(apps, len(self.workload.names) // 5))  # more might not fit
         for pod in pods if resource else ():
             pod["spec"]["containers"][0]["resources"].setdefault("limits", {})[resource] = "1"
         seconds, hosts = self.place(scheduler, pods)

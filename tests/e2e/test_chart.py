@@ -62,7 +62,7 @@ def template_of(release):
 
 def mount(release, folder):
     """Bring the pod's ConfigMaps to the disk. Returns each volume's path."""
-    volumes = template_of(release)["spec"]["volumes"]
+    volumes = [each for each in template_of(release)["spec"]["volumes"] if "configMap" in each]
     for each in volumes:
         containers.project(folder / each["name"], release.get("configmap", each["configMap"]["name"])["data"])
     return {each["name"]: folder / each["name"] for each in volumes}
