@@ -1,14 +1,17 @@
 """A small blocking client that also plays the absent kubelets and controllers, by writing statuses."""
 
 import copy
+import math
 import threading
+import time
 from collections.abc import Container, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import orjson
+from requests import Response
 
 from loadtests.rig.processes import loopback_session, wait_for
 
@@ -102,14 +105,28 @@ class KubeApi:
             "labelSelector": selector,
             "fieldSelector": "spec.nodeName!=",
             "resourceVersion": version,
-            "timeoutSeconds": round(seconds),
         }
-        with self._http.get(
-            f"{self._url}/api/v1/pods", params=query, stream=True, timeout=seconds + 60
-        ) as response:
-            events = map(orjson.loads, response.iter_lines(chunk_size=None))
-            pods = (event["object"] for event in events if event["type"] == "ADDED")
-            yield ((pod["metadata"]["name"], pod["spec"]["nodeName"]) for pod in pods)
+        deadline, url = time.monotonic() + seconds, f"{self._url}/api/v1/pods"
+
+        def watch() -> Response:
+            left = {"timeoutSeconds": math.ceil(deadline - time.monotonic())}
+            return stack.enter_context(
+                self._http.get(url, params=query | left, stream=True, timeout=seconds + 60)
+            )
+
+        def follow(response: Response) -> Iterator[tuple[str, str]]:
+            while True:
+                response.raise_for_status()
+                for event in map(orjson.loads, response.iter_lines(chunk_size=None)):
+                    query["resourceVersion"] = (pod := event["object"])["metadata"]["resourceVersion"]
+                    if event["type"] == "ADDED":
+                        yield pod["metadata"]["name"], pod["spec"]["nodeName"]
+                if time.monotonic() > deadline - 1:
+                    return
+                response = watch()  # the API server ends a watch that falls behind in a burst
+
+        with ExitStack() as stack:
+            yield follow(watch())
 
     def pod_events(self, stop: threading.Event) -> Iterator[tuple[str, Object]]:
         """Every pod as ADDED, then each change. It ends within a second of `stop`."""
