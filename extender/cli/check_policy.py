@@ -11,7 +11,7 @@ def check_policy(file: Path = options.argument("FILE", default=...)) -> None:
     """Validate a policy file and show its warnings. Like the server, this runs the plugins that it names."""
     from extender.kube.documents import naming
     from extender.policy.file import load, warnings
-    from extender.verbs.warm_up import warm_up
+    from extender.policy.plugins.warm_up import warm_up
 
     with options.exiting_on_bad_input():
         policy, digest = load(file)

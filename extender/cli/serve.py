@@ -60,9 +60,9 @@ def serve(
 
     from extender.kube.documents import naming
     from extender.kube.kinds import Record
-    from extender.runtime.hangs import Hangs, state_folder
-    from extender.runtime.logs import log_to_stderr
+    from extender.policy.plugins.hangs import Hangs, state_folder
     from extender.server.lifecycle import serving
+    from extender.server.logs import log_to_stderr
     from extender.server.recording.file import RecordingFile
     from extender.server.recording.recording import Recording
     from extender.server.tls import Tls, TlsFiles

@@ -5,9 +5,9 @@ from enum import IntEnum
 
 import numpy as np
 
+from extender.cache import affinity
 from extender.cache.cluster import Cluster
 from extender.kube.pod import Pod
-from extender.model import affinity
 from extender.model.nominated import ahead_of
 from scoring.arrays import NONE, Ints
 from scoring.topology import mark_domains

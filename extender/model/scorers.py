@@ -6,12 +6,12 @@ from enum import StrEnum
 
 import numpy as np
 
+from extender.cache import affinity
 from extender.cache.cluster import Cluster
 from extender.cache.storage import ints
 from extender.kube.incoming import Incoming
 from extender.kube.kinds import FOR_SCORING
 from extender.kube.resources import PODS
-from extender.model import affinity
 from extender.model import scoring_config as plugins
 from extender.model.scoring_config import ScoringConfig
 from extender.model.soft_spread import spread_scores

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from extender.cache.affinity import has_keys
 from extender.cache.cluster import Cluster
 from extender.cache.storage import ints
 from extender.kube.constraints import Spread
@@ -13,7 +14,6 @@ from extender.kube.owner import GroupKind
 from extender.kube.pod import Pod
 from extender.kube.selecting import Selecting
 from extender.kube.selectors import Selector
-from extender.model.affinity import has_keys
 from extender.model.scoring_config import HOSTNAME, ScoringConfig
 from scoring import stock
 from scoring.arrays import Ints

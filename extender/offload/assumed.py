@@ -11,7 +11,7 @@ from extender.cache.cluster import Cluster
 from extender.kube.affinity import NO_AFFINITY, Affinity
 from extender.kube.pod import SCHEDULER_ERROR, Failure, Pod
 from extender.kube.schema import Labels
-from extender.verbs.preempt.assumed import BIND_TIMEOUT
+from extender.preempt.victims.assumed import BIND_TIMEOUT
 
 # Seconds after our answer by which the watch has shown the pod's earlier failures. It is the scheduler's
 # shortest backoff, and a healthy watch trails by milliseconds.

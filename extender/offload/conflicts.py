@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from extender.cache import affinity
 from extender.cache.cluster import Cluster
 from extender.kube.affinity import Term
 from extender.kube.pod import Pod
-from extender.model import affinity
 from extender.offload.assumed import AssumedPod, AssumedPods
 from scoring.arrays import NONE, Bools, Ints
 

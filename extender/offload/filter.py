@@ -21,10 +21,10 @@ from extender.offload.nominator import Nominator
 from extender.offload.placements import Placements
 from extender.offload.query import FilterQuery
 from extender.offload.restart import RestartRecovery
-from extender.runtime.clock import Deadline, wait_for_cache
-from extender.runtime.handle import Handle
-from extender.verbs.preempt.offer import Offer, look_up
-from extender.verbs.preempt.room import is_stale
+from extender.preempt.offer import Offer, look_up
+from extender.preempt.room import is_stale
+from extender.server.handle import Handle
+from extender.sources.clock import Deadline, wait_for_cache
 from scoring.arrays import Ints
 
 MAX_ASSUMED = 50_000  # far more than a scheduler has waiting to bind

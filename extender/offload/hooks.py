@@ -2,8 +2,8 @@
 
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
-from extender.runtime.clock import Deadline
-from extender.verbs.preempt.offer import Offer
+from extender.preempt.offer import Offer
+from extender.sources.clock import Deadline
 
 
 class PreemptionHooks:

@@ -12,10 +12,10 @@ import numpy as np
 from extender.kube.incoming import Incoming
 from extender.kube.pod import SCHEDULER_ERROR, Pod
 from extender.model.fit.filters import feasible
-from extender.runtime.handle import Handle
-from extender.runtime.pod_writer import GIVEN_NODE, NO_NODE, PodWriter
-from extender.verbs.preempt.pending import HOLD
-from extender.verbs.preempt.room import is_stale
+from extender.pending.writer import GIVEN_NODE, NO_NODE, PodWriter
+from extender.preempt.pending import HOLD
+from extender.preempt.room import is_stale
+from extender.server.handle import Handle
 from scoring.arrays import Bools, Ints
 
 ROUNDS = 3  # tries to write each nomination

@@ -15,10 +15,10 @@ from extender.kube.pod import SCHEDULER_ERROR, Pod
 from extender.model.cycle import LEAST_SAMPLE
 from extender.model.fit.filters import feasible
 from extender.offload.placements import Placements
-from extender.runtime.clock import Deadline, wait_for_cache
-from extender.runtime.handle import Handle
-from extender.runtime.pod_writer import PodWriter
-from extender.verbs.preempt.room import is_stale
+from extender.pending.writer import PodWriter
+from extender.preempt.room import is_stale
+from extender.server.handle import Handle
+from extender.sources.clock import Deadline, wait_for_cache
 from scoring.arrays import Ints
 
 MAX_MISSES = 3  # nominations that fail for a reason which we cannot see, before the pod is left to preempt

@@ -9,9 +9,9 @@ from typing_extensions import TypedDict
 
 from extender.kube.incoming import Incoming
 from extender.kube.schema import List, Map, timestamp
+from extender.model.total_score import Scores, all_scores, best_of, total_of
 from extender.offload.query import FilterQuery
-from extender.runtime.handle import Handle
-from extender.verbs.choose import Scores, all_scores, best_of, total_of
+from extender.server.handle import Handle
 from scoring.arrays import Ints
 
 FORMAT = "kube-reprieve/placements/v1"

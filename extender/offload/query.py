@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from extender.kube.schema import InputError, List, quote, validate
 from extender.model.profile import PluginSet, scheduler_name
 from extender.model.scoring_config import STOCK, ScoringConfig, read_scoring
-from extender.verbs.choose import DEFAULT_WEIGHT
+from extender.model.total_score import DEFAULT_WEIGHT
 
 MAX_LENGTH = 8000  # characters. aiohttp refuses a request's first line beyond 8,190
 

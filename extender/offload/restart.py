@@ -1,7 +1,7 @@
 """Restart recovery. An earlier process may have passed any pod that is pending when this one is ready."""
 
 from extender.offload.assumed import AssumedPod, AssumedPods
-from extender.runtime.handle import Handle
+from extender.server.handle import Handle
 
 # Seconds without one of those pods being bound, after which the scheduler's queue of bindings must be empty.
 # It is the default timeout of an admission webhook.

@@ -14,13 +14,13 @@ from yarl import URL
 from extender.cache.cluster import Cluster
 from extender.kube.kinds import Record
 from extender.kube.schema import InputError
-from extender.runtime.clock import Clock
-from extender.runtime.hangs import Hangs
+from extender.policy.plugins.hangs import Hangs
 from extender.server.recording.recording import Recording
 from extender.server.routes import Routes
 from extender.server.service import Service
 from extender.server.tls import Tls
 from extender.sources.api import Api
+from extender.sources.clock import Clock
 from extender.sources.watch import Watcher
 from scoring.jit import compile_kernels
 

@@ -17,12 +17,12 @@ from extender.kube.schema import InputError
 from extender.model.affinity_filter import filter_nodes
 from extender.offload import placements
 from extender.offload.query import read_query
-from extender.runtime.clock import Deadline, HungUpError
+from extender.policy.prioritize import prioritize
 from extender.server import bodies, wire
 from extender.server.node_names import NodeRows
 from extender.server.recording.recording import Recording
 from extender.server.service import NotReadyError, Service
-from extender.verbs.prioritize import prioritize
+from extender.sources.clock import Deadline, HungUpError
 
 log = logging.getLogger(__name__)
 

@@ -9,26 +9,26 @@ from extender.cache.cluster import Cluster
 from extender.kube.schema import printable
 from extender.offload.filter import Offload
 from extender.offload.hooks import PreemptionHooks
+from extender.pending.events import Events
+from extender.pending.stale_nominations import StaleNominations
+from extender.pending.waiting import Waiting
+from extender.pending.waking import Waker
+from extender.pending.writer import PodWriter
+from extender.policy.last_binding import LastBinding
 from extender.policy.owner_tally import unknown_owners
-from extender.preemption.enforce import Enforcer
-from extender.preemption.events import Events
-from extender.preemption.evictions import Evictions
-from extender.preemption.recorder import Recorder
-from extender.preemption.shadow import Shadow
-from extender.preemption.stale_nominations import StaleNominations
-from extender.preemption.waiting import Waiting
-from extender.preemption.waking import Waker
-from extender.runtime.clock import Clock, Deadline
-from extender.runtime.handle import Handle
-from extender.runtime.hangs import Hangs
-from extender.runtime.last_binding import LastBinding
-from extender.runtime.metrics import Metrics
-from extender.runtime.pod_writer import PodWriter
-from extender.runtime.policy_file import PolicyFile
-from extender.runtime.tasks import Tasks
+from extender.policy.plugins.hangs import Hangs
+from extender.policy.plugins.views import tell
+from extender.policy.reload import PolicyFile
+from extender.preempt.enforce import Enforcer
+from extender.preempt.pending import PendingPreemptions
+from extender.preempt.record.evictions import Evictions
+from extender.preempt.record.recorder import Recorder
+from extender.preempt.shadow import Shadow
+from extender.server.handle import Handle
+from extender.server.metrics import Metrics
+from extender.server.tasks import Tasks
+from extender.sources.clock import Clock, Deadline
 from extender.sources.watch import Watcher
-from extender.verbs.preempt.pending import PendingPreemptions
-from extender.verbs.views import tell
 
 log = logging.getLogger(__name__)
 

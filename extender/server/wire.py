@@ -17,12 +17,12 @@ from extender.kube.incoming import Incoming, read_incoming
 from extender.kube.kinds import Record, read
 from extender.kube.schema import InputError, Int32, List, Map, Name, quote, validate
 from extender.model.affinity_filter import MESSAGES, UNRESOLVABLE, Verdict
-from extender.preemption.request import PreemptRequest
+from extender.preempt.decision import Decision
+from extender.preempt.offer import LEAST_SAMPLE, Offer
+from extender.preempt.request import PreemptRequest
+from extender.preempt.scope import Scope
 from extender.server import bodies
 from extender.server.node_names import MAX_NODES, Frames, Names, scan
-from extender.verbs.preempt.decision import Decision
-from extender.verbs.preempt.offer import LEAST_SAMPLE, Offer
-from extender.verbs.preempt.scope import Scope
 from scoring.arrays import Ints
 from scoring.scaling import MAX_SCORE
 

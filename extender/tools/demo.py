@@ -11,10 +11,10 @@ from rich.table import Table
 from extender.cache.cluster import Cluster
 from extender.kube.incoming import read_incoming
 from extender.kube.pod import Pod
-from extender.preemption.record import Stock
+from extender.preempt import stock
+from extender.preempt.record.report import Stock
 from extender.server.lifecycle import serving
 from extender.sources import snapshot
-from extender.verbs import stock
 
 console = Console(markup=False, highlight=False)
 

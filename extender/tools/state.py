@@ -13,9 +13,9 @@ from extender.kube.incoming import Incoming, read_incoming
 from extender.kube.pod import pod_uid
 from extender.kube.schema import InputError, printable
 from extender.policy.model import Preemption
-from extender.runtime.clock import Clock
 from extender.sources import snapshot
 from extender.sources.api import Api, ApiError, connect, path_of
+from extender.sources.clock import Clock
 from extender.sources.owners import OwnerReflector
 from extender.sources.reflector import metadata
 from extender.sources.watch import Watcher

@@ -12,7 +12,7 @@ from pathlib import Path
 import requests
 
 from extender.policy.model import MAX_RULES
-from extender.runtime.policy_file import RELEASE_AFTER
+from extender.policy.reload import RELEASE_AFTER
 from loadtests import objects
 from loadtests.bench.figure import Figure
 from loadtests.bench.replay import Replayed, replayed

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from extender.runtime.policy_file import LOAD_TIMEOUT
+from extender.policy.reload import LOAD_TIMEOUT
 from extender.tools.loadtest.calls import Call, Calls, replica
 from extender.tools.loadtest.plan import Plan, Sample
 from loadtests.bench.echo import echoing

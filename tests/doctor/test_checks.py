@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
-from extender.runtime.clock import Clock
 from extender.server.routes import Routes
 from extender.server.service import Service
+from extender.sources.clock import Clock
 from extender.tools.doctor import access, protection, server, wiring
 from extender.tools.doctor.findings import RULES, exit_status
 from extender.tools.doctor.pod_counts import PodCounts

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from extender.kube.incoming import read_incoming
-from extender.verbs import stock
+from extender.preempt import stock
 from loadtests.rig.binaries import version
 from loadtests.rig.control_plane import STOCK_CONFIG, synchronous_preemption
 from loadtests.rig.kube_api import failure

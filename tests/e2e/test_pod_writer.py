@@ -5,9 +5,9 @@ from unittest.mock import Mock
 
 import pytest
 
-from extender.runtime.clock import Clock
-from extender.runtime.pod_writer import PodWriter
+from extender.pending.writer import PodWriter
 from extender.sources.api import connect
+from extender.sources.clock import Clock
 from tests.build import pod, record
 from tests.e2e.support import nomination
 

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from extender.cli import app
-from extender.runtime.logs import Json
+from extender.server.logs import Json
 from loadtests.rig import reprieve
 from loadtests.rig.processes import free_port, wait_for
 from tests import build

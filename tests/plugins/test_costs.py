@@ -10,7 +10,7 @@ from extender.policy.plugins.choice import PluginError
 from tests import build, generate
 from tests.build import GPU, NOW, name_of, node, pod
 from tests.reference.protection import Protection
-from tests.verbs.scene import FEWEST_PODS, Scene, decide
+from tests.scene import FEWEST_PODS, Scene, decide
 
 WORK_LOST = {"name": "work-lost"}
 GPU_EXAMPLE = yaml.safe_load((build.DEPLOY / "policies" / "gpu-training.yaml").read_text())["preemption"]

@@ -8,14 +8,14 @@ import pytest
 from extender.cache.storage import ints
 from extender.policy.cost_inputs import CHECKPOINT, DELETION_COST
 from extender.policy.plugins.choice import PluginError
-from extender.verbs.preempt.losses import Losses
-from extender.verbs.victims_view import VictimsView
-from extender.verbs.workloads import Workloads
+from extender.policy.plugins.victims_view import VictimsView
+from extender.policy.workloads import Workloads
+from extender.preempt.record.losses import Losses
 from scoring.plugins import Part
 from scoring.plugins.costs import default
 from tests import build
 from tests.build import GPU, NOW, name_of, node, pod, timestamp
-from tests.verbs.scene import Scene
+from tests.scene import Scene
 
 SERVICE, JOB, HOUR = {"owner": "ReplicaSet"}, {"owner": "Job"}, 3600
 # The service's other replicas, so that it hardly misses one or two.

@@ -7,8 +7,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from extender.verbs.prioritize import prioritize
-from extender.verbs.views import CandidatesView
+from extender.policy.plugins.views import CandidatesView
+from extender.policy.prioritize import prioritize
 from kube_reprieve import testing
 from scoring.plugins import baselines
 from scoring.plugins.allocation import bin_pack, least_allocated

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from extender.cache.storage import ints
+from extender.policy.plugins.victims_view import VictimsView
+from extender.policy.plugins.views import CandidatesView
 from extender.policy.protection_index import ProtectionIndex
-from extender.verbs.victims_view import VictimsView
-from extender.verbs.views import CandidatesView
-from extender.verbs.workloads import Workloads
+from extender.policy.workloads import Workloads
 from scoring.plugins import Candidates, Victims
 from tests import build
 from tests.build import GPU, NOW, node, pod

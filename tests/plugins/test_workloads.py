@@ -5,10 +5,10 @@ import pytest
 from extender.kube.groups import GANG_KEYS, KUEUE_SERVING, LEADER_WORKER_SET, LEADER_WORKER_SIZE
 from extender.kube.owner import read_owner
 from extender.kube.pod import GAME_SERVER
-from extender.verbs.preempt.losses import Losses, totals_of
+from extender.preempt.record.losses import Losses, totals_of
 from tests import agones, build
 from tests.build import HOST, JOBSET, NOW, claim, expression, node, pod, reported, volume
-from tests.verbs.scene import Scene
+from tests.scene import Scene
 
 HOUR = 3600
 UNREADY, CRASHING, PULLING = reported(False, HOUR), reported(False), reported(False, phase="Pending")

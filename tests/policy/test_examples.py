@@ -9,7 +9,7 @@ import yaml
 
 from extender.policy.file import parse, warnings
 from tests.build import DEPLOY, namespace, pod
-from tests.verbs.scene import Scene
+from tests.scene import Scene
 
 EXAMPLES = {path.stem: path.read_text() for path in (DEPLOY / "policies").glob("*.yaml")}
 IN_DOCS = [

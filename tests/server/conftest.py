@@ -3,10 +3,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from extender.runtime import tasks
-from extender.runtime.clock import Clock
+from extender.server import tasks
 from extender.server.routes import Routes
 from extender.server.service import Service
+from extender.sources.clock import Clock
 from tests import build
 from tests.build import NOW
 from tests.fake_api import until

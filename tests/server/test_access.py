@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from extender.cli import app
 from extender.kube.schema import InputError
-from extender.runtime import tasks
+from extender.server import tasks
 from extender.server.lifecycle import serving
 from extender.server.tls import Tls
 from loadtests.rig.processes import free_port

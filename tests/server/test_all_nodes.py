@@ -2,7 +2,7 @@
 
 import pytest
 
-from extender.preemption import confirm
+from extender.preempt import confirm
 from tests.build import namespace, node, offer, pod
 from tests.fake_api import until
 from tests.server.support import decisions, metric

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from extender.preemption import recorder
+from extender.preempt.record import recorder
 from tests import build
 from tests.build import node, offer, pod, term
 from tests.server.support import decisions, metric, preempt

@@ -4,8 +4,8 @@ import logging
 
 import pytest
 
-from extender.preemption import evictions
-from extender.runtime.logs import Json, Text
+from extender.preempt.record import evictions
+from extender.server.logs import Json, Text
 from extender.tools.explain import past, shadow, text
 from extender.tools.sidecar.fetching import Reply
 from tests import build

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
-from extender.runtime.hangs import EXIT_AFTER
+from extender.policy.plugins.hangs import EXIT_AFTER
 from extender.sources.snapshot import sample_pods
 from loadtests.rig.processes import wait_for
 from tests import build

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from extender.offload import hooks
 from extender.policy.namespace_policy import EVICT, PROTECT
-from extender.preemption import enforce
+from extender.preempt import enforce
 from extender.server.routes import Routes
 from tests import build
 from tests.build import namespace, node, offer, pdb, pod

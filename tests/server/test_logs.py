@@ -3,7 +3,7 @@ import logging
 
 import pytest
 
-from extender.runtime.logs import Json, Text
+from extender.server.logs import Json, Text
 from tests import build
 from tests.build import node, offer, pod
 from tests.server.support import decisions, preempt

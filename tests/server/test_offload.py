@@ -8,7 +8,7 @@ from extender.kube.kinds import FOR_SCORING
 from extender.kube.storage import SELECTED_NODE
 from extender.model.affinity_filter import MESSAGES, Verdict
 from extender.offload import nominator
-from extender.runtime.pod_writer import GIVEN_NODE
+from extender.pending.writer import GIVEN_NODE
 from tests.build import PREFERRED, ZONE, claim, expression, node, offer, pod, record, spread, term
 from tests.fake_api import until
 from tests.server.support import decisions, metric, preempt

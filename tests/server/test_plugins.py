@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from extender.kube.schema import InputError
-from extender.runtime import policy_file as policy_file_module
+from extender.policy import reload as policy_file_module
 from extender.server.lifecycle import serving
 from tests import build
 from tests.build import node, offer, pod

@@ -1,7 +1,7 @@
 import pytest
 
 from extender.kube.schema import InputError
-from extender.runtime.policy_file import PolicyFile
+from extender.policy.reload import PolicyFile
 from tests import build
 from tests.build import node, offer, pod
 from tests.server.support import metric, preempt, until_metric

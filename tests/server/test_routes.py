@@ -254,7 +254,7 @@ async def test_no_damage_to_a_request_causes_a_server_error(client, verb):
 
 
 async def test_a_search_that_runs_out_of_steps_is_counted(client, monkeypatch):
-    monkeypatch.setattr("extender.verbs.preempt.search.SEARCH_STEPS", 0)
+    monkeypatch.setattr("extender.preempt.victims.search.SEARCH_STEPS", 0)
     reply = await call(client, "preempt", Pod=URGENT, NodeNameToMetaVictims=offer(a=["db"]))
     assert reply == {"NodeNameToMetaVictims": offer(a=["db"])}
     assert "reprieve_search_limit_reached_total 1.0" in await (await client.get("/metrics")).text()

@@ -13,9 +13,9 @@ import tracemalloc
 import aiohttp
 import pytest
 
+from extender.policy import reload as policy_file_module
 from extender.policy.protection_index import ProtectionIndex
-from extender.runtime import logs
-from extender.runtime import policy_file as policy_file_module
+from extender.server import logs
 from extender.server.lifecycle import serving
 from extender.server.node_names import MAX_NODES, Names
 from loadtests.rig.processes import free_port

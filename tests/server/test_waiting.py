@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
+from extender.pending import waking
+from extender.pending.writer import NO_NODE
 from extender.policy.namespace_policy import PROTECT
-from extender.preemption import enforce, waking
-from extender.runtime.pod_writer import NO_NODE
+from extender.preempt import enforce
 from tests import build
 from tests.build import namespace, node, offer, pdb, pod, spread, timestamp
 from tests.fake_api import until

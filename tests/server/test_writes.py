@@ -5,10 +5,10 @@ from unittest.mock import Mock
 
 import pytest
 
-from extender.preemption import events
-from extender.runtime.clock import Clock
-from extender.runtime.pod_writer import PodWriter
-from extender.verbs.preempt.decision import Hold
+from extender.pending import events
+from extender.pending.writer import PodWriter
+from extender.preempt.decision import Hold
+from extender.sources.clock import Clock
 from tests.build import claim, node, offer, pod, record
 from tests.server.support import metric, preempt
 

@@ -6,9 +6,9 @@ from itertools import chain
 
 import numpy as np
 
+from extender.cache import affinity
 from extender.cache.cluster import Cluster
 from extender.kube.pod import Pod
-from extender.model import affinity
 from extender.model.affinity_filter import MESSAGES, Verdict, filter_nodes
 from extender.model.fit.need import Attempt, Need
 from extender.model.nominated import anywhere_ahead_of

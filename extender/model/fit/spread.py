@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from extender.cache.affinity import has_keys, sharing_a_domain
 from extender.cache.storage import ints
 from extender.kube.constraints import Spread
 from extender.kube.incoming import Incoming
-from extender.model.affinity import has_keys, sharing_a_domain
 from extender.model.fit.need import Attempt, Need
 from extender.model.fit.node import node_affinity, taints
 from extender.model.nominated import anywhere_ahead_of

@@ -12,10 +12,10 @@ from extender.kube.constraints import ConstraintsSchema, with_tag
 from extender.kube.groups import GANG_KEYS, KUEUE_SERVING, LEADER_WORKER_SIZE
 from extender.kube.kinds import KINDS, Kind
 from extender.kube.storage import BETA_CLASS, SELECTED_NODE
+from extender.pending.writer import GIVEN_NODE
 from extender.policy.cost_inputs import CHECKPOINT, DELETION_COST
 from extender.policy.model import Preemption
 from extender.policy.namespace_policy import EVICT, MIRROR, PROTECT
-from extender.runtime.pod_writer import GIVEN_NODE
 from extender.server import bodies, wire
 
 # What to keep of each key of an object, or of the objects in a list; or None, to keep a value whole.

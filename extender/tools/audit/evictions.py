@@ -9,12 +9,12 @@ from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.model.fit.filters import feasible
 from extender.policy.protection_index import ProtectionIndex
+from extender.preempt import stock
+from extender.preempt.decide import preempt
+from extender.preempt.pending import PendingPreemptions
+from extender.preempt.record.losses import Loss, Losses, Totals, totals_of
 from extender.tools.audit.workloads import Workload
 from extender.tools.specs import Specs
-from extender.verbs import stock
-from extender.verbs.preempt.decide import preempt
-from extender.verbs.preempt.losses import Loss, Losses, Totals, totals_of
-from extender.verbs.preempt.pending import PendingPreemptions
 
 MAX_PREEMPTORS = 20  # each takes up to a second in the largest cluster
 MAX_TRIED = 1000  # workloads. Each takes a pass over the nodes

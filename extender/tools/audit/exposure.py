@@ -12,10 +12,10 @@ from extender.cache.storage import ints
 from extender.kube.schema import timestamp
 from extender.policy.model import BuiltIn
 from extender.policy.protection_index import ProtectionIndex
+from extender.preempt.budgets import hard_allowances
+from extender.preempt.pending import PendingPreemptions
 from extender.tools.audit.preemptors import Preemptors
 from extender.tools.audit.workloads import Workload
-from extender.verbs.preempt.budgets import hard_allowances
-from extender.verbs.preempt.pending import PendingPreemptions
 from scoring.arrays import NONE, Ints
 
 

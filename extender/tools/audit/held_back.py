@@ -14,13 +14,13 @@ from extender.kube.pod import Pod
 from extender.kube.schema import timestamp
 from extender.policy.model import BuiltIn
 from extender.policy.protection_index import ProtectionIndex
+from extender.policy.workloads import LEAVING_WITHIN
+from extender.preempt.budgets import allowances_of
+from extender.preempt.decision import Hold
+from extender.preempt.outlook import Outlook, outlook
+from extender.preempt.pending import PendingPreemptions
 from extender.tools.audit.workloads import Workload
 from extender.tools.specs import Specs
-from extender.verbs.preempt.budgets import allowances_of
-from extender.verbs.preempt.decision import Hold
-from extender.verbs.preempt.outlook import Outlook, outlook
-from extender.verbs.preempt.pending import PendingPreemptions
-from extender.verbs.workloads import LEAVING_WITHIN
 from scoring.arrays import NONE, Bools, Floats, Ints
 
 FIRST_NODES = 16  # that are looked at. Each further look takes four times as many

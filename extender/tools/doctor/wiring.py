@@ -8,10 +8,10 @@ from extender.model.profile import Config, runs, scheduler_name
 from extender.model.scorers import NEWEST, OLDEST
 from extender.model.scoring_config import STOCK, read_scoring
 from extender.policy import duration
+from extender.preempt.scope import EVERY_POD
 from extender.tools.doctor.findings import CANDIDATES, CONFIG, SCORERS, Finding, sentence, some
 from extender.tools.scheduler_config import config, scope, scoring
 from extender.tools.scheduler_config.config import AFFINITY, PREEMPTION
-from extender.verbs.preempt.scope import EVERY_POD
 
 MERGE = "`reprieve scheduler-config --merge FILE`"
 LONG_TIMEOUT = 30  # seconds. Six times the default; a hung call stops all scheduling for this long

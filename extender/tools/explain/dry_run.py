@@ -14,19 +14,19 @@ from extender.model.fit.filters import failures
 from extender.model.profile import Config, scheduler_name
 from extender.model.scorers import Unmodelled, unmodelled
 from extender.model.scoring_config import ScoringConfig, read_scoring
+from extender.model.total_score import DEFAULT_WEIGHT, all_scores, total_of
 from extender.policy.file import Loaded
 from extender.policy.model import DEFAULT
 from extender.policy.plugins.choice import PluginError, Scorer
+from extender.policy.plugins.views import CandidatesView
+from extender.policy.prioritize import weighted_sum
 from extender.policy.protection_index import ProtectionIndex
-from extender.preemption.record import Report, report
+from extender.preempt import stock
+from extender.preempt.decide import preempt
+from extender.preempt.pending import PendingPreemptions
+from extender.preempt.record.losses import Losses
+from extender.preempt.record.report import Report, report
 from extender.tools.scheduler_config.config import is_served, profiles
-from extender.verbs import stock
-from extender.verbs.choose import DEFAULT_WEIGHT, all_scores, total_of
-from extender.verbs.preempt.decide import preempt
-from extender.verbs.preempt.losses import Losses
-from extender.verbs.preempt.pending import PendingPreemptions
-from extender.verbs.prioritize import weighted_sum
-from extender.verbs.views import CandidatesView
 from scoring.arrays import Floats
 from scoring.plugins.api import Kind
 from scoring.scaling import MAX_SCORE, whole_scores

@@ -16,8 +16,8 @@ from typing_extensions import TypedDict
 
 from extender.kube.documents import naming
 from extender.kube.schema import InputError, List, T, validate
-from extender.preemption.record import Eviction, Report, evicted
-from extender.runtime.logs import RECORDS
+from extender.preempt.record.report import Eviction, Report, evicted
+from extender.server.logs import RECORDS
 from extender.tools.sidecar.fetching import Reply, from_url
 from extender.tools.sidecar.session import RemoteError
 

@@ -18,12 +18,12 @@ from extender.kube.pod import Pod
 from extender.kube.schema import timestamp
 from extender.kube.workload import workload_of
 from extender.policy.model import Policy
+from extender.policy.workloads import Workloads
+from extender.preempt.decision import Decision
+from extender.preempt.pending import PendingPreemptions
+from extender.preempt.record.losses import Loss, Losses, Totals, totals_of
 from extender.tools.simulate.scheduler import Scheduler
 from extender.tools.specs import Specs
-from extender.verbs.preempt.decision import Decision
-from extender.verbs.preempt.losses import Loss, Losses, Totals, totals_of
-from extender.verbs.preempt.pending import PendingPreemptions
-from extender.verbs.workloads import Workloads
 from scoring.arrays import NONE
 
 

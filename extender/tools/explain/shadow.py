@@ -7,10 +7,10 @@ from typing import NamedTuple
 from typing_extensions import TypedDict
 
 from extender.policy.model import BuiltIn
-from extender.preemption.record import Eviction, Report, Victim
+from extender.preempt.decision import Outcome
+from extender.preempt.record.losses import Loss, Totals, totals_of
+from extender.preempt.record.report import Eviction, Report, Victim
 from extender.tools.explain.past import History, Span
-from extender.verbs.preempt.decision import Outcome
-from extender.verbs.preempt.losses import Loss, Totals, totals_of
 
 
 class RuleTotal(TypedDict):

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from extender.policy.model import BuiltIn
-from extender.preemption.record import Eviction, Report, Victim
+from extender.preempt.decision import Mismatch, Outcome
+from extender.preempt.record.report import Eviction, Report, Victim
 from extender.tools.explain.dry_run import Explanation
 from extender.tools.explain.past import Span, WhyEvicted
 from extender.tools.explain.shadow import Group, ShadowTotals
 from extender.tools.explain.totals import rows_of
 from extender.tools.explain.words import amount_in_words, cost_in_words, loss_in_words
 from extender.tools.table import table
-from extender.verbs.preempt.decision import Mismatch, Outcome
 
 MAX_NAMES = 5
 MAX_ROWS = 10

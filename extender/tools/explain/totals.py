@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from extender.verbs.preempt.losses import Totals
+from extender.preempt.record.losses import Totals
 
 
 def rows_of(*sides: Totals) -> Iterator[list[str]]:

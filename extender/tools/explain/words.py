@@ -1,7 +1,7 @@
 """Amounts, losses and costs, in the words and units of a pod's owner."""
 
 from extender.kube.pod import DEFAULT_GRACE
-from extender.verbs.preempt.losses import Loss
+from extender.preempt.record.losses import Loss
 
 
 def amount_in_words(name: str, amount: int) -> str:

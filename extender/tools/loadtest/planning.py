@@ -18,13 +18,13 @@ from extender.model.affinity_filter import filter_nodes
 from extender.model.fit.filters import admitting, feasible
 from extender.policy.model import Policy
 from extender.policy.plugins.finding import built_in_name
+from extender.policy.prioritize import prioritize
 from extender.policy.protection_index import ProtectionIndex
+from extender.preempt import stock
+from extender.preempt.offer import LEAST_SAMPLE
 from extender.sources import snapshot
 from extender.tools.loadtest.calls import replica
 from extender.tools.loadtest.plan import App, Object, Plan, Preemptor, Running, Sample, sample_size, window
-from extender.verbs import stock
-from extender.verbs.preempt.offer import LEAST_SAMPLE
-from extender.verbs.prioritize import prioritize
 
 MAX_APPS, SAMPLES = 200, 4  # for each app
 MAX_PREEMPTORS = 5  # of the snapshot's own. Each takes a pass over all the pods

@@ -9,8 +9,8 @@ import orjson
 
 from extender.cache.cluster import Cluster
 from extender.kube.kinds import KINDS, Kind
-from extender.runtime.clock import Clock
 from extender.sources.api import Api, ApiError
+from extender.sources.clock import Clock
 from extender.sources.reflector import metadata
 from extender.sources.watch import Watcher
 

@@ -5,9 +5,9 @@ from urllib.parse import parse_qsl, urlencode
 
 from extender.model.fit.filters import FILTERS
 from extender.model.profile import Config, args_of, listed, runs, scheduler_name
+from extender.preempt.offer import LEAST_SAMPLE
+from extender.preempt.scope import EVERY_POD
 from extender.tools.scheduler_config import config
-from extender.verbs.preempt.offer import LEAST_SAMPLE
-from extender.verbs.preempt.scope import EVERY_POD
 
 _FILTERING = ("multiPoint", "preFilter", "filter")
 # The default plugins that are not in FILTERS. None rejects a node for a pod that is searched for everywhere.

@@ -6,9 +6,9 @@ from urllib.parse import urlencode
 
 from extender.model.profile import Config, args_of, entries, scheduler_name
 from extender.model.scoring_config import STOCK, WITH_ARGS, read_scoring
+from extender.model.total_score import DEFAULT_WEIGHT
 from extender.offload.query import MAX_LENGTH, FilterQuery, read_query
 from extender.tools.scheduler_config import config
-from extender.verbs.choose import DEFAULT_WEIGHT
 
 _POINTS = ("multiPoint", "preScore", "score")
 

@@ -13,11 +13,11 @@ from extender.cache.shared_gpus import SharedGpus
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.policy.model import DEFAULT, Policy
+from extender.policy.plugins.views import tell
 from extender.tools.simulate.job import Job, Status, checkpointed
 from extender.tools.simulate.scheduler import Scheduler
 from extender.tools.simulate.too_large import copies_that_fit
 from extender.tools.simulate.trace import Trace, is_tied_to_node, total
-from extender.verbs.views import tell
 
 Preemption = Literal["off", "stock", "extender"]
 

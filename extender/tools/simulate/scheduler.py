@@ -9,14 +9,14 @@ from extender.kube.pod import Pod
 from extender.model.cycle import Cycle, by_zone_in_turn
 from extender.policy.model import Policy
 from extender.policy.plugins.choice import PluginError
+from extender.policy.plugins.views import CandidatesView
+from extender.policy.prioritize import weighted_sum
 from extender.policy.protection_index import ProtectionIndex
-from extender.verbs import stock
-from extender.verbs.preempt.decide import preempt
-from extender.verbs.preempt.decision import Decision, Outcome
-from extender.verbs.preempt.offer import LEAST_SAMPLE
-from extender.verbs.preempt.pending import PendingPreemptions
-from extender.verbs.prioritize import weighted_sum
-from extender.verbs.views import CandidatesView
+from extender.preempt import stock
+from extender.preempt.decide import preempt
+from extender.preempt.decision import Decision, Outcome
+from extender.preempt.offer import LEAST_SAMPLE
+from extender.preempt.pending import PendingPreemptions
 from scoring.arrays import Ints
 from scoring.scaling import whole_scores
 

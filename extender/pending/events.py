@@ -1,0 +1,64 @@
+"""Telling a preemptor's owner why it waits. Tenants read these, so they name nothing of another namespace."""
+
+import math
+from collections import deque
+
+from extender.kube.pod import Pod
+from extender.kube.schema import timestamp
+from extender.pending.writer import PodWriter
+from extender.policy.model import BuiltIn
+from extender.preempt.decision import Hold
+from extender.sources.clock import Clock
+
+HELD_BACK, BACKING_OFF = "PreemptionHeldBack", "PreemptionBackOff"
+# Seconds, for one pod and the same cause. Events are kept for an hour, and the pod is tried every 5 minutes.
+REPEAT_AFTER = 3000
+PER_TURN = 25  # so 50 a second, which is the scheduler's own default limit
+MAX_WAITING = 1000
+MAX_NAMED = 10  # rules in one message
+
+_Key = tuple[str, object]  # the pod's UID, and the cause
+
+
+class Events:
+    """A bounded queue of Events, which a periodic task sends a few at a time."""
+
+    def __init__(self, writer: PodWriter, clock: Clock) -> None:
+        self._writer, self._clock = writer, clock
+        self._waiting: deque[tuple[_Key, Pod, str, str]] = deque()
+        self._told: dict[_Key, float] = {}  # until when the message holds; monotonic
+
+    def held_back(self, pod: Pod, hold: Hold) -> None:
+        rules = [rule for rule in hold.rules if rule != BuiltIn.BUDGET]
+        names = ", ".join(rules[:MAX_NAMED]) + (" and more" if len(rules) > MAX_NAMED else "")
+        causes = [names] if rules else []
+        if BuiltIn.BUDGET in hold.rules:
+            causes.append(f"a PodDisruptionBudget that is spent ({BuiltIn.BUDGET})")
+        message = (
+            f"No pod was preempted: those that would make room are protected by {' and by '.join(causes)}"
+        )
+        if hold.until:
+            message += f". Enough of them lose their protection at {timestamp(hold.until)}"
+        self._tell((pod.uid, hold.rules), pod, HELD_BACK, message, hold.until or math.inf)
+
+    def backing_off(self, pod: Pod, rounds: int, seconds: float) -> None:
+        until = self._clock.wall() + seconds
+        message = (
+            f"Pods were preempted for this pod {rounds} times, and it was not bound. Something else may be "
+            f"taking the room. No more are preempted for it before {timestamp(until)}"
+        )
+        self._tell((pod.uid, rounds), pod, BACKING_OFF, message, until)
+
+    async def send_some(self) -> None:
+        now = self._clock.monotonic()
+        self._told = {key: until for key, until in self._told.items() if now < until}
+        for _ in range(min(PER_TURN, len(self._waiting))):
+            key, pod, reason, message = self._waiting.popleft()
+            if not await self._writer.warn(pod, reason, message):
+                self._told.pop(key, None)  # the next refusal tries again
+
+    def _tell(self, key: _Key, pod: Pod, reason: str, message: str, until: float) -> None:
+        now = self._clock.monotonic()
+        if now >= self._told.get(key, now) and len(self._waiting) < MAX_WAITING:
+            self._told[key] = now + min(REPEAT_AFTER, until - self._clock.wall())
+            self._waiting.append((key, pod, reason, message))

@@ -1,0 +1,1 @@
+"""What is kept of each decision and eviction: log lines, metrics and /decisions."""

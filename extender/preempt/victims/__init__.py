@@ -1,0 +1,1 @@
+"""Choosing victims: the candidate nodes, the harm of each pod, and the search."""

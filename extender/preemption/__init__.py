@@ -1,1 +1,0 @@
-"""What surrounds a preempt decision: confirming it, shadow mode, its record, Events and nominations."""
