@@ -1,7 +1,6 @@
 """Calls to the API server. Bodies stay raw: a generated client's models cost fifty times what orjson does."""
 
 import asyncio
-import json
 import re
 import time
 from collections.abc import AsyncIterator, Callable
@@ -12,6 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 import aiohttp
+import orjson
 
 from extender.kube.kinds import Resource
 from extender.sources.client.connection import Connection
@@ -115,10 +115,7 @@ class Api:
     def _list(self, resource: Resource, silence: float, **query: object) -> Any:
         query |= {"fieldSelector": resource.field_selector} if resource.field_selector else {}
         path = path_of(resource.api_version, "", resource.plural)
-        limits = aiohttp.ClientTimeout(
-            connect=CONNECT_TIMEOUT, sock_connect=CONNECT_TIMEOUT, sock_read=silence
-        )
-        return self._call("GET", path, query, timeout=limits)
+        return self._call("GET", path, query, _request_timeout=(CONNECT_TIMEOUT, silence))
 
     @asynccontextmanager
     async def _call(
@@ -128,18 +125,26 @@ class Api:
         # Compressing a list costs the API server more time than sending it.
         headers = {"Accept": "application/json", "Accept-Encoding": "identity"}
         headers["Content-Type"] = patch if method == "PATCH" else "application/json"
-        data = None if body is None else json.dumps(body)
         sent = time.monotonic()
         async with await self._connection.request(
-            method, path, headers, params=query, data=data, **options
+            method, path, headers, query_params=query, body=body, **options
         ) as response:
             if response.status not in (200, 201):
-                raise ApiError(response.status, await response.text(errors="replace"), _retry_after(response))
+                raise ApiError(response.status, await _message(response), _retry_after(response))
             with suppress(KeyError, ValueError):  # a proxy may leave it out
                 self.on_date(
                     parsedate_to_datetime(response.headers["Date"]).timestamp(), time.monotonic() - sent
                 )
             yield response
+
+
+async def _message(response: aiohttp.ClientResponse) -> object:
+    """The API server explains a refusal in a Status object. A proxy may send any text."""
+    text = await response.text(errors="replace")
+    try:
+        return orjson.loads(text)["message"]
+    except (ValueError, LookupError, TypeError):
+        return text
 
 
 def _retry_after(response: aiohttp.ClientResponse) -> int:

@@ -19,3 +19,4 @@ def test_serve_imports_no_other_commands_code(tmp_path):
     imported = re.findall(r"^import time:.*\| +(\S+)$", log.read_text(), re.MULTILINE)
     assert "extender.server.routes" in imported
     assert [name for name in imported if name.startswith("extender.tools")] == []
+    assert "kubernetes_asyncio" not in imported  # it talks to no cluster

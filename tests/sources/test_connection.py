@@ -4,18 +4,23 @@ import asyncio
 import base64
 import json
 import ssl
+import sys
+import tempfile
 import time
 
 import aiohttp
 import pytest
 import trustme
 from aiohttp import web
+from cryptography.hazmat.primitives import serialization
 from yarl import URL
 
+from extender.kube.kinds import Resource
 from extender.kube.schema import InputError, timestamp
 from extender.sources.api import ApiError, connect
+from extender.sources.client.connection import Connection
 from extender.sources.client.proxies import proxy_for
-from tests.clusters import PATH, Server, encoded, whoami, write_config, write_plugin
+from tests.clusters import PATH, Proxy, Server, encoded, whoami, write_config, write_plugin
 
 
 @pytest.fixture
@@ -226,3 +231,111 @@ async def test_a_missing_token_file_or_a_repeated_key_does_not_stop_us(server, t
     config.write_text(config.read_text() + "preferences: {}\n" * 2)
     assert (await whoami(config))["user"] == "Bearer ours"
     assert "preferences: given twice" in caplog.text
+
+
+def embedded(certificate):
+    return {
+        "client-certificate-data": encoded(certificate.cert_chain_pems[0]),
+        "client-key-data": encoded(certificate.private_key_pem),
+    }
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files in memory")
+async def test_an_embedded_key_needs_no_temporary_folder(server, opened, monkeypatch, tmp_path):
+    user = embedded(server.authority.issue_cert("admin"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    api = await opened(user)
+    assert (await api.get(PATH))["certificate"] == "admin"
+
+
+async def test_an_encrypted_key_is_refused_without_a_prompt(server, opened, capfd):
+    certificate = server.authority.issue_cert("admin")
+    key = serialization.load_pem_private_key(certificate.private_key_pem.bytes(), None)
+    encrypted = key.private_bytes(
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.PKCS8,
+        serialization.BestAvailableEncryption(b"password"),
+    )
+    with pytest.raises(InputError, match="is not encrypted"):
+        await opened(embedded(certificate) | {"client-key-data": base64.b64encode(encrypted).decode()})
+    assert capfd.readouterr().err == ""
+
+
+async def test_a_new_certificate_does_not_cut_an_open_watch(aiohttp_server, tmp_path):
+    authority = trustme.CA()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    renewed = asyncio.Event()
+
+    async def watch(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        await renewed.wait()
+        await response.write(b"an event\n")
+        return response
+
+    async def accept_the_new_token(request):
+        return web.json_response({}, status=200 if request.headers["Authorization"] == "Bearer new" else 401)
+
+    app = web.Application()
+    app.add_routes([web.get("/api/v1/nodes", watch), web.get(PATH, accept_the_new_token)])
+    cluster = {
+        "server": f"https://127.0.0.1:{(await aiohttp_server(app, ssl=context)).port}",
+        "certificate-authority-data": encoded(authority.cert_pem),
+    }
+
+    def log_in(token):
+        user = embedded(authority.issue_cert("admin")) | {"token": token}
+        return write_config(tmp_path / "config", x=(cluster, user))
+
+    api = await connect(log_in("old"))
+    async with api.watch(Resource("v1", "nodes"), "1", 60, 60) as events:
+        log_in("new")
+        assert await api.get(PATH) == {}
+        renewed.set()
+        assert await events.readline() == b"an event\n"
+    await api.close()
+
+
+async def test_a_websocket_takes_the_proxy_the_server_name_and_the_user(aiohttp_server, tmp_path):
+    authority = trustme.CA()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("api.test").configure_cert(context)
+
+    async def answer(request):
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        await socket.send_json(
+            [request.headers["Authorization"], *request.headers.getall("Impersonate-Group")]
+        )
+        await socket.close()
+        return socket
+
+    app = web.Application()
+    app.router.add_get(PATH, answer)
+    port = (await aiohttp_server(app, ssl=context)).port
+    async with Proxy(port) as proxy:
+        cluster = {
+            "server": f"https://127.0.0.1:{port}",
+            "certificate-authority-data": encoded(authority.cert_pem),
+            "tls-server-name": "api.test",
+            "proxy-url": f"http://a:b@{proxy.address}",
+        }
+        user = {"token": "ours", "as": "viewer", "as-groups": ["one", "two"]}
+        connection = await Connection.open(write_config(tmp_path / "config", x=(cluster, user)))
+        async with await connection.websocket(PATH) as socket:
+            assert await socket.receive_json() == ["Bearer ours", "one", "two"]
+        await connection.close()
+    assert proxy.logins == ["Basic YTpi"]
+
+
+@pytest.mark.parametrize("body", ['{"kind": "Status", "message": "not for you"}', "not for you"])
+async def test_a_refusal_gives_the_reason_of_the_server_or_a_proxy(aiohttp_server, tmp_path, body):
+    async def refuse(request):
+        return web.Response(status=403, text=body)
+
+    app = web.Application()
+    app.router.add_get(PATH, refuse)
+    cluster = {"server": f"http://127.0.0.1:{(await aiohttp_server(app)).port}"}
+    with pytest.raises(ApiError, match=r"answered 403: not for you$"):
+        await whoami(write_config(tmp_path / "config", x=(cluster, {})))

@@ -1,10 +1,11 @@
 """What a kubeconfig's user presents to the API server."""
 
-import base64
 import math
 import time
 from typing import NamedTuple
 from urllib.parse import quote as escape
+
+from aiohttp import encode_basic_auth
 
 from extender.kube.schema import InputError, quote
 from extender.sources.client import exec_plugin, oidc
@@ -35,7 +36,7 @@ async def credentials_of(user: User, cluster: Cluster) -> Credentials:
     if user.token:
         return own._replace(authorization=_bearer(user.token))
     if user.username:
-        return own._replace(authorization=basic(user.username, user.password))
+        return own._replace(authorization=encode_basic_auth(user.username, user.password))
     if user.auth_provider:
         if (name := user.auth_provider.name) != "oidc":
             raise InputError(f"auth-provider {quote(name)} is not supported; use an exec plugin")
@@ -61,10 +62,6 @@ def impersonation(user: User) -> list[tuple[str, str]]:
     if headers and not user.as_user:
         raise InputError("as-uid, as-groups and as-user-extra need `as`")
     return [("Impersonate-User", user.as_user), *headers] if user.as_user else []
-
-
-def basic(username: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()
 
 
 def _bearer(token: str) -> str:

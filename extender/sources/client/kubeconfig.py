@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import ssl
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
@@ -57,6 +58,17 @@ class Entry(Section):
         except ValueError:
             raise InputError(f"{key}-data is not base64") from None
 
+    def certificates(self, key: str, file: str, data: str) -> str:
+        """Read a CA. The check is here, since a later error from OpenSSL would not say which field is bad."""
+        pem = self.pem(key, file, data)
+        text = pem.decode("ascii", errors="ignore")  # Python takes only ASCII, and a comment may not be
+        try:
+            if pem:
+                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
+        except (ssl.SSLError, ValueError):
+            raise InputError(f"the {key} is not a PEM certificate") from None
+        return text
+
 
 class Cluster(Entry):
     """Where the API server is, and how to know it."""
@@ -71,7 +83,8 @@ class Cluster(Entry):
     extensions: list[Named[Any]] = Field(default_factory=list)
 
     def authority(self) -> bytes:
-        return self.pem("certificate-authority", self.certificate_authority, self.certificate_authority_data)
+        key = "certificate-authority"
+        return self.certificates(key, self.certificate_authority, self.certificate_authority_data).encode()
 
 
 class Exec(Section):

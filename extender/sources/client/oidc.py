@@ -1,6 +1,7 @@
 """The `oidc` auth-provider: its ID token, and refreshing that at the issuer."""
 
 import base64
+import ssl
 import time
 from typing import Any
 
@@ -9,7 +10,6 @@ import orjson
 from yarl import URL
 
 from extender.kube.schema import InputError
-from extender.sources.client import tls
 from extender.sources.client.kubeconfig import User
 from extender.sources.client.proxies import proxy_for
 
@@ -48,8 +48,9 @@ async def _refresh(settings: Settings, user: User) -> None:
     if missing := [key for key in ("idp-issuer-url", "client-id", "refresh-token") if not settings.get(key)]:
         raise InputError(f"its config has no {missing[0]}")
     key = "idp-certificate-authority"
-    authority = user.pem(key, settings.get(key) or "", settings.get(f"{key}-data") or "")
-    context = tls.context.__wrapped__(authority, b"", b"", insecure=False)  # the API server's stays cached
+    authority = user.certificates(key, settings.get(key) or "", settings.get(f"{key}-data") or "")
+    context = ssl.create_default_context(cadata=authority or None)
+    context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN  # as in Go: not strict, and a CA need not be a root
 
     async def call(method: str, address: str, **options: Any) -> Any:
         if (url := URL(address)).scheme != "https":

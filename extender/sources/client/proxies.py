@@ -3,6 +3,7 @@
 import os
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
+from aiohttp import encode_basic_auth
 from yarl import URL
 
 from extender.kube.schema import InputError
@@ -26,6 +27,13 @@ def proxy_for(server: URL, proxy_url: str) -> URL | None:
             f"{source} is a {proxy.scheme.upper()} proxy, which is not supported; use an HTTP one"
         )
     return proxy
+
+
+def proxy_login(proxy: URL | None) -> list[tuple[str, str]]:
+    """The header for the user and password in a proxy's URL, if it has them."""
+    if not (proxy and proxy.user):
+        return []
+    return [("Proxy-Authorization", encode_basic_auth(proxy.user, proxy.password or ""))]
 
 
 def is_loopback(server: URL) -> bool:

@@ -3,13 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from email.utils import parsedate_to_datetime
 from pathlib import Path
 from time import time
 from typing import Any
 
 import aiohttp
-import orjson
 
 from extender.kube.schema import InputError
 from extender.sources.api import Api, ApiError
@@ -39,14 +37,18 @@ class Session:
     """A connection to the API server that can also ask for reviews and forward ports."""
 
     def __init__(self, connection: Connection) -> None:
-        self.api, self._connection = Api(connection), connection
+        self._connection = connection
+        self.api = Api(connection)
+        self.api.on_date = self._set_now
         self.now = time()  # by the API server's clock, at its last answer: a laptop's may be wrong
 
     async def get(self, path: str, **query: str) -> Any:
-        return await self._json("GET", path, params=query)
+        async with asyncio.timeout(TIMEOUT):
+            return await self.api.send("GET", path, **query)
 
     async def post(self, path: str, body: object) -> Any:
-        return await self._json("POST", path, json=body)
+        async with asyncio.timeout(TIMEOUT):
+            return await self.api.send("POST", path, body)
 
     @asynccontextmanager
     async def websocket(
@@ -60,21 +62,8 @@ class Session:
             cause = causes.get(error.status, "it did not reach the kubelet, or a proxy refuses WebSockets")
             raise ApiError(error.status, cause) from None
 
-    async def _json(self, method: str, path: str, **options: Any) -> Any:
-        async with (
-            asyncio.timeout(TIMEOUT),
-            await self._connection.request(method, path, **options) as reply,
-        ):
-            body = await reply.read()
-        if date := reply.headers.get("Date"):
-            self.now = parsedate_to_datetime(date).timestamp()
-        if reply.status in (200, 201):
-            return orjson.loads(body)
-        try:
-            message = orjson.loads(body)["message"]
-        except (ValueError, LookupError, TypeError):
-            message = body.decode(errors="replace")
-        raise ApiError(reply.status, message)
+    def _set_now(self, date: float, _seconds: float) -> None:
+        self.now = date
 
 
 @asynccontextmanager
