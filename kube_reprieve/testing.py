@@ -109,7 +109,7 @@ def node(
 def candidates(pod: _Pod, nodes: Iterable[_Node], *, pending: Iterable[_Pod] = ()) -> Candidates:
     """Return those of the nodes that the pod fits on, in order. `pending` pods count in the mix."""
     cluster, new = _cluster(pod, list(nodes), list(pending))
-    rows = feasible(cluster, Incoming(new, True, ANYWHERE, ()), cluster.nodes.all_rows(), ())
+    rows = feasible(cluster, Incoming(new, True, ANYWHERE, ()), cluster.nodes.all_rows())
     if not len(rows):
         raise InputError("the pod fits on none of the nodes, so no scorer would be called")
     return CandidatesView(cluster, new, rows)

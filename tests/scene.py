@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from extender.kube.incoming import read_incoming
+from extender.model import default_preemption
 from extender.model.affinity_filter import MESSAGES, UNRESOLVABLE, filter_nodes
+from extender.pending.waiter import Waiter, after_reply
 from extender.policy.protection_index import ProtectionIndex
-from extender.preempt import stock
 from extender.preempt.decide import preempt
-from extender.preempt.pending import PendingPreemptions
-from extender.preempt.scope import OFFERED_NODES
+from extender.preempt.request import OFFERED_NODES
 from tests import build
 from tests.build import GPU, NOW, namespace, node, pod
 
@@ -22,7 +22,6 @@ def decide(objects, preemptor, offer, scope=OFFERED_NODES, cost=FEWEST_PODS, vio
     return preempt(
         cluster,
         protections,
-        PendingPreemptions(cluster),
         read_incoming(preemptor),
         offer,
         NOW,
@@ -35,7 +34,8 @@ class Scene:
     def __init__(self, *objects, **policy):
         usual = [node("a", zone="east", resources={GPU: "4"}), node("b", zone="west"), namespace("default")]
         self.cluster, self.elapsed = build.cluster(*usual, *objects), 0
-        self.preemptions = PendingPreemptions(self.cluster, lambda: self.elapsed)
+        self.cluster.expected.monotonic = lambda: self.elapsed
+        self.waiters = {}
         self.protections = ProtectionIndex(self.cluster, build.loaded(**policy).policy)
 
     def put(self, *objects):
@@ -46,14 +46,18 @@ class Scene:
         """With no offer given, the scheduler's is used."""
         self.elapsed = after
         incoming = read_incoming(pod(name, **{"cpu": 2, "priority": 1000} | fields))
-        violations = {}
+        cluster, new, violations = self.cluster, incoming.pod, {}
         if offer is None:
-            offer, violations = stock.as_offer(stock.candidates(self.cluster, incoming))
-        decision = preempt(
-            self.cluster, self.protections, self.preemptions, incoming, offer, NOW + after, scope, violations
-        )
+            with cluster.expected.without_preemptions():  # as from a scheduler that is behind
+                offer, violations = default_preemption.as_offer(
+                    default_preemption.candidates(cluster, incoming)
+                )
+        waiter = self.waiters.get(new.uid) or Waiter.of(new, after, NOW + after)
+        scope = scope._replace(may_await_siblings=waiter.may_await_siblings(cluster, new, after))
+        decision = preempt(cluster, self.protections, incoming, offer, NOW + after, scope, violations)
         if decision.victims:
-            self.preemptions.record(incoming.pod, decision)
+            cluster.expect(decision.as_expected(new))
+        self.waiters[new.uid] = after_reply(waiter, cluster, new, offer, decision, after)
         return decision
 
     def victims(self, *args, **fields):

@@ -16,9 +16,10 @@ from extender.kube.schema import NamedMetadata
 from extender.model.fit import filters
 from extender.model.fit.need import Attempt, Filter, Need
 from extender.policy.file import Loaded
+from extender.policy.protection_index import ProtectionIndex
 from extender.sources import snapshot
+from extender.tools.engine import Engine
 from extender.tools.explain.dry_run import explain
-from extender.tools.simulate.scheduler import Scheduler
 from tests import build, fake_api
 from tests.build import NOW, node, pod
 from tests.fake_api import until
@@ -79,7 +80,7 @@ def test_one_filter_is_obeyed_by_preempt_stock_explain_and_the_simulator():
     exec(FILTER, names)
     daemons = pod("old", "a", daemon=True, age=9), pod("new", "a", daemon=True, age=1)
     cluster, incoming = build.cluster(node("a"), *daemons), read_incoming(pod("p", priority=10))
-    simulator = Scheduler(cluster, Loaded().policy, np.random.default_rng(0))
+    simulator = Engine(cluster, ProtectionIndex(cluster, Loaded().policy))
     assert simulator.choose(incoming).node == "a"
 
     filters.FILTERS.append(Filter("OneDaemonPod", names["one_daemon_pod"]))

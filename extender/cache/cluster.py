@@ -1,4 +1,4 @@
-"""The cache as a whole: where records go in, and where the verbs look them up."""
+"""The cache as a whole. The watch calls `put` and `remove`, and the server calls `expect`."""
 
 import math
 from collections import OrderedDict
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from extender.cache.budgets import Budgets
+from extender.cache.expected import Change, Expected, ExpectedBinding, ExpectedNomination
 from extender.cache.mix import Mix
 from extender.cache.nodes import Nodes
 from extender.cache.owners import Owners
@@ -38,9 +39,8 @@ class Cluster:
         self.budgets = Budgets(self.pods)
         self.owners = Owners(self.pods)
         self.services = Services()
-        # By UID, the node of each pod that the scheduler is binding. `pods` has it there, and `pending` has
-        # it as the watch last showed it.
-        self.assumed: dict[str, str] = {}
+        # `pods` has an assumed pod on its node, and `pending` has it as the watch last showed it.
+        self.expected = Expected(self.is_settled)
         self.minor_version: int | None = None  # the API server's, if it was asked for. 0: it gave none
         self._indexes: dict[Kind, Any] = {
             "Node": self.nodes,
@@ -74,7 +74,9 @@ class Cluster:
 
     def count(self, kind: AnyKind) -> int:
         if kind == "Pod":
-            return len(self.pods.rows) + sum(uid not in self.assumed for uid in self.pending.records)
+            return len(self.pods.rows) + sum(
+                uid not in self.expected.bindings for uid in self.pending.records
+            )
         return len(self._of(kind))
 
     def get(self, kind: AnyKind, key: str) -> Record | None:
@@ -91,7 +93,22 @@ class Cluster:
 
     def is_settled(self, uid: str) -> bool:
         """True if the pod was seen to be bound or deleted. A pod that was never seen is not settled."""
-        return (uid in self.pods.rows and uid not in self.assumed) or uid in self.departed
+        return (uid in self.pods.rows and uid not in self.expected.bindings) or uid in self.departed
+
+    def is_assumed(self, uid: str) -> bool:
+        return uid in self.expected.bindings
+
+    def nominated(self) -> list[Pod]:
+        """Return the unbound pods that hold room on a node, with the nominations that are expected."""
+        pods = dict(self.pending.nominated)
+        pods |= {uid: each.pod for uid, each in self.expected.nominations().items()}
+        pods |= {uid: each.preemptor for uid, each in self.expected.preemptions().items()}
+        return [pod for pod in pods.values() if pod.nominated_node and not self.is_assumed(pod.uid)]
+
+    def nominated_node(self, pod: Pod) -> str:
+        """The pod of a call, or of the watch, may be older than our last reply."""
+        preemption = self.expected.preemption_of(pod.uid)
+        return preemption.preemptor.nominated_node if preemption else pod.nominated_node
 
     def awaits_victims(self, pod: Pod, due_after: float = -math.inf) -> bool:
         """True if the pod is nominated to a node that pods of lower priority are leaving."""
@@ -120,9 +137,11 @@ class Cluster:
         if isinstance(kind, GroupKind):
             self.owners.remove(kind, key)
         elif kind == "Pod":
-            if self._overlays and key in self.assumed:  # a list of its node's pods does not have it yet
+            if (
+                self._overlays and key in self.expected.bindings
+            ):  # a list of its node's pods does not have it yet
                 return
-            self.assumed.pop(key, None)
+            self.expected.bindings.pop(key, None)
             self._drop_pod(key)
             self.departed[key] = None
             if len(self.departed) > DEPARTED_LIMIT:
@@ -135,17 +154,26 @@ class Cluster:
             del self._records[kind][key]
         self._notify()
 
-    def assume(self, pod: Pod, node: str) -> None:
-        """Show an unbound pod on this node, until the watch shows it bound or gone, or `forget` is called."""
-        if not self.is_settled(pod.uid):
-            self.assumed[pod.uid] = node
-            self._show(placed := pod.assumed_on(node), self.pending.records.get(pod.uid))
-            for told in self.binding_listeners:
-                told(placed)
+    def apply(self, kind: AnyKind, changes: Mapping[str, Record | None]) -> None:
+        """Put these records, and remove the keys that have None."""
+        for key, record in changes.items():
+            if record is None:
+                self.remove(kind, key)
+            else:
+                self.put(record)
 
-    def forget(self, uid: str) -> None:
+    def expect(self, change: Change) -> None:
+        """Show a change that has been made, ahead of the watch."""
+        if isinstance(change, ExpectedBinding):
+            self._assume(change.pod, change.node)
+        elif isinstance(change, ExpectedNomination):
+            self.expected.add_nomination(change)
+        else:
+            self.expected.add_preemption(change)
+
+    def forget_binding(self, uid: str) -> None:
         """Take an assumed pod off its node."""
-        if self.assumed.pop(uid, None):
+        if self.expected.bindings.pop(uid, None):
             if pending := self.pending.records.get(uid):
                 self._show(pending)
             else:
@@ -160,25 +188,26 @@ class Cluster:
         before = {key: self.get(kind, key) for key in changes}
         self._overlays += 1
         try:
-            self._apply(kind, changes)
+            self.apply(kind, changes)
             yield
         finally:
-            self._apply(kind, before)
+            self.apply(kind, before)
             self._overlays -= 1
 
     def _of(self, kind: AnyKind) -> Mapping[str, Record]:
         return self.owners.of_kind(kind) if isinstance(kind, GroupKind) else self._records[kind]
 
-    def _apply(self, kind: AnyKind, changes: Mapping[str, Record | None]) -> None:
-        for key, record in changes.items():
-            if record is None:
-                self.remove(kind, key)
-            else:
-                self.put(record)
-
     def _notify(self) -> None:
         for listener in self.listeners:
             listener()
+
+    def _assume(self, pod: Pod, node: str) -> None:
+        if not self.is_settled(pod.uid):
+            placed = pod.assumed_on(node)
+            self.expected.bindings[pod.uid] = node
+            self._show(placed, self.pending.records.get(pod.uid))
+            for told in self.binding_listeners:
+                told(placed)
 
     def _put_pod(self, pod: Pod) -> None:
         old = self.pod(pod.uid) if pod.preempted_by else None
@@ -190,12 +219,12 @@ class Cluster:
             pod = pod._replace(due=min(self.now() + pod.grace, math.inf if old.due is None else old.due))
         if pod.finished:
             self.remove("Pod", pod.uid)
-        elif self._overlays and (node := self.assumed.get(pod.uid)):
+        elif self._overlays and (node := self.expected.bindings.get(pod.uid)):
             self._show(pod.assumed_on(node), self.pending.records.get(pod.uid))
         elif pod.node:
             self._put_bound(pod)
         elif pod != self.pending.records.get(pod.uid):
-            if node := self.assumed.get(pod.uid):
+            if node := self.expected.bindings.get(pod.uid):
                 self._show(pod.assumed_on(node), pod)
             else:
                 self._show(pod)
@@ -203,11 +232,11 @@ class Cluster:
                 told(pod)
 
     def _put_bound(self, pod: Pod) -> None:
-        assumed_on = self.assumed.pop(pod.uid, None)
+        assumed_on = self.expected.bindings.pop(pod.uid, None)
         if assumed_on or pod != self.pod(pod.uid):
-            is_news = pod.uid in self.pending.records and assumed_on != pod.node and not self._overlays
+            is_new = pod.uid in self.pending.records and assumed_on != pod.node and not self._overlays
             self._show(pod)
-            for told in self.binding_listeners if is_news else ():
+            for told in self.binding_listeners if is_new else ():
                 told(pod)
 
     def _show(self, pod: Pod, as_watched: Pod | None = None) -> None:

@@ -30,7 +30,7 @@ def ahead_of_victims(cluster: Cluster, evicted: Bools, preemptor: str) -> Iterat
     """
     victims = map(cluster.pods.records.__getitem__, np.flatnonzero(evicted).tolist())
     unreplaced = (pod for pod in victims if pod.controlled and (pod.due is None or pod.is_stateful))
-    queued = (pod for pod in cluster.pending.untried.values() if not pod.nominated_node)
+    queued = (pod for pod in cluster.pending.untried.values() if not cluster.nominated_node(pod))
     return (pod for pod in chain(unreplaced, queued) if pod.uid != preemptor and not pod.daemon)
 
 
@@ -60,7 +60,7 @@ def _free(cluster: Cluster, names: list[str]) -> IntTable:
     free = np.zeros((nodes.names.limit, len(names)), np.int64)
     for column, name in enumerate(names):
         free[:, column] = nodes.allocatable_of(name) - cluster.pods.requested(name)[: len(free)]
-    for pod in cluster.pending.nominated.values():
+    for pod in cluster.nominated():
         if pod.nominated_node in nodes.records:
             held = dict(pod.requests)
             free[nodes.names.ids[pod.nominated_node]] -= ints(held.get(name, 0) for name in names)

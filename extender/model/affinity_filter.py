@@ -37,11 +37,15 @@ MESSAGES = {
 UNRESOLVABLE = (Verdict.AFFINITY, Verdict.UNKNOWN_NODE)  # no eviction would help
 
 
-def filter_nodes(cluster: Cluster, pod: Pod, nodes: Ints, nominated: Collection[Pod] | None = None) -> Ints:
-    """Return a Verdict for each node row. By default, the nominated pods are those in the cache."""
+def filter_nodes(cluster: Cluster, pod: Pod, nodes: Ints) -> Ints:
+    """Return a Verdict for each node row."""
+    return _filter(cluster.nominated(), cluster, pod, nodes)
+
+
+def _filter(nominated: Collection[Pod], cluster: Cluster, pod: Pod, nodes: Ints) -> Ints:
     if len(nodes) and nodes[nodes.argmin()] == NONE:
         verdicts = np.full(len(nodes), Verdict.UNKNOWN_NODE.value)
-        verdicts[nodes != NONE] = filter_nodes(cluster, pod, nodes[nodes != NONE], nominated)
+        verdicts[nodes != NONE] = _filter(nominated, cluster, pod, nodes[nodes != NONE])
         return verdicts
 
     verdicts = np.zeros(len(nodes), np.int64)
@@ -57,7 +61,6 @@ def filter_nodes(cluster: Cluster, pod: Pod, nodes: Ints, nominated: Collection[
     if pod.affinity.required:
         verdicts[~affinity.required_affinity_holds(cluster, pod, nodes)] = Verdict.AFFINITY
 
-    nominated = cluster.pending.nominated.values() if nominated is None else nominated
     if nominated and _applies(cluster, pod, blockers):
         by_node: dict[int, list[Pod]] = {}
         for i, other in ahead_of(cluster, pod, nominated, nodes):
@@ -93,7 +96,7 @@ def _with_nominated(cluster: Cluster, pod: Pod, node: Ints, others: list[Pod], w
         if not (attracted and affinity.has_keys(cluster, [term.topology_key for term in terms], node)[0]):
             return without
         plain = pod._replace(affinity=pod.affinity._replace(required=()))
-        verdict = Verdict(filter_nodes(cluster, plain, node, ())[0])
+        verdict = Verdict(_filter((), cluster, plain, node)[0])
     if any(affinity.repels(cluster, pod, other, node[0]) for other in others):
         return Verdict.ANTI_AFFINITY
     if any(affinity.repels(cluster, other, pod, node[0]) for other in others):

@@ -10,9 +10,12 @@ from extender.kube.incoming import Incoming
 from extender.model.fit.filters import admitting, feasible
 from extender.model.scorers import scores
 from extender.model.scoring_config import STOCK, ZONE, ScoringConfig
-from scoring.arrays import Ints
+from extender.model.total_score import total_of
+from scoring.arrays import Floats, Ints
 
-LEAST_SAMPLE, LEAST_PERCENTAGE = 100, 5  # the scheduler never stops filtering with fewer feasible nodes
+# The scheduler never stops filtering with fewer feasible nodes than these.
+MIN_FEASIBLE_NODES = 100
+MIN_FEASIBLE_PERCENTAGE = 5
 _ZONE = ("topology.kubernetes.io/region", ZONE)
 
 
@@ -33,8 +36,8 @@ class Cycle:
         self._cluster, self._order, self._config, self._start = cluster, order, config, 0
         self._position = np.zeros(cluster.nodes.names.limit, np.int64)  # by node row
         self._position[order] = np.arange(len(order))
-        percentage = max(50 - len(order) // 125, LEAST_PERCENTAGE)
-        self._wanted = max(len(order) * percentage // 100, LEAST_SAMPLE)
+        percentage = max(50 - len(order) // 125, MIN_FEASIBLE_PERCENTAGE)
+        self._wanted = max(len(order) * percentage // 100, MIN_FEASIBLE_NODES)
         self._admitted: dict[str, Ints] = {}
 
     def admitting(self, incoming: Incoming) -> Ints:
@@ -48,8 +51,7 @@ class Cycle:
         return self._admitted[key]
 
     def feasible(self, incoming: Incoming) -> Ints:
-        nominated = self._cluster.pending.nominated.values()
-        return feasible(self._cluster, incoming, self.admitting(incoming), nominated, admitted=True)
+        return feasible(self._cluster, incoming, self.admitting(incoming), admitted=True)
 
     def sample(self, incoming: Incoming) -> Ints:
         """Each search starts at the first feasible node that the last one left."""
@@ -61,5 +63,5 @@ class Cycle:
         self._start = positions[taken[-1] % len(nodes)]
         return nodes.take(taken[:-1], mode="wrap")
 
-    def totals(self, incoming: Incoming, nodes: Ints) -> Ints:
-        return sum(scores(self._cluster, incoming, nodes, self._config).values(), np.zeros_like(nodes))
+    def totals(self, incoming: Incoming, nodes: Ints) -> Floats:
+        return total_of(scores(self._cluster, incoming, nodes, self._config), len(nodes))

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from extender.cache.cluster import Cluster
+from extender.cache.expected import ExpectedBinding
 from extender.kube.affinity import NO_AFFINITY, Affinity
 from extender.kube.pod import SCHEDULER_ERROR, Failure, Pod
 from extender.kube.schema import Labels
@@ -58,7 +59,7 @@ class AssumedPods:
         failures = {pod.failure, self._cluster.pending.records.get(pod.uid, pod).failure}
         assumed = self.by_uid[pod.uid] = AssumedPod(pod, node, self._now(), failures)
         if node:
-            self._cluster.assume(pod, node)
+            self._cluster.expect(ExpectedBinding(pod, node))
         else:
             self._unknown[pod.affinity != NO_AFFINITY].setdefault(_class(pod), {})[pod.uid] = assumed
         return assumed
@@ -66,7 +67,7 @@ class AssumedPods:
     def forget(self, uid: str) -> AssumedPod | None:
         assumed = self.by_uid.pop(uid, None)
         if assumed and assumed.node:
-            self._cluster.forget(uid)
+            self._cluster.forget_binding(uid)
             if not self._cluster.is_settled(uid):
                 nodes = [*self._failed_nodes.get(uid, ()), assumed.node]
                 self._failed_nodes[uid] = nodes[-MAX_FAILED_NODES:]

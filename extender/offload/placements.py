@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from typing_extensions import TypedDict
 
+from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.kube.schema import List, Map, timestamp
 from extender.model.total_score import Scores, all_scores, best_of, total_of
 from extender.offload.query import FilterQuery
-from extender.server.handle import Handle
+from extender.policy.reload import PolicyFile
+from extender.sources.clock import Clock
 from scoring.arrays import Ints
 
 FORMAT = "kube-reprieve/placements/v1"
@@ -54,9 +56,11 @@ class _Kept(NamedTuple):
 class Placements:
     """Scores the feasible nodes as the scheduler would, and keeps the last choices."""
 
-    def __init__(self, handle: Handle) -> None:
+    def __init__(self, cluster: Cluster, policy: PolicyFile, clock: Clock) -> None:
         self.query = FilterQuery()  # of the last call
-        self._handle, self._cluster = handle, handle.cluster
+        self._cluster = cluster
+        self._policy = policy
+        self._clock = clock
         self._kept: deque[_Kept] = deque(maxlen=KEPT)
 
     def choose(self, incoming: Incoming, nodes: Ints, failed: list[str]) -> int:
@@ -77,7 +81,7 @@ class Placements:
             scores = {name: part[shown].tolist() for name, part in parts.items()}
         hosts = [names.key(nodes[i]) for i in best]
         self._kept.append(
-            _Kept(self._handle.clock.wall(), pod.full_name, pod.uid, len(nodes), hosts, scores, failed)
+            _Kept(self._clock.wall(), pod.full_name, pod.uid, len(nodes), hosts, scores, failed)
         )
         return best[0]
 
@@ -92,7 +96,7 @@ class Placements:
 
     def _scores(self, incoming: Incoming, nodes: Ints) -> Scores:
         config = self.query.config_of(incoming.pod.scheduler, self._cluster.minor_version)
-        scorers = self._handle.policy.loaded.policy.scoring
+        scorers = self._policy.loaded.policy.scoring
         return all_scores(self._cluster, incoming, nodes, scorers, config, self.query.weight)
 
 

@@ -1,7 +1,8 @@
 """Restart recovery. An earlier process may have passed any pod that is pending when this one is ready."""
 
+from extender.cache.cluster import Cluster
 from extender.offload.assumed import AssumedPod, AssumedPods
-from extender.server.handle import Handle
+from extender.sources.clock import Clock
 
 # Seconds without one of those pods being bound, after which the scheduler's queue of bindings must be empty.
 # It is the default timeout of an admission webhook.
@@ -11,8 +12,10 @@ QUIET = 10
 class RestartRecovery:
     """Assumes each of those pods, on an unknown node, until their bindings have stopped arriving."""
 
-    def __init__(self, handle: Handle, assumed: AssumedPods) -> None:
-        self._cluster, self._now, self._assumed = handle.cluster, handle.clock.monotonic, assumed
+    def __init__(self, cluster: Cluster, clock: Clock, assumed: AssumedPods) -> None:
+        self._cluster = cluster
+        self._now = clock.monotonic
+        self._assumed = assumed
         self._open: list[AssumedPod] | None = None  # None until it has begun
         self._last_bound = 0.0
 
@@ -29,7 +32,7 @@ class RestartRecovery:
         if not self._open:
             return
         uids = (each.pod.uid for each in self._open)
-        if any(uid in self._cluster.pods.rows and uid not in self._cluster.assumed for uid in uids):
+        if any(uid in self._cluster.pods.rows and not self._cluster.is_assumed(uid) for uid in uids):
             self._last_bound = self._now()
         self._open = list(filter(self._assumed.is_unknown, self._open))
         if self._now() - self._last_bound >= QUIET:

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from typing import NamedTuple
 
 from extender.kube.pod import Pod
 from extender.kube.schema import timestamp
@@ -20,12 +21,19 @@ MAX_NAMED = 10  # rules in one message
 _Key = tuple[str, object]  # the pod's UID, and the cause
 
 
+class _Event(NamedTuple):
+    key: _Key
+    pod: Pod
+    reason: str
+    message: str
+
+
 class Events:
     """A bounded queue of Events, which a periodic task sends a few at a time."""
 
     def __init__(self, writer: PodWriter, clock: Clock) -> None:
         self._writer, self._clock = writer, clock
-        self._waiting: deque[tuple[_Key, Pod, str, str]] = deque()
+        self._waiting: deque[_Event] = deque()
         self._told: dict[_Key, float] = {}  # until when the message holds; monotonic
 
     def held_back(self, pod: Pod, hold: Hold) -> None:
@@ -53,12 +61,12 @@ class Events:
         now = self._clock.monotonic()
         self._told = {key: until for key, until in self._told.items() if now < until}
         for _ in range(min(PER_TURN, len(self._waiting))):
-            key, pod, reason, message = self._waiting.popleft()
-            if not await self._writer.warn(pod, reason, message):
-                self._told.pop(key, None)  # the next refusal tries again
+            event = self._waiting.popleft()
+            if not await self._writer.warn(event.pod, event.reason, event.message):
+                self._told.pop(event.key, None)  # the next refusal tries again
 
     def _tell(self, key: _Key, pod: Pod, reason: str, message: str, until: float) -> None:
         now = self._clock.monotonic()
         if now >= self._told.get(key, now) and len(self._waiting) < MAX_WAITING:
             self._told[key] = now + min(REPEAT_AFTER, until - self._clock.wall())
-            self._waiting.append((key, pod, reason, message))
+            self._waiting.append(_Event(key, pod, reason, message))

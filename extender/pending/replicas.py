@@ -12,7 +12,7 @@ _OWN_LABELS = {
 }
 
 
-def workload_of(pod: Pod) -> Hashable:
+def replica_key(pod: Pod) -> Hashable:
     """Return a key that is equal for pods that the filters treat alike, their volumes aside."""
     labels = tuple(label for label in pod.labels if label[0] not in _OWN_LABELS)
     return pod.namespace, pod.priority, pod.requests, pod.ports, pod.affinity, labels, repr(pod.constraints)

@@ -3,10 +3,12 @@
 import asyncio
 import logging
 
+from prometheus_client import Counter
+
+from extender.cache.cluster import Cluster
+from extender.cache.expected import ExpectedNomination
 from extender.kube.pod import Pod
 from extender.kube.schema import timestamp
-from extender.preempt.pending import PendingPreemptions
-from extender.server.metrics import Metrics
 from extender.sources.api import Api, path_of
 from extender.sources.clock import Clock
 
@@ -22,15 +24,14 @@ class PodWriter:
     """Writes a pod's Events, its nomination and our annotations. Each method returns its success."""
 
     def __init__(
-        self,
-        api: Api,
-        metrics: Metrics,
-        clock: Clock,
-        preemptions: PendingPreemptions,
-        deciding: asyncio.Lock,
+        self, api: Api, cluster: Cluster, clock: Clock, writes: Counter, deciding: asyncio.Lock
     ) -> None:
-        self._api, self._metrics, self._clock = api, metrics, clock
-        self._preemptions, self._deciding = preemptions, deciding
+        """deciding: it is held during a preempt decision, which no nomination may be written across."""
+        self._api = api
+        self._cluster = cluster
+        self._clock = clock
+        self._writes = writes
+        self._deciding = deciding
 
     async def warn(self, pod: Pod, reason: str, message: str) -> bool:
         """Put a Warning Event on a pod."""
@@ -48,7 +49,7 @@ class PodWriter:
         }
         return await self._send("event", "POST", path_of("v1", pod.namespace, "events"), event)
 
-    async def retry(self, pod: Pod) -> bool:
+    async def wake(self, pod: Pod) -> bool:
         """Prompt the scheduler to try an unschedulable pod again, in both of the ways that work.
 
         From 1.33, a nomination that changes counts as a deleted pod, which retries those that lack room.
@@ -56,7 +57,7 @@ class PodWriter:
         async with self._deciding:  # so the call that this brings waits until the nomination is restored
             changed = await self._nominate("wake", pod, NO_NODE)
             if changed and pod.nominated_node:
-                self._preemptions.keep_nominated(pod)
+                self._cluster.expect(ExpectedNomination(pod))
             if changed:
                 await self._nominate("wake", pod._replace(nominated_node=NO_NODE), pod.nominated_node)
         return changed and await self.annotate(pod)
@@ -81,7 +82,7 @@ class PodWriter:
             return await self._nominate("nominate" if node else "clear-nomination", pod, node)
 
     async def _nominate(self, name: str, pod: Pod, node: str) -> bool:
-        if pod.uid in self._preemptions.current():
+        if self._cluster.expected.preemption_of(pod.uid):
             return False
         # A test for null passes if the field is absent.
         expected = {"/metadata/uid": pod.uid, "/spec/nodeName": None, _NOMINATION: pod.nominated_node or None}
@@ -95,9 +96,9 @@ class PodWriter:
                 await self._api.send(method, path, body)
         except Exception as error:
             log.warning("cannot write to the API server (%s): %r", name, error)
-            self._metrics.writes.labels(name, "failed").inc()
+            self._writes.labels(name, "failed").inc()
             return False
-        self._metrics.writes.labels(name, "ok").inc()
+        self._writes.labels(name, "ok").inc()
         return True
 
 

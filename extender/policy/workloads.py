@@ -1,7 +1,7 @@
 """The state of every workload at one moment: what is down already, and what would stop with each pod."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -39,23 +39,23 @@ class Step(NamedTuple):
 class Workloads:
     """Arrays go by pod row. Each is made on first use, so the cache must not change meanwhile."""
 
-    def __init__(
-        self, cluster: Cluster, protections: ProtectionIndex, now: float, named: Collection[str] = ()
-    ) -> None:
-        """named: the UIDs of recent replies' victims."""
+    def __init__(self, cluster: Cluster, protections: ProtectionIndex, now: float) -> None:
         protections.catch_up()
         self.cluster, self.now = cluster, now
         self.inputs, self._index = protections.cost_inputs, protections.workloads
         self._facts, self._size = cluster.pods.facts, len(cluster.pods.serials)
         self._exists = cluster.pods.serials > 0
-        self._named = ints(cluster.pods.rows[uid] for uid in named if uid in cluster.pods.rows)
+        rows = cluster.pods.rows
+        self._victims = ints(
+            rows[uid] for uid in cluster.expected.victims() if uid in rows
+        )  # of recent replies
 
     @cached_property
     def evicted(self) -> Bools:
         """Mark the pods that are being preempted or evicted, other than stuck ones."""
         evicted: Bools = self._facts["disrupted"] & self._exists
         evicted[evicted] = self._facts["due"][evicted] >= self.now - OVERDUE_AFTER
-        evicted[self._named] = True
+        evicted[self._victims] = True
         return evicted
 
     @cached_property
@@ -98,7 +98,7 @@ class Workloads:
     @cached_property
     def _ready(self) -> Ints:
         """By the number of a workload."""
-        return self._index.ready_without(np.union1d(self._named, self._stalled))
+        return self._index.ready_without(np.union1d(self._victims, self._stalled))
 
     def services(self, rows: Ints) -> Services:
         workload, serves = self._index.workload[rows], self._facts["serves"][rows]

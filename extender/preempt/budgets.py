@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.cache.cluster import Cluster
+from extender.cache.disruptions import uncounted_disruptions
 from extender.policy.protection_index import ProtectionIndex
-from extender.preempt.pending import PendingPreemptions
 from scoring.arrays import Bools, Ints, Ragged
 from scoring.victims.costs import UNLIMITED
 
@@ -43,11 +43,11 @@ class Allowances(NamedTuple):
             yield sum(int(spent[budget] > self.allowed[budget]) for budget in own)
 
 
-def allowances_of(
-    cluster: Cluster, protections: ProtectionIndex, preemptions: PendingPreemptions
-) -> Allowances:
-    budgets, uncounted = cluster.budgets, preemptions.uncounted()
-    allowed, hard = (budgets.allowed - uncounted).clip(min=0), np.zeros(len(uncounted), np.bool_)
+def allowances_of(cluster: Cluster, protections: ProtectionIndex) -> Allowances:
+    budgets = cluster.budgets
+    uncounted = uncounted_disruptions(cluster)
+    allowed = (budgets.allowed - uncounted).clip(min=0)
+    hard = np.zeros(len(uncounted), np.bool_)
     for budget in protections.hard_budgets():
         hard[budgets.numbers[budget.key]] = True
         if budget.outdated:
@@ -57,11 +57,9 @@ def allowances_of(
     return Allowances(allowed, hard, budgets.always_allows_unready | is_met)
 
 
-def hard_allowances(
-    cluster: Cluster, protections: ProtectionIndex, preemptions: PendingPreemptions
-) -> dict[str, int]:
+def hard_allowances(cluster: Cluster, protections: ProtectionIndex) -> dict[str, int]:
     """Return, by key, how many more disruptions each hard PDB allows."""
     if not (hard := protections.hard_budgets()):
         return {}
-    allowed = allowances_of(cluster, protections, preemptions).allowed
+    allowed = allowances_of(cluster, protections).allowed
     return {budget.key: int(allowed[cluster.budgets.numbers[budget.key]]) for budget in hard}

@@ -14,19 +14,19 @@ from extender.policy.namespace_policy import among
 from extender.sources.api import Api
 from extender.sources.owners import OwnerReflector, OwnerWatcher
 
-Facts = dict[tuple[AnyKind, str], Record | None]  # by kind and key; None for an object that is gone
+Records = dict[tuple[AnyKind, str], Record | None]  # by kind and key; None for an object that is gone
 
 CONNECTIONS = 8  # for reading victims one by one. Each new one costs a TLS handshake
 # Seconds. Before 1.31 the API server answers such a list from etcd, by going through all the pods.
 LIST_TIMEOUT = 0.7
 
 
-def basis(cluster: Cluster, preemptor: Pod, victims: Collection[Pod]) -> Facts:
+def cached_records(cluster: Cluster, preemptor: Pod, victims: Collection[Pod]) -> Records:
     """Return the cache's records of all that `read_again` may read, and of the rest of the victims' node."""
     names, node = {victim.namespace for victim in victims}, next(iter(victims)).node
     rows, _ = cluster.pods.on_nodes(cluster.nodes.rows([node] if node in cluster.nodes.records else []))
     keys: list[tuple[AnyKind, str]] = [("Node", node)]
-    # The watch often brings the new preemptor only during the reads. That is no news, unless it has ended.
+    # The watch often brings the new preemptor only during the reads. That counts only if it has ended.
     own = cluster.pod(preemptor.uid)
     keys += [("Pod", preemptor.uid)] if cluster.is_settled(preemptor.uid) or (own and own.due) else []
     keys += [("Pod", pod.uid) for pod in (*victims, *map(cluster.pods.records.__getitem__, rows.tolist()))]
@@ -42,16 +42,16 @@ def basis(cluster: Cluster, preemptor: Pod, victims: Collection[Pod]) -> Facts:
 
 async def read_again(
     api: Api, owners: OwnerWatcher, cluster: Cluster, policy: Preemption, victims: Collection[Pod]
-) -> Facts:
+) -> Records:
     """Read the victims, their owners and namespaces where the policy looks at those, and their hard PDBs."""
-    facts: Facts = {}
+    records: Records = {}
 
     async def pods() -> None:
         if len(victims) > CONNECTIONS:
             with suppress(TimeoutError):
                 async with asyncio.timeout(LIST_TIMEOUT):
-                    facts.update(await _list(api, victims))
-        unread = iter([victim for victim in victims if ("Pod", victim.uid) not in facts])
+                    records.update(await _list(api, victims))
+        unread = iter([victim for victim in victims if ("Pod", victim.uid) not in records])
         for _ in range(CONNECTIONS):
             group.create_task(in_turn(unread))
 
@@ -59,24 +59,24 @@ async def read_again(
         for victim in unread:
             raw = await api.pod(victim.namespace, victim.name)
             current = None if raw is None else read("Pod", raw)
-            facts["Pod", victim.uid] = current if current and current.key == victim.uid else None
+            records["Pod", victim.uid] = current if current and current.key == victim.uid else None
 
     async def owners_in_turn(unread: Iterator[tuple[Owner, OwnerReflector]]) -> None:
         for owner, reflector in unread:
-            facts[owner.kind, owner.uid] = await reflector.read_again(owner)
+            records[owner.kind, owner.uid] = await reflector.read_again(owner)
 
     async def namespace(name: str) -> None:
         # As a list, it needs no right beyond the watch's.
         items = await api.items("v1", "namespaces", fieldSelector=f"metadata.name={name}")
-        facts["Namespace", name] = next((read("Namespace", raw) for raw in items), None)
+        records["Namespace", name] = next((read("Namespace", raw) for raw in items), None)
 
     async def budgets(name: str) -> None:
         items = await api.items("policy/v1", "poddisruptionbudgets", name)
         known = (each for each in cluster.budgets.records.values() if each.namespace == name)
-        facts.update({("PodDisruptionBudget", each.key): None for each in known})
+        records.update({("PodDisruptionBudget", each.key): None for each in known})
         for raw in items:
             if budget := read_cautiously("PodDisruptionBudget", raw):
-                facts["PodDisruptionBudget", budget.key] = budget
+                records["PodDisruptionBudget", budget.key] = budget
 
     selects_namespaces = any(rule.namespace_selector for rule in policy.protect)
     async with asyncio.TaskGroup() as group:
@@ -89,7 +89,7 @@ async def read_again(
                 group.create_task(namespace(name))
             if among(name, policy.trusted_namespaces):
                 group.create_task(budgets(name))
-    return facts
+    return records
 
 
 def owners_to_read(
@@ -106,7 +106,7 @@ def owners_to_read(
     }
 
 
-async def _list(api: Api, victims: Collection[Pod]) -> Facts:
+async def _list(api: Api, victims: Collection[Pod]) -> Records:
     """Read the victims with one list of their node's pods."""
     namespaces, node = {victim.namespace for victim in victims}, next(iter(victims)).node
     selector = f"spec.nodeName={node},{KINDS['Pod'].field_selector}"
@@ -120,9 +120,9 @@ async def _list(api: Api, victims: Collection[Pod]) -> Facts:
 
 
 @contextmanager
-def overlay(cluster: Cluster, facts: Facts) -> Iterator[None]:
+def overlay(cluster: Cluster, records: Records) -> Iterator[None]:
     by_kind: defaultdict[AnyKind, dict[str, Record | None]] = defaultdict(dict)
-    for (kind, key), record in facts.items():
+    for (kind, key), record in records.items():
         if kind != "Pod" or cluster.pod(key):  # a pod that the watch has seen go stays gone
             by_kind[kind][key] = record
     with ExitStack() as stack:

@@ -1,27 +1,26 @@
-"""The preempt verb. The scheduler deletes whatever this names, unchecked."""
+"""The decision: from an offer to a node and its victims. The scheduler deletes what it names, unchecked."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from types import MappingProxyType
 
 import numpy as np
 
 from extender.cache.cluster import Cluster
+from extender.cache.disruptions import budgets_of
 from extender.cache.storage import ints
 from extender.kube.incoming import Incoming
-from extender.kube.pod import Pod
-from extender.model.fit.filters import ruled_out_by_nominated
+from extender.model import default_preemption
+from extender.model.default_preemption import Offer
+from extender.model.fit.filters import ruled_out_by
 from extender.model.fit.needs import Needs
 from extender.policy.protection_index import ProtectionIndex
 from extender.policy.workloads import Workloads
-from extender.preempt import stock
 from extender.preempt.decision import Decision, Hold, Mismatch, Outcome
-from extender.preempt.disruptions import budgets_of
-from extender.preempt.offer import Offer, among
-from extender.preempt.pending import PendingPreemption, PendingPreemptions
-from extender.preempt.room import fits_without, nominated_node, only_awaits_siblings
-from extender.preempt.scope import OFFERED_NODES, Scope
+from extender.preempt.offer import among
+from extender.preempt.request import OFFERED_NODES, Scope
+from extender.preempt.room import fits_without, only_awaits_siblings
 from extender.preempt.victims.candidates import Candidates, candidates_for
 from extender.preempt.victims.costs import weigh
 from extender.preempt.victims.harm import VictimAttributes, attributes_of
@@ -34,51 +33,55 @@ from scoring.arrays import NONE, Bools, Ints
 def preempt(
     cluster: Cluster,
     protections: ProtectionIndex,
-    preemptions: PendingPreemptions,
     incoming: Incoming,
     offer: Offer,
     now: float,
     scope: Scope = OFFERED_NODES,
     violations: Mapping[str, int] = MappingProxyType({}),
 ) -> Decision:
-    """violations: of PDBs on each offered node, as the scheduler counts them."""
+    """Decide, and change nothing. violations: of PDBs on each offered node, as the scheduler counts them."""
     pod = incoming.pod
     if not incoming.may_preempt:
         return Decision(Outcome.NEVER)
     if pod.due is not None or cluster.is_settled(pod.uid):
         return Decision(Outcome.NOT_PENDING)
-    pending, nominated = preemptions.current(), preemptions.nominated()
-    if pod.uid in pending and _must_wait(cluster, incoming, pending[pod.uid], nominated):
+    if _repeats_its_last_call(cluster, incoming):
         return Decision(Outcome.AWAITING_VICTIMS)
-    awaits_siblings = only_awaits_siblings(cluster, preemptions, incoming, now)
-    if awaits_siblings and preemptions.sibling_waits.may_go_on(pod, nominated):
-        return Decision(Outcome.AWAITING_SIBLINGS, nominated_node(preemptions, pod))
+    if scope.may_await_siblings and only_awaits_siblings(cluster, incoming, now):
+        return Decision(Outcome.AWAITING_SIBLINGS, cluster.nominated_node(pod))
 
-    workloads = Workloads(cluster, protections, now, preemptions.named())
-    decide = partial(_decide, workloads, protections, preemptions, incoming, offer, violations)
-    return screened(decide, workloads, protections, pod, offer, scope) if scope.all_nodes else decide(scope)
+    workloads = Workloads(cluster, protections, now)
+    decide = partial(_decide, workloads, protections, incoming, offer, violations)
+    if scope.all_nodes:
+        decision = screened(decide, workloads, protections, pod, offer, scope)
+    else:
+        decision = decide(scope)
+    if not scope.may_evict and any(victim.due is None for victim in decision.victims):
+        return Decision(Outcome.BACKING_OFF)
+    return decision
 
 
 def _decide(
     workloads: Workloads,
     protections: ProtectionIndex,
-    preemptions: PendingPreemptions,
     incoming: Incoming,
     offer: Offer,
     violations: Mapping[str, int],
     scope: Scope,
 ) -> Decision:
-    cluster, now = workloads.cluster, workloads.now
-    pod, pending, nominated = incoming.pod, preemptions.current(), preemptions.nominated()
-    found = candidates_for(cluster, incoming, offer, scope, pending.values(), nominated, now)
-    attributes = attributes_of(cluster, protections, preemptions, pod, found.modelled.pods, now)
+    """Find the candidate nodes, weigh their pods, and search for the least harmful set."""
+    cluster = workloads.cluster
+    now = workloads.now
+    pod = incoming.pod
+    found = candidates_for(cluster, incoming, offer, scope, now)
+    attributes = attributes_of(cluster, protections, pod, found.modelled.pods, now)
     weighed = None
     if attributes.harmful.any():
         weighed = weigh(
             workloads, protections.policy.preemption.cost, pod, attributes.rows[attributes.harmful]
         )
     cost = weighed.plugin if weighed else protections.policy.preemption.cost
-    stock_nodes = stock.best_nodes(cluster, offer, violations)
+    stock_nodes = default_preemption.best_nodes(cluster, offer, violations)
     # Another cost is its author's own measure of harm, so only the default is held to stock's outages.
     is_limit = among(found.names[: found.offered_nodes], set(stock_nodes)) & cost.is_default
     search = Search(cluster, protections, found, attributes, weighed, np.flatnonzero(is_limit))
@@ -102,20 +105,20 @@ def _decide(
             choice.overridden
             and not np.array_equal(search.needs.need, search.modelled.need)
             and found.everywhere is not Mismatch.EARLIER_EXTENDER
-            and not fits_without(cluster, incoming, pod.nominated_node, (), nominated)
+            and not fits_without(cluster, incoming, pod.nominated_node)
         ):
             # Caution alone is no reason to pass a protection.
             return choice if (other := search.by_cache_alone(nodes)).node == NONE else other
         return choice
 
-    ruled_out = ruled_out_by_nominated(cluster, incoming, found.modelled.nodes, nominated, preempting=True)
+    ruled_out = ruled_out_by(cluster.nominated(), cluster, incoming, found.modelled.nodes, preempting=True)
     choice = choose(~ruled_out)
     if (
         ruled_out.any()
         and choice.falls_short
         and (other := choose(ruled_out)).falls_short < choice.falls_short
     ):
-        if preemptions.sibling_waits.may_go_on(pod, nominated):
+        if scope.may_await_siblings:
             return decision._replace(outcome=Outcome.AWAITING_SIBLINGS)
         choice = other
     node, chosen, exact, overridden = choice
@@ -132,7 +135,7 @@ def _decide(
     pods = {at: cluster.pods.records[attributes.rows[at]] for at in chosen.tolist()}
     order = sorted(pods, key=lambda at: (-pods[at].priority, pods[at].full_name))
     victims = tuple(pods[at] for at in order)
-    theirs = stock.pick_among(cluster, offer, violations, stock_nodes, found.names[node])
+    theirs = default_preemption.pick_among(cluster, offer, violations, stock_nodes, found.names[node])
     return decision._replace(
         outcome=Outcome.EVICT,
         node=found.names[node],
@@ -164,7 +167,7 @@ def _refusal(
         return obstacles(cluster, protections, search.attributes, needs, now)
 
     needs = search.needs if found.everywhere is Mismatch.EARLIER_EXTENDER else search.cautious
-    if found.limited.any() and (blame(needs, nodes).clear <= now).any():
+    if found.limited.any() and (blame(needs, nodes).free_at <= now).any():
         return Outcome.CACHE_MISMATCH, Hold()
     # A rule is no cause on a node where the search would have failed without it.
     enough = np.all(search.needs.left_short(search.attributes.eligible & search.considered) <= 0, axis=1)
@@ -172,14 +175,15 @@ def _refusal(
     return Outcome.HELD_BACK if hold.rules else Outcome.NO_VICTIMS, hold
 
 
-def _must_wait(
-    cluster: Cluster, incoming: Incoming, reply: PendingPreemption, nominated: Collection[Pod]
-) -> bool:
-    """True if this call repeats the last one. The scheduler often asks again before it sees its evictions."""
-    if not all(cluster.is_going(victim.uid) for victim in reply.victims):
+def _repeats_its_last_call(cluster: Cluster, incoming: Incoming) -> bool:
+    """The scheduler often asks again before it sees its own evictions."""
+    last = cluster.expected.preemption_of(incoming.pod.uid)
+    if last is None:
+        return False
+    if not all(cluster.is_going(victim.uid) for victim in last.victims):
         return True
-    incoming = incoming.ignoring(reply.uncounted)
-    return fits_without(cluster, incoming, reply.preemptor.nominated_node, reply.victims, nominated)
+    incoming = incoming.ignoring(last.uncounted)
+    return fits_without(cluster, incoming, last.preemptor.nominated_node, last.victims)
 
 
 def _seems_unprotected(

@@ -5,6 +5,7 @@ from enum import StrEnum
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from extender.cache.expected import ExpectedPreemption
 from extender.kube.budget import Budget
 from extender.kube.pod import Pod
 
@@ -75,3 +76,13 @@ class Decision(NamedTuple):
     cost_parts: Mapping[str, dict[str, float]] = _EMPTY  # what each of our victims adds to the cost
     stock_cost_parts: Mapping[str, dict[str, float]] = _EMPTY  # the same for those of stock's choice
     budgets: Mapping[str, tuple[Budget, ...]] = _EMPTY  # the PDBs that our victims spend
+
+    def as_expected(self, preemptor: Pod) -> ExpectedPreemption:
+        """Return what the scheduler does with a reply that names these victims."""
+        return ExpectedPreemption(
+            preemptor=preemptor._replace(nominated_node=self.node),
+            victims=self.victims,
+            budgets=self.budgets,
+            overrides=bool(self.overridden),
+            uncounted=self.uncounted,
+        )

@@ -1,19 +1,15 @@
 """The scheduler's offer, and finding its nodes and victims in the cache."""
 
-from collections.abc import Collection, Mapping, Sequence
-from itertools import chain, compress, repeat
+from collections.abc import Collection
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
 
 from extender.cache.cluster import Cluster
-from extender.cache.storage import ints
+from extender.model.default_preemption import Offer, victim_rows
 from extender.preempt.decision import Unknown
-from scoring.arrays import NONE, Bools, Ints
-
-Offer = Mapping[str, Sequence[str]]  # the UIDs of the scheduler's victims, by node name
-
-LEAST_SAMPLE = 100  # nodes; the scheduler's default minCandidateNodesAbsolute. A smaller offer is complete
+from scoring.arrays import NONE, Bools
 
 
 class Known(NamedTuple):
@@ -23,13 +19,6 @@ class Known(NamedTuple):
     victims: Bools  # by pod row
     unknown: list[Unknown]  # one for each other node
     spanning: set[str]  # the nodes whose victims include members of a scheduling group on other nodes
-
-
-def victim_rows(cluster: Cluster, offer: Offer) -> tuple[Ints, Ints]:
-    """Return the row of every offered victim (NONE if the cache lacks it), and the position of its node."""
-    counts = ints(map(len, offer.values()))
-    rows = ints(map(cluster.pods.rows.get, chain.from_iterable(offer.values()), repeat(NONE)))
-    return rows, np.repeat(np.arange(len(counts)), counts)
 
 
 def look_up(cluster: Cluster, offer: Offer) -> Known:

@@ -1,9 +1,36 @@
-"""A preempt call, as the server hands it over."""
+"""A preempt call, as the server hands it over, and what its decision may do."""
 
 from typing import NamedTuple
 
-from extender.preempt.offer import Offer
-from extender.preempt.scope import Scope
+from extender.kube.pod import Pod
+from extender.model.default_preemption import Offer
+from scoring.arrays import Bools
+
+EVERY_POD = "all"  # in place of a resource's name, which always has a slash
+NO_CEILING = 2**31
+
+
+class Scope(NamedTuple):
+    """What a decision may do. The default is for a config of which nothing is known, and a first call."""
+
+    # These two come from the scheduler's config, by the query of the verb's URL.
+    all_nodes: bool = False  # each of the scheduler's filters is modelled, so other nodes may be searched too
+    # An earlier extender approves the victims of pods that request one of these resources.
+    keep: frozenset[str] = frozenset()
+
+    # These two come from the preemptor's earlier calls.
+    may_evict: bool = True  # false during its backoff, when only terminating pods may be named
+    may_await_siblings: bool = True  # false once it has waited for them long enough
+
+    # Screening sets these two, for the nodes that were not offered.
+    ceiling: int = NO_CEILING  # the highest priority of a victim
+    nodes: Bools | None = None  # by row: the only ones that are worth searching
+
+    def keeps_victims_of(self, pod: Pod) -> bool:
+        return EVERY_POD in self.keep or not self.keep.isdisjoint(dict(pod.requests))
+
+
+OFFERED_NODES = Scope()
 
 
 class PreemptRequest(NamedTuple):

@@ -8,9 +8,8 @@ import threading
 from datetime import UTC, datetime
 
 from extender.kube.schema import printable
+from extender.preempt.record.report import EVICTION_PREFIX, LOG_PREFIX
 
-LOG_PREFIX = "preempt "  # before the record of a decision
-EVICTION_PREFIX = "preempted "
 RECORDS = {"decision": LOG_PREFIX, "eviction": EVICTION_PREFIX}  # by their field in a JSON log
 
 MAX_BACKLOG = 16 * 2**20  # bytes that wait to be written: thousands of decisions

@@ -18,7 +18,7 @@ from extender.model.affinity_filter import filter_nodes
 from extender.offload import placements
 from extender.offload.query import read_query
 from extender.policy.prioritize import prioritize
-from extender.server import bodies, wire
+from extender.server import bodies, preempt, wire
 from extender.server.node_names import NodeRows
 from extender.server.recording.recording import Recording
 from extender.server.service import NotReadyError, Service
@@ -39,7 +39,7 @@ class Routes:
     def __init__(self, service: Service, recording: Recording | None = None) -> None:
         self.idle = asyncio.Event()  # clear while some verb has begun to arrive, and has no reply yet
         self.idle.set()
-        self._service, self._cluster, self._metrics = service, service.handle.cluster, service.metrics
+        self._service, self._cluster, self._metrics = service, service.cluster, service.metrics
         self._answering, self._rows, self._recording = 0, NodeRows(self._cluster.nodes), recording
 
     def status_app(self) -> web.Application:
@@ -56,7 +56,7 @@ class Routes:
             ("/filter", self._filter),
             ("/offload/filter", self._offload_filter),
             ("/prioritize", self._prioritize),
-            ("/preempt", self._preempt),
+            ("/preempt", partial(preempt.answer, self._service)),
         ):
             verb = path.rpartition("/")[2]
             app.router.add_post(path, partial(self._serve, verb, self._metrics.seconds.labels(verb), answer))
@@ -81,15 +81,21 @@ class Routes:
             incoming, names = wire.read_without_kernels(body)
             if not incoming.pod.nominated_node:
                 raise
-            service.offload.reject_unjudged(incoming)
+            service.offload.schedulers.add(incoming.pod.scheduler)
+            service.waiters.rejected_unjudged(incoming.pod)
             return wire.rejection(names, str(error))  # an error would clear its nomination
         request = wire.read_nodes_request(body)
         if (query := read_query(url.raw_query_string)).one_node:
             await service.until_scoring_is_known(deadline)
         rows = partial(self._rows.of, request.names)
-        return wire.filter_reply(
-            request, *await service.offload.filter(request.incoming, rows, query, deadline)
-        )
+        incoming = request.incoming
+        service.offload.note_call(incoming.pod)
+        service.waiters.restore_nominations()
+        answer = await service.offload.filter(incoming, rows, query, deadline)
+        if answer.is_rejection:
+            return wire.filter_reply(request, answer.verdicts, service.waiters.rejected(incoming, answer))
+        service.waiters.passed(incoming.pod)
+        return wire.filter_reply(request, answer.verdicts, "")
 
     async def _prioritize(self, body: bytes, _: URL, deadline: Deadline) -> bytes:
         await self._service.until_ready(deadline)
@@ -98,21 +104,9 @@ class Routes:
         scorers = self._service.policy.loaded.policy.scoring
         with self._as_sent(request):
             scores = prioritize(self._cluster, pod, self._rows.of(request.names), scorers)
-        self._service.last_binding.expect(pod)
+        if self._service.is_live:
+            self._service.last_binding.note(pod)
         return wire.prioritize_reply(request, scores)
-
-    async def _preempt(self, body: bytes, url: URL, deadline: Deadline) -> bytes:
-        service, request = self._service, wire.read_preempt_request(body, url.query)
-        if service.policy.is_shadow:
-            offer = service.shadow.reply(
-                request, service.preemption_hooks(url.query.get("profile")), service.not_ready()
-            )
-            return wire.victims_reply(offer, request.violations)
-        await service.until_ready(deadline)
-        decision = await service.enforcer.decide(
-            request, service.preemption_hooks(url.query.get("profile")), deadline
-        )
-        return wire.preempt_reply(request, decision)
 
     def _as_sent(self, request: wire.NodesRequest) -> AbstractContextManager[None]:
         """Whole Nodes are the scheduler's own view of them, so they win over the cache's."""
@@ -146,9 +140,7 @@ class Routes:
             return self._refuse(verb, 400, "body: cut short, or not encoded as its headers say")
 
         started = time.perf_counter()
-        deadline = Deadline(self._service.handle.clock, hung_up=partial(_has_hung_up, request)).within(
-            DEADLINE
-        )
+        deadline = Deadline(self._service.clock, hung_up=partial(_has_hung_up, request)).within(DEADLINE)
         try:
             deadline.check_caller()
             if self._recording:
@@ -187,7 +179,7 @@ class Routes:
         return web.Response(body=body, content_type="application/json")
 
     async def _held_back(self, _: web.Request) -> web.Response:
-        body = orjson.dumps({"pods": self._service.waiting.held_back()})
+        body = orjson.dumps({"pods": self._service.waiters.held_back()})
         return web.Response(body=body, content_type="application/json")
 
     async def _placements(self, request: web.Request) -> web.Response:

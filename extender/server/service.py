@@ -8,11 +8,8 @@ from pathlib import Path
 from extender.cache.cluster import Cluster
 from extender.kube.schema import printable
 from extender.offload.filter import Offload
-from extender.offload.hooks import PreemptionHooks
-from extender.pending.events import Events
-from extender.pending.stale_nominations import StaleNominations
-from extender.pending.waiting import Waiting
-from extender.pending.waking import Waker
+from extender.pending.metrics import PendingMetrics
+from extender.pending.waiters import Waiters
 from extender.pending.writer import PodWriter
 from extender.policy.last_binding import LastBinding
 from extender.policy.owner_tally import unknown_owners
@@ -20,14 +17,12 @@ from extender.policy.plugins.hangs import Hangs
 from extender.policy.plugins.views import tell
 from extender.policy.reload import PolicyFile
 from extender.preempt.enforce import Enforcer
-from extender.preempt.pending import PendingPreemptions
 from extender.preempt.record.evictions import Evictions
 from extender.preempt.record.recorder import Recorder
 from extender.preempt.shadow import Shadow
-from extender.server.handle import Handle
 from extender.server.metrics import Metrics
-from extender.server.tasks import Tasks
 from extender.sources.clock import Clock, Deadline
+from extender.sources.tasks import Tasks
 from extender.sources.watch import Watcher
 
 log = logging.getLogger(__name__)
@@ -53,48 +48,52 @@ class Service:
         hangs: Hangs | None = None,
     ) -> None:
         self.started = False  # the kernels are compiled, and a snapshot is loaded
-        self._waits_for_scoring = True
         self.judging = False  # the first pods have yet to be judged, which a request would have to wait for
-        self.policy, self.tasks, self._watcher = PolicyFile(cluster, policy, hangs), Tasks(), watcher
+        self.is_live = watcher is not None
+        self.cluster = cluster
+        self.clock = clock
+        self.policy = PolicyFile(cluster, policy, hangs)
+        self.tasks = Tasks()
         self.metrics = Metrics(cluster, watcher, self.policy)
-        self.metrics.ready.set_function(lambda: not self.not_ready())
-        self.metrics.skew.set_function(clock.skew)
-        api, preemptions = watcher.api if watcher else None, PendingPreemptions(cluster, clock.monotonic)
-        deciding = asyncio.Lock()
-        writer = PodWriter(api, self.metrics, clock, preemptions, deciding) if api else None
-        owners = watcher.owners if watcher else None
-        self.handle = Handle(
-            cluster, self.policy, preemptions, self.metrics, clock, self.tasks, deciding, api, writer, owners
-        )
-        self.recorder, self.offload, self.waiting = (
-            Recorder(self.handle),
-            Offload(self.handle),
-            Waiting(self.handle),
-        )
-        events = Events(writer, clock) if writer else None
-        self.enforcer = Enforcer(self.handle, self.recorder, self.waiting, events)
-        self.evictions = Evictions(self.handle, lambda: self.started)
-        self.shadow = Shadow(self.handle, self.recorder, self.evictions)
-        self.last_binding = LastBinding(self.handle)
+        # Held during a preempt decision or a write of a nomination. Each must see the one before it.
+        self.deciding = asyncio.Lock()
+        self._watcher = watcher
+        self._waits_for_scoring = True
 
+        registry = self.metrics.registry
+        self.recorder = Recorder(cluster, self.policy, clock, registry)
+        self.evictions = Evictions(cluster, self.policy, clock, lambda: self.started)
+        self.enforcer = Enforcer(cluster, watcher, self.policy, clock, self.recorder)
+        self.shadow = Shadow(cluster, self.policy, clock, self.recorder, self.evictions)
+        self.last_binding = LastBinding(cluster, self.policy, clock, self.metrics.waited)
+        self.offload = Offload(
+            cluster, self.policy, clock, registry, self.metrics.waited, is_live=self.is_live
+        )
+        pending = PendingMetrics(registry)
+        writer = PodWriter(watcher.api, cluster, clock, pending.writes, self.deciding) if watcher else None
+        self.waiters = Waiters(cluster, self.policy, clock, self.tasks, self.offload, pending, writer)
+
+        self.metrics.ready.set_function(self._is_ready)
+        self.metrics.skew.set_function(clock.skew)
+        cluster.expected.monotonic = clock.monotonic
+        if watcher:
+            watcher.api.on_date = clock.observe
+            cluster.now = clock.wall
+        cluster.binding_listeners.append(lambda pod: tell(cluster, self.policy.loaded.policy.plugins(), pod))
         self.policy.listeners.append(self.look_for_owners)
         self.look_for_owners()
-        cluster.binding_listeners.append(lambda pod: tell(cluster, self.policy.loaded.policy.plugins(), pod))
+
         self.tasks.periodically(self.policy.poll, when=lambda: self.started)
         self.tasks.periodically(self.policy.judge_ahead, when=lambda: self.started)
-        self.tasks.periodically(self.offload.tidy, when=lambda: not self.not_ready())
-        self.tasks.periodically(self.waiting.tidy, when=lambda: not self.not_ready())
         self.tasks.periodically(self.evictions.write_settled, when=lambda: self.started)
+        self.tasks.periodically(self.offload.tidy, when=self._is_ready)
+        self.tasks.periodically(self.waiters.turn, when=self._is_ready)
+        if events := self.waiters.events:
+            self.tasks.periodically(
+                events.send_some, when=lambda: self._is_ready() and not self.policy.is_shadow
+            )
         if hangs:
             self.tasks.periodically(hangs.beat)
-        if not (api and writer and events):
-            return
-        api.on_date, cluster.now = clock.observe, clock.wall
-        self.tasks.periodically(
-            Waker(self.handle, writer, self.waiting).turn, when=lambda: not self.not_ready()
-        )
-        for work in (events.send_some, StaleNominations(self.handle, writer, self.waiting).clear_some):
-            self.tasks.periodically(work, when=lambda: not (self.not_ready() or self.policy.is_shadow))
 
     def look_for_owners(self) -> None:
         """Watch the kinds of owner that the policy names. A snapshot has them already, or never will."""
@@ -102,12 +101,8 @@ class Service:
         if self._watcher:
             self._watcher.owners.follow(policy.owner_kinds())
             return
-        for warning in unknown_owners(self.handle.cluster, policy, is_snapshot=True):
+        for warning in unknown_owners(self.cluster, policy, is_snapshot=True):
             log.warning("%s", printable(warning))
-
-    def preemption_hooks(self, profile: str | None) -> PreemptionHooks:
-        """profile: as the preempt verb's query gives it. A call to offload's filter shows it too."""
-        return self.offload if profile == "offload" or self.offload.in_use else PreemptionHooks()
 
     def not_ready(self) -> str:
         """Return why verbs cannot be answered, or nothing if they can."""
@@ -138,3 +133,6 @@ class Service:
                 async with deadline.within(READY_WAIT).enforced():
                     await self._watcher.knows_scoring.wait()
             self._waits_for_scoring = False
+
+    def _is_ready(self) -> bool:
+        return not self.not_ready()

@@ -17,10 +17,9 @@ from extender.kube.incoming import Incoming, read_incoming
 from extender.kube.kinds import Record, read
 from extender.kube.schema import InputError, Int32, List, Map, Name, quote, validate
 from extender.model.affinity_filter import MESSAGES, UNRESOLVABLE, Verdict
+from extender.model.default_preemption import MIN_CANDIDATE_NODES, Offer
 from extender.preempt.decision import Decision
-from extender.preempt.offer import LEAST_SAMPLE, Offer
-from extender.preempt.request import PreemptRequest
-from extender.preempt.scope import Scope
+from extender.preempt.request import PreemptRequest, Scope
 from extender.server import bodies
 from extender.server.node_names import MAX_NODES, Frames, Names, scan
 from scoring.arrays import Ints
@@ -151,7 +150,7 @@ def read_preempt_request(body: bytes, query: Mapping[str, str]) -> PreemptReques
         }
     violations = {node: each.get("NumPDBViolations") or 0 for node, each in (meta or whole).items() if each}
     # An offer of fewer nodes has all those that can make room.
-    all_nodes = query.get("nodes") == "all" and len(offer) >= LEAST_SAMPLE
+    all_nodes = query.get("nodes") == "all" and len(offer) >= MIN_CANDIDATE_NODES
     scope = Scope(all_nodes, keep=frozenset(filter(None, query.get("keep", "").split(","))))
     field = "NodeNameToMetaVictims" if meta else "NodeNameToVictims"
     return PreemptRequest(args["Pod"], offer, violations, field, scope)

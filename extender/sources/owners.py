@@ -84,12 +84,12 @@ class OwnerReflector(Reflector):
             self.refusal, self._expected_by = None, math.inf
         else:
             self._expected_by = min(self._expected_by, time.monotonic() + self._timing.patience)
-        news = "" if self.is_watching else str(self.refusal or "the watch broke")
-        if news != self._logged:
-            self._logged = news
-            if news:
+        problem = "" if self.is_watching else str(self.refusal or "the watch broke")
+        if problem != self._logged:
+            self._logged = problem
+            if problem:
                 log.warning(
-                    "the pods of every %s are protected, since it is not watched: %r", self._kind, news
+                    "the pods of every %s are protected, since it is not watched: %r", self._kind, problem
                 )
             else:
                 log.info("watching %s objects", self._kind)

@@ -13,6 +13,7 @@ import aiohttp
 from extender.cache.cluster import Cluster
 from extender.kube.kinds import AnyKind, Resource
 from extender.sources.api import Api, ApiError
+from extender.sources.backoff import Backoff
 from extender.sources.listing import parse
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ class Timing(NamedTuple):
     silence: float = 40
     first_backoff: float = 0.2  # short, since nothing is preempted while a watch is down
     last_backoff: float = 10  # as the scheduler's backoff for a pod
-    # A resumed watch opens before what we missed arrives, or the news that it has expired.
+    # A resumed watch opens before what we missed arrives, or the error that says it has expired.
     settle: float = 0.25
     # How long calls wait for a kind of owner, at its start or when its watch breaks. Then they do without.
     patience: float = 1.5
@@ -100,7 +101,9 @@ class Reflector(ABC):
                 raise
 
     async def run(self) -> None:
-        clock, backoff = asyncio.get_running_loop().time, self._timing.first_backoff
+        clock = asyncio.get_running_loop().time
+        backoff = Backoff(self._timing.first_backoff, self._timing.last_backoff)
+        attempts = 0
         while True:
             started, asked = clock(), 0
             try:
@@ -117,14 +120,14 @@ class Reflector(ABC):
                         self._version = ""
                     log.warning("cannot follow %s objects: %r", self._kind, error)
             if self._version and clock() - started > self._timing.last_backoff:
-                backoff = self._timing.first_backoff
+                attempts = 0
                 if healthy:
                     self._heard = time.monotonic()
                     continue
             # Also after a watch that ended cleanly but at once, or a bad proxy would make us spin.
             self._set_watching(False)
-            await asyncio.sleep(asked + backoff * random.uniform(0.5, 1))
-            backoff = min(2 * backoff, self._timing.last_backoff)
+            await asyncio.sleep(asked + backoff.after(attempts) * random.uniform(0.5, 1))
+            attempts += 1
 
     def _set_watching(self, is_watching: bool) -> None:
         self.is_watching = is_watching

@@ -11,7 +11,7 @@ from rich.table import Table
 from extender.cache.cluster import Cluster
 from extender.kube.incoming import read_incoming
 from extender.kube.pod import Pod
-from extender.preempt import stock
+from extender.model import default_preemption
 from extender.preempt.record.report import Stock
 from extender.server.lifecycle import serving
 from extender.sources import snapshot
@@ -79,8 +79,8 @@ async def _preemption_table(http: aiohttp.ClientSession, cluster: Cluster, pods:
     for pod in pods:
         incoming = read_incoming(pod)
         offer = {
-            node: {"Pods": [{"UID": each.uid} for each in victims]}
-            for node, (victims, _) in stock.candidates(cluster, incoming).items()
+            node: {"Pods": [{"UID": each.uid} for each in candidate.victims]}
+            for node, candidate in default_preemption.candidates(cluster, incoming).items()
         }
         await _call(http, "preempt", Pod=pod, NodeNameToMetaVictims=offer)
         async with http.get("/decisions") as response:

@@ -54,7 +54,7 @@ def by_the_filters(cluster, raw):
     pending = copy.deepcopy(raw)
     own, others = pending["spec"].pop("nodeName"), cluster.nodes.records
     rows = cluster.nodes.rows([name for name in others if name != own])
-    return len(feasible(cluster, read_incoming(pending), rows, ())) > 0
+    return len(feasible(cluster, read_incoming(pending), rows)) > 0
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -289,7 +289,7 @@ def test_a_preemptor_keeps_its_room_while_its_victim_leaves(plane, wire_up):
     [urgent] = api.create(pod("urgent", cpu=4, priority=1000, near=[term("anchor")]))
     wait_for(lambda: terminating(api) == {"low"}, "the eviction")
     api.create(pod("opportunist", cpu=4, priority=5, nodeSelector={HOST: "full"}, preemptionPolicy="Never"))
-    time.sleep(5.5)  # past the preemptions's hold
+    time.sleep(5.5)  # past the 5 s for which a reply counts
     calls = extender.metric("reprieve_request_seconds_count", verb="filter")
     api.delete(pod("filler"))
     wait_for(lambda: extender.metric("reprieve_request_seconds_count", verb="filter") > calls, "a retry")

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from extender.kube.incoming import read_incoming
-from extender.preempt import stock
+from extender.model import default_preemption
 from loadtests.rig.binaries import version
 from loadtests.rig.control_plane import STOCK_CONFIG, synchronous_preemption
 from loadtests.rig.kube_api import failure
@@ -177,7 +177,7 @@ def test_our_victims_are_the_least_and_the_scheduler_finds_them_enough(plane, st
         calls.clear()
         api.create(pod)
         tried = api.wait_until_tried(pod)
-        predicted = stock.candidates(build.cluster(*objects), read_incoming(pod))
+        predicted = default_preemption.candidates(build.cluster(*objects), read_incoming(pod))
         if calls:
             args, reply = calls[0]
             offer = {

@@ -5,6 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from extender.cache.cluster import Cluster
 from extender.pending.writer import PodWriter
 from extender.sources.api import connect
 from extender.sources.clock import Clock
@@ -30,7 +31,7 @@ async def test_a_nomination_is_written_only_over_the_one_that_we_saw(
 ):
     [created] = plane.api.create(pod("p", **actual))
     api = await connect(plane.kubeconfig("kube-reprieve"))
-    writer = PodWriter(api, Mock(), Clock(), Mock(current=dict), asyncio.Lock())
+    writer = PodWriter(api, Cluster(), Clock(), Mock(), asyncio.Lock())
     assert await writer.set_nomination(record(created)._replace(**believed), wanted) == is_written
     await api.close()
     assert nomination(plane.api, created) == ((wanted or None) if is_written else actual.get("nominated"))

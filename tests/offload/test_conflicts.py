@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 
+from extender.cache.expected import ExpectedBinding
 from extender.model.affinity_filter import filter_nodes
 from extender.offload.assumed import AssumedPods
 from extender.offload.conflicts import MAX_WAIT, conflicts_of
@@ -57,23 +58,23 @@ def test_assuming_leaves_no_trace_in_the_cache(seed):
         raw = generate.pod(rng, name, terms=0.35)
         match rng.choice(["pending", "bound", "gone", "assume", "assume", "forget", "overlay"]):
             case "assume":
-                cluster.assume(build.record(raw), host)
+                cluster.expect(ExpectedBinding(build.record(raw), host))
             case "forget":
-                cluster.forget(name)
+                cluster.forget_binding(name)
             case "gone":
                 cluster.remove("Pod", name)
                 watched.pop(name, None)
             case "overlay":
-                before = contents(cluster), dict(cluster.assumed), dict(cluster.pending.records)
+                before = contents(cluster), dict(cluster.expected.bindings), dict(cluster.pending.records)
                 with cluster.overlay("Pod", {name: rng.choice([None, build.record(raw)])}):
-                    assert cluster.assumed == before[1]
-                assert (contents(cluster), cluster.assumed, cluster.pending.records) == before
+                    assert cluster.expected.bindings == before[1]
+                assert (contents(cluster), cluster.expected.bindings, cluster.pending.records) == before
             case event:
                 raw["spec"] |= {"nodeName": host} if event == "bound" else {}
                 cluster.put(build.record(raw))
                 watched[name] = raw
         assert cluster.count("Pod") == len(cluster.keys("Pod"))
-        assert all(cluster.pod(uid).node == node for uid, node in cluster.assumed.items())
-    for uid in list(cluster.assumed):
-        cluster.forget(uid)
+        assert all(cluster.pod(uid).node == node for uid, node in cluster.expected.bindings.items())
+    for uid in list(cluster.expected.bindings):
+        cluster.forget_binding(uid)
     assert contents(cluster) == contents(build.cluster(*objects, *watched.values()))

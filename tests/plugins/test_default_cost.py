@@ -227,7 +227,7 @@ def test_a_pod_that_is_seen_before_its_node_changes_nothing():
 
 def test_a_loss_has_only_the_resources_that_nodes_have():
     scene = Scene(pod("it", "a", 1, requests={"example.com/made-up": "1", GPU: "2"}))
-    losses = Losses(scene.cluster, scene.protections, scene.preemptions, NOW)
+    losses = Losses(scene.cluster, scene.protections, NOW)
     losses = losses.of(build.record(pod("new")), [scene.cluster.pod("it")])
     assert losses["it"]["requests"] == {"cpu": 1000, GPU: 2}
 

@@ -33,7 +33,7 @@ def goes(*objects, job_age, **policy):
 
 def losses(*objects, victims=("it",)):
     scene = Scene(*objects)
-    found = Losses(scene.cluster, scene.protections, scene.preemptions, NOW)
+    found = Losses(scene.cluster, scene.protections, NOW)
     return list(found.of(build.record(pod("new")), map(scene.cluster.pod, victims)).values())
 
 
@@ -256,7 +256,7 @@ def test_a_game_server_has_done_no_work_unless_it_is_known_to_be_in_a_match(stat
     scene = Scene(agones.pod_of(server, "a", age=HOUR, restartPolicy="Never"))
     if state:
         scene.cluster.put(read_owner(GAME_SERVER, server, [("status", "state")]))
-    found = Losses(scene.cluster, scene.protections, scene.preemptions, NOW)
+    found = Losses(scene.cluster, scene.protections, NOW)
     assert found.of(build.record(pod("new")), [scene.cluster.pod("it")])["it"]["workSeconds"] == seconds
 
 

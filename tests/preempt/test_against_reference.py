@@ -7,7 +7,7 @@ import pytest
 
 from extender.policy.prioritize import prioritize
 from extender.preempt.decision import Outcome
-from extender.preempt.scope import Scope
+from extender.preempt.request import Scope
 from tests import build, generate
 from tests.build import NOW, name_of
 from tests.reference.affinity import AFFINITY, ANTI_AFFINITY, EXISTING, World

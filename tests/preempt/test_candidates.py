@@ -3,7 +3,7 @@
 import pytest
 
 from extender.preempt.decision import Mismatch, Outcome, Unknown
-from extender.preempt.scope import Scope
+from extender.preempt.request import Scope
 from tests.build import GPU, ZONE, claim, late_claims, node, pdb, pod, record, term, timestamp, volume
 from tests.scene import Scene
 

@@ -2,9 +2,10 @@
 
 import pytest
 
+from extender.cache.disruptions import uncounted_disruptions
 from extender.kube.incoming import read_incoming
 from extender.kube.schema import InputError
-from extender.preempt import stock
+from extender.model import default_preemption
 from tests import build
 from tests.build import pdb, pod
 from tests.scene import Scene
@@ -53,14 +54,14 @@ def test_only_a_pdb_that_counts_is_spent_or_holds_a_preemptor_back():
     own = pdb("own", "game", 1, "games")
     scene = Scene(*games, SPENT, own, ignoreBudgets="agones-*", trustedNamespaces="games")
     assert len(scene.victims(cpu=4, name="first")) == 1
-    assert scene.preemptions.uncounted()[scene.cluster.budgets.numbers["games/own"]] == 1
+    assert uncounted_disruptions(scene.cluster)[scene.cluster.budgets.numbers["games/own"]] == 1
     assert scene.decide(cpu=4, name="second").hold.budgets == ("games/own",)
 
 
 def test_an_offer_that_was_made_with_the_pdb_counted_is_no_mismatch():
     pods = pod("game", "a", 2, **GAME), pod("db", "a", 2, 500), pod("peer", "b", 4, 1000)
     scene = Scene(*pods, SPENT, ignoreBudgets="agones-*")
-    offered = stock.candidates(scene.cluster, read_incoming(pod("new", cpu=2, priority=1000)))
+    offered = default_preemption.candidates(scene.cluster, read_incoming(pod("new", cpu=2, priority=1000)))
     assert [each.name for each in offered["a"].victims] == ["db"]
     decision = scene.decide()
     assert ([each.name for each in decision.victims], decision.mismatch) == (["game"], None)

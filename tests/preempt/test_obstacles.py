@@ -6,11 +6,10 @@ import random
 import pytest
 
 from extender.kube.incoming import read_incoming
+from extender.model import default_preemption
 from extender.policy.protection_index import ProtectionIndex
-from extender.preempt import stock
+from extender.preempt.availability import availability
 from extender.preempt.decide import preempt
-from extender.preempt.outlook import outlook
-from extender.preempt.pending import PendingPreemptions
 from tests import build, generate
 from tests.build import NOW, pdb, pod
 from tests.scene import Scene
@@ -67,7 +66,7 @@ def test_nor_is_a_stuck_pod():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_outlook_foretells_the_decision(seed):
+def test_the_availability_foretells_the_decision(seed):
     rng, timed = random.Random(seed), 0
     for _ in range(120):
         objects = generate.full_cluster(rng, traits=generate.traits, terminating=False)
@@ -75,16 +74,16 @@ def test_the_outlook_foretells_the_decision(seed):
         policy = generate.policy(rng) | {"trustedNamespaces": []}
         policy["protect"] = [*policy["protect"], {"minRuntime": f"{rng.randrange(1, 9000)}s"}]
         cluster, incoming = build.cluster(*objects), read_incoming(generate.preemptor(rng))
-        state = cluster, ProtectionIndex(cluster, build.loaded(**policy).policy), PendingPreemptions(cluster)
+        state = cluster, ProtectionIndex(cluster, build.loaded(**policy).policy)
         found, offer = (
-            outlook(*state, incoming, cluster.nodes.all_rows(), NOW),
-            stock.candidates(cluster, incoming),
+            availability(*state, incoming, cluster.nodes.all_rows(), NOW),
+            default_preemption.candidates(cluster, incoming),
         )
         if found.fits.any():
             continue
-        clear = max(NOW, found.clear.min(initial=math.inf))
+        clear = max(NOW, found.free_at.min(initial=math.inf))
         evicts = [
-            bool(preempt(*state, incoming, stock.as_offer(offer)[0], now).victims)
+            bool(preempt(*state, incoming, default_preemption.as_offer(offer)[0], now).victims)
             for now in (max(NOW, min(clear, 2 * NOW) - 1), min(clear, 2 * NOW))
         ]
         assert evicts == [clear == NOW, clear < math.inf]

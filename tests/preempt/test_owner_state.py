@@ -11,7 +11,6 @@ from extender.kube.incoming import read_incoming
 from extender.kube.owner import GroupKind, read_owner
 from extender.policy.protection_index import ProtectionIndex
 from extender.preempt.decide import preempt
-from extender.preempt.pending import PendingPreemptions
 from extender.sources.snapshot import Found, records_of
 from tests import build, generate
 from tests.agones import BUDGET, IN_MATCH, STATE, game_server, pod_of, reference_to
@@ -231,7 +230,7 @@ def test_the_victims_are_the_least_harmful_with_owners_and_ignored_pdbs(seed):
         reference, cluster = Protection(objects, preemptor, NOW, policy), from_snapshot(*objects)
         offer = {name: list(map(name_of, victims)) for name, victims in reference.offer().items()}
         index = ProtectionIndex(cluster, build.loaded(cost=FEWEST_PODS, **policy).policy)
-        decision = preempt(cluster, index, PendingPreemptions(cluster), read_incoming(preemptor), offer, NOW)
+        decision = preempt(cluster, index, read_incoming(preemptor), offer, NOW)
         if decision.victims:
             reference.check(decision.node, [victim.name for victim in decision.victims], offer)
         else:

@@ -7,14 +7,13 @@ import pytest
 
 from extender.cache.storage import ints
 from extender.kube.incoming import read_incoming
+from extender.model import default_preemption
 from extender.policy.cost_inputs import DELETION_COST
 from extender.policy.namespace_policy import EVICT
 from extender.policy.plugins.victims_view import VictimsView
 from extender.policy.protection_index import ProtectionIndex
 from extender.policy.workloads import Workloads
-from extender.preempt import stock
 from extender.preempt.decide import preempt
-from extender.preempt.pending import PendingPreemptions
 from tests import build, generate
 from tests.build import NOW, name_of
 from tests.reference.protection import Protection, annotations_of
@@ -82,16 +81,17 @@ def test_a_run_of_preemptors_never_overspends_a_hard_budget(seed):
         by_name = {name_of(each): each for each in objects}
         reference = Protection(objects, None, NOW, policy)
         cluster, now = build.cluster(*objects), NOW
-        preemptions = PendingPreemptions(cluster, lambda: now)  # noqa: B023
+        cluster.expected.monotonic = lambda: now  # noqa: B023
         protections, evicted, late = ProtectionIndex(cluster, build.loaded(**policy).policy), set(), []
         preemptors = [read_incoming(generate.preemptor(rng, f"new-{i}", terms=0)) for i in range(8)]
         for incoming in rng.choices(preemptors, k=16):
-            candidates = stock.candidates(cluster, incoming)
+            with cluster.expected.without_preemptions():
+                candidates = default_preemption.candidates(cluster, incoming)
             offer = {node: [victim.uid for victim in each.victims] for node, each in candidates.items()}
-            decision = preempt(cluster, protections, preemptions, incoming, offer, now)
+            decision = preempt(cluster, protections, incoming, offer, now)
             held += "disruption-budget" in decision.protected.values()
             if decision.victims:
-                preemptions.record(incoming.pod, decision)
+                cluster.expect(decision.as_expected(incoming.pod))
             late += decision.victims if rng.random() < 0.7 else ()
             step = rng.choice([0, 0, 0, 6])
             while late and rng.random() < 0.3:  # some are more than a minute late

@@ -269,7 +269,7 @@ def test_old_replies_are_forgotten():
     scene = Scene(pod("x", "a", 4))
     for i in range(20):
         assert scene.victims(name=f"p{i}", after=5 * i) == ["x"]
-    assert len(scene.preemptions) == 1
+    assert list(scene.cluster.expected.preemptions()) == ["p19"]
 
 
 def test_a_preemptor_with_an_ignored_resource_does_not_evict_twice():

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from extender.preempt.scope import NO_CEILING, Scope
+from extender.preempt.request import NO_CEILING, Scope
 from extender.preempt.victims import screening, search
 from tests import generate
 from tests.build import NOW, name_of, pod

@@ -274,7 +274,8 @@ def test_a_status_that_had_no_need_to_change_frees_it_after_two_minutes():
     scene.act("p", *scene.take("p"))
     scene.put(pod("replacement", "a", labels=W))
     assert [scene.take("q", after=after) for after in (119, 120)] == [[], ["w1"]]
-    assert len(scene.preemptions) == 2  # only q's preemption and disruption
+    expected = scene.cluster.expected
+    assert (list(expected.preemptions()), list(expected.disruptions())) == (["q"], ["w1"])
 
 
 def test_a_reply_that_is_not_acted_on_holds_the_budget_for_two_minutes():

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from extender.kube.incoming import read_incoming
-from extender.model.fit.filters import ruled_out_by_nominated
+from extender.model.fit.filters import ruled_out_by
 from tests import build, generate
 from tests.build import NOW, ZONE, name_of, node, pod, spread, term
 from tests.reference.preemption import Preemption
@@ -132,8 +132,7 @@ def test_a_node_that_is_not_ruled_out_still_passes_once_the_nominated_pods_are_b
             objects.append(new | {"metadata": new["metadata"] | {"name": f"twin{i}", "uid": f"twin{i}"}})
             objects[-1]["status"] = {"nominatedNodeName": rng.choice(names)}
         reference, cluster = Preemption(objects, new, NOW), build.cluster(*objects)
-        nominated = cluster.pending.nominated.values()
-        marked = ruled_out_by_nominated(cluster, read_incoming(new), cluster.nodes.rows(names), nominated)
+        marked = ruled_out_by(cluster.nominated(), cluster, read_incoming(new), cluster.nodes.rows(names))
         later = reference.bound + [each for name in names for each in reference.nominated(new, name)]
 
         for name, is_marked in zip(names, marked, strict=True):

@@ -186,4 +186,4 @@ def test_a_nomination_stands_while_the_holders_of_its_attach_slot_leave(due, sta
     sharers = [other(name, 1, volumes=claim("one"), due=due) for name in "xy"]
     scene = Scene(*VOLUMES, *sharers, attachment("one", "a"), csi_node("a", 1))
     incoming = read_incoming(pod("p", cpu=1, priority=1000, nominated="a", volumes=claim("own")))
-    assert is_stale(scene.cluster, scene.preemptions, incoming, "a", build.NOW) == stale
+    assert is_stale(scene.cluster, incoming, "a", build.NOW) == stale

@@ -3,9 +3,9 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from extender.server import tasks
 from extender.server.routes import Routes
 from extender.server.service import Service
+from extender.sources import tasks
 from extender.sources.clock import Clock
 from tests import build
 from tests.build import NOW
@@ -13,7 +13,7 @@ from tests.fake_api import until
 
 
 class FakeClock(Clock):
-    """It stands still until a test moves it, so a wait ends only with news or with `advance`."""
+    """It stands still until a test moves it, so a wait ends only with a change or with `advance`."""
 
     def __init__(self):
         self.elapsed, self.wall_step, self.waits = 0, 0, {}

@@ -12,9 +12,9 @@ from typer.testing import CliRunner
 
 from extender.cli import app
 from extender.kube.schema import InputError
-from extender.server import tasks
 from extender.server.lifecycle import serving
 from extender.server.tls import Tls
+from extender.sources import tasks
 from loadtests.rig.processes import free_port
 from tests import build
 from tests.build import node, offer, pod

@@ -33,7 +33,7 @@ def marked(raw, scheduler="ours", reason="PreemptionByScheduler", **options):
 
 class Scene:
     def __init__(self, client, clock):
-        self.client, self.clock, self.cluster = client, clock, client.service.handle.cluster
+        self.client, self.clock, self.cluster = client, clock, client.service.cluster
 
     async def ask(self, name, nominated=None, **victims):
         wanted = pod(name, cpu=4, priority=1000, owner="StatefulSet")

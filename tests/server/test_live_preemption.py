@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from extender.offload import hooks
+from extender import offload
 from extender.policy.namespace_policy import EVICT, PROTECT
 from extender.preempt import enforce
 from extender.server.routes import Routes
@@ -198,13 +198,13 @@ async def test_under_guard_a_preempt_call_touches_no_offload_state(live, serve, 
             await support.decisions(client)  # by now shadow mode has decided too
         finally:
             sys.setprofile(None)
-        return {path.name for path in files if path.parent == Path(hooks.__file__).parent}
+        return {path.name for path in files if path.parent == Path(offload.__file__).parent}
 
     await live.synced(node("a"), node("b"), pod("low", "a", 4), pod("high", "b", 4, 10))
     client = await serve(live.cluster, live.watcher, periodic=False, mode=mode)
-    assert await files_run_by_a_call("one") == {"hooks.py"}
+    assert await files_run_by_a_call("one") == set()
     await client.post("/offload/filter", json={"Pod": pod("p"), "NodeNames": ["a"]})
-    assert "nominator.py" in await files_run_by_a_call("two")
+    assert "assumed.py" in await files_run_by_a_call("two")
 
 
 def change_before_each_read(live, monkeypatch, changed):

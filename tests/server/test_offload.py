@@ -7,7 +7,8 @@ import pytest
 from extender.kube.kinds import FOR_SCORING
 from extender.kube.storage import SELECTED_NODE
 from extender.model.affinity_filter import MESSAGES, Verdict
-from extender.offload import nominator
+from extender.offload import sampling
+from extender.pending.waiters import FAILURE_SHOWS
 from extender.pending.writer import GIVEN_NODE
 from tests.build import PREFERRED, ZONE, claim, expression, node, offer, pod, record, spread, term
 from tests.fake_api import until
@@ -50,7 +51,7 @@ class Scheduler:
         await self.client.turn()
 
     async def nominations(self):
-        await self.after(nominator.FAILURE_SHOWS)
+        await self.after(FAILURE_SHOWS)
         return [body[-1].get("value") for _, body in self.live.fake.written if isinstance(body, list)]
 
     async def wakes(self):
@@ -84,7 +85,7 @@ async def test_an_assumed_pod_counts_in_the_next_ones_scores_and_only_once(start
     await scheduler.put(pod("one", "n0", 1))
     assert await scheduler.passes(pod("two", cpu=1), NAMES[:2]) == ["n0"]
     assert await scheduler.passes(pod("three", cpu=1), NAMES[:2]) == ["n1"]
-    assert (live.cluster.count("Pod"), live.cluster.assumed) == (4, {"two": "n0", "three": "n1"})
+    assert (live.cluster.count("Pod"), live.cluster.expected.bindings) == (4, {"two": "n0", "three": "n1"})
 
 
 async def test_a_pod_whose_binding_fails_gets_each_other_node_before_that_one_again(start):
@@ -99,13 +100,13 @@ CACHE, CLIENT = {"labels": {"app": "cache"}}, pod("client", near=[term("cache")]
 
 
 @pytest.mark.parametrize(
-    ("news", "passing"), [({"on": "n0"}, ["n0"]), ({"status": failed("SchedulerError")}, [])]
+    ("change", "passing"), [({"on": "n0"}, ["n0"]), ({"status": failed("SchedulerError")}, [])]
 )
-async def test_a_pod_waits_for_the_binding_of_the_only_pod_that_it_requires(start, clock, news, passing):
+async def test_a_pod_waits_for_the_binding_of_the_only_pod_that_it_requires(start, clock, change, passing):
     scheduler = await start()
     await scheduler.filter(pod("cache", **CACHE), ["n0"])
     client = await clock.waiting(scheduler.passes(CLIENT, NAMES[:2]))
-    await scheduler.put(pod("cache", **CACHE | news))
+    await scheduler.put(pod("cache", **CACHE | change))
     assert await client == passing
 
 
@@ -114,7 +115,7 @@ async def test_a_slow_binding_meets_a_term_unless_its_failure_would_not_show(sta
     scheduler = await start(pod("low", "n9", 4))
     await scheduler.filter(pod("cache", status=status, **CACHE), ["n0"])
     assert await clock.after(2, scheduler.passes(CLIENT, NAMES[:2])) == passing
-    assert scheduler.client.service.offload.must_not_preempt(record(CLIENT)) == (not passing)
+    assert scheduler.client.service.waiters.must_not_preempt(record(CLIENT)) == (not passing)
 
 
 async def test_the_late_report_of_an_earlier_failure_does_not_end_the_next_attempt(start):
@@ -219,7 +220,7 @@ async def test_nobody_is_evicted_from_a_node_that_a_conflicting_pod_is_taking(st
 
 
 @pytest.mark.parametrize(
-    ("news", "after", "is_over"),
+    ("change", "after", "is_over"),
     [
         ({"on": "n9"}, 0, True),
         ({"status": failed("SchedulerError", "binding rejected")}, 0, True),
@@ -229,11 +230,11 @@ async def test_nobody_is_evicted_from_a_node_that_a_conflicting_pod_is_taking(st
         ({"status": failed("SchedulerError")}, 601, True),
     ],
 )
-async def test_when_a_pod_is_no_longer_assumed(start, clock, news, after, is_over):
+async def test_when_a_pod_is_no_longer_assumed(start, clock, change, after, is_over):
     scheduler = await start()
     await scheduler.filter(pod("one", status=failed("SchedulerError"), **WEB), ["n0"])
     await scheduler.after(after)
-    await scheduler.put(pod("one", **WEB | news))
+    await scheduler.put(pod("one", **WEB | change))
     await scheduler.after(0)
     await scheduler.after(2)
     assert await scheduler.passes(pod("two", **WEB), ["n0"]) == ["n0"] * is_over
@@ -272,7 +273,7 @@ async def test_the_nominated_node_is_the_node_that_the_pod_prefers(start):
     new["spec"]["affinity"]["nodeAffinity"] = {
         PREFERRED: [{"weight": 1, "preference": expression("fast", "In", "True")}]
     }
-    assert (await scheduler.filter(new, NAMES[:100]))["Error"] == nominator.NOMINATING
+    assert (await scheduler.filter(new, NAMES[:100]))["Error"] == sampling.NOMINATING
     assert await scheduler.nominations() == ["n250"]
 
 
@@ -288,13 +289,13 @@ async def test_the_nomination_is_written_as_soon_as_the_failure_shows(start, liv
 async def test_replicas_are_nominated_to_different_nodes(start):
     scheduler, fields = await start(ANCHOR), {"near": [term("anchor")], **WEB}
     errors = [(await scheduler.filter(pod(name, **fields), NAMES[:100]))["Error"] for name in ("one", "two")]
-    assert (errors, await scheduler.nominations()) == ([nominator.NOMINATING, ""], ["n299"])
+    assert (errors, await scheduler.nominations()) == ([sampling.NOMINATING, ""], ["n299"])
 
 
 async def test_a_pod_with_claims_is_given_more_samples_and_no_nomination(start):
     scheduler, new = await start(ANCHOR), pod("new", volumes=claim(), **NEAR)
     errors = [(await scheduler.filter(new, NAMES[:100]))["Error"] for _ in range(11)]
-    assert (errors, await scheduler.nominations()) == ([nominator.RESAMPLING] * 9 + [""] * 2, [])
+    assert (errors, await scheduler.nominations()) == ([sampling.RESAMPLING] * 9 + [""] * 2, [])
 
 
 async def test_a_pod_with_victims_outstanding_gets_no_error_and_no_nomination(start, live, clock):

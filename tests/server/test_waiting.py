@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from extender.pending import waking
+from extender.pending import step
 from extender.pending.writer import NO_NODE
 from extender.policy.namespace_policy import PROTECT
 from extender.preempt import enforce
@@ -140,7 +140,8 @@ async def test_wakes_that_are_in_vain_become_rare(stage):
 async def test_wakes_that_could_not_be_written_do_not(stage, live):
     await stage.start(running("any"), unschedulable())
     live.fake.faults["write", "Pod"] = [500] * 20
-    assert next(iter([second for second in range(220) if await stage.after(1)])) == 203
+    first = next(iter([second for second in range(220) if await stage.after(1)]))
+    assert first == 3 + (1 + 2 + 4 + 8) + 16 * 10
 
 
 async def test_a_pod_with_a_volume_is_judged_on_the_nodes_that_were_offered(stage):
@@ -167,13 +168,13 @@ async def test_a_release_does_not_wait_behind_routine_checks(stage, monkeypatch)
     await stage.start(running("game"), node("b"), running("game", "b"), *others, unschedulable(priority=5))
     await stage.refuse("ab", priority=5)
     await stage.after(1)
-    look = waking.outlook
+    look = step.availability
 
     def slow_on_all_nodes(*args):
-        stage.clock.advance(0.03 * (len(args[4]) > 1))
+        stage.clock.advance(0.03 * (len(args[3]) > 1))
         return look(*args)
 
-    monkeypatch.setattr(waking, "outlook", slow_on_all_nodes)
+    monkeypatch.setattr(step, "availability", slow_on_all_nodes)
     await stage.put(running("idle", "b"))
     assert await stage.after(60) == WAKE
 
@@ -238,7 +239,7 @@ async def test_but_not_while_the_scheduler_is_busy_and_its_room_stays_its_own(st
         assert await stage.after(6) == []
     assert await stage.after(4) == [NO_NODE, "a", "annotation"]
     await stage.put(unschedulable(nominated=NO_NODE))  # the watch has yet to show the second write
-    assert [each.nominated_node for each in stage.client.service.handle.preemptions.nominated()] == ["a"]
+    assert [each.nominated_node for each in stage.client.service.cluster.nominated()] == ["a"]
 
 
 async def test_a_pod_that_awaits_a_sibling_is_woken_when_that_is_bound(stage):
@@ -369,9 +370,7 @@ async def test_two_pods_reserve_two_nodes(stage):
     await stage.start(*JOBS, unschedulable("one"), unschedulable("two"), reserveAfter="0")
     for name in ("one", "two"):
         await stage.refuse("abc", name)
-    assert await stage.after(1) == ["c"]
-    await stage.put(unschedulable(*stage.pods, nominated="c"))
-    assert await stage.after() == ["b"]
+    assert (await stage.after(1), stage.pods) == (["c", "b"], {"one", "two"})
 
 
 async def test_a_reservation_outlasts_a_restart(stage):
@@ -383,7 +382,7 @@ async def test_a_reservation_outlasts_a_restart(stage):
     assert await stage.after(1, turns=3) == []
 
 
-async def test_the_brake_doubles_up_to_five_minutes(stage, live):
+async def test_the_backoff_doubles_up_to_five_minutes(stage, live):
     await stage.start(unschedulable())
     waits = []
     for i in range(10):
@@ -402,7 +401,7 @@ async def test_the_brake_doubles_up_to_five_minutes(stage, live):
 
 
 @pytest.mark.parametrize("shadow", [False, True])
-async def test_a_pod_is_woken_when_the_brake_ends(stage, live, shadow):
+async def test_a_pod_is_woken_when_the_backoff_ends(stage, live, shadow):
     await stage.start(unschedulable())
     for i in range(3):
         await stage.put(pod(f"refill-{i}", "a", 4))

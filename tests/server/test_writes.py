@@ -5,6 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from extender.cache.cluster import Cluster
 from extender.pending import events
 from extender.pending.writer import PodWriter
 from extender.preempt.decision import Hold
@@ -139,7 +140,7 @@ async def test_a_write_that_ends_as_the_server_stops_does_not_keep_its_task_aliv
         async def send(self, *_):
             asyncio.get_running_loop().call_soon(task.cancel)
 
-    writes = PodWriter(Api(), Mock(), Clock(), Mock(current=dict), asyncio.Lock())
+    writes = PodWriter(Api(), Cluster(), Clock(), Mock(), asyncio.Lock())
 
     async def write_and_go_on():
         await writes.set_nomination(record(GAME), "a")

@@ -216,7 +216,7 @@ def test_its_filters_pass_the_nodes_that_explain_does(seed):
         objects = [each for each in objects if each["kind"] != "Pod" or each["spec"].get("nodeName")]
         cluster = build.cluster(*sorted(objects, key=lambda each: each["kind"] != "Node"))
         incoming = read_incoming(generate.preemptor(rng))._replace(may_preempt=False)
-        rows = feasible(cluster, incoming, cluster.nodes.all_rows(), cluster.pending.nominated.values())
+        rows = feasible(cluster, incoming, cluster.nodes.all_rows())
         expected = {each["node"] for each in explain(cluster, Loaded(), incoming, NOW)["feasible"]}
         assert set(map(cluster.nodes.names.key, rows)) == expected
         outcomes[min(len(expected), 2)] += 1

@@ -37,34 +37,33 @@ FILTERS = [
 ]
 
 
-def attempt_on(
-    cluster: Cluster, incoming: Incoming, nodes: Ints, nominated: Collection[Pod], *, preempting: bool = False
-) -> Attempt:
+def attempt_on(cluster: Cluster, incoming: Incoming, nodes: Ints, *, preempting: bool = False) -> Attempt:
+    nominated = cluster.nominated()
     ahead = ahead_of(cluster, incoming.pod, nominated, nodes)
     return Attempt(cluster, incoming, nodes, nominated, ahead, preempting)
 
 
-def feasible(
-    cluster: Cluster, incoming: Incoming, nodes: Ints, nominated: Collection[Pod], *, admitted: bool = False
-) -> Ints:
+def feasible(cluster: Cluster, incoming: Incoming, nodes: Ints, *, admitted: bool = False) -> Ints:
     """Return those of these node rows on which the pod fits with no eviction.
 
     admitted: the rows came from `admitting`, so the static filters need not run again.
     """
     filters = (each for each in FILTERS if not (admitted and each.static))
-    return _passing(attempt_on(cluster, incoming, nodes, nominated), filters)
+    return _passing(attempt_on(cluster, incoming, nodes), filters)
 
 
 def admitting(cluster: Cluster, incoming: Incoming, nodes: Ints) -> Ints:
     """Return those of these node rows that pass the static filters, such as taints and node affinity."""
-    return _passing(attempt_on(cluster, incoming, nodes, ()), (each for each in FILTERS if each.static))
+    attempt = Attempt(cluster, incoming, nodes, nominated=(), ahead=[], preempting=False)
+    return _passing(attempt, (each for each in FILTERS if each.static))
 
 
-def ruled_out_by_nominated(
-    cluster: Cluster, incoming: Incoming, nodes: Ints, nominated: Collection[Pod], *, preempting: bool = False
+def ruled_out_by(
+    nominated: Collection[Pod], cluster: Cluster, incoming: Incoming, nodes: Ints, *, preempting: bool = False
 ) -> Bools:
-    """Mark the node rows where either the pod or a nominated pod, on any node, could then not be bound."""
-    attempt = attempt_on(cluster, incoming, nodes, nominated, preempting=preempting)
+    """Mark the node rows where the pod or one of these nominated pods, on any node, could not be bound."""
+    ahead = ahead_of(cluster, incoming.pod, nominated, nodes)
+    attempt = Attempt(cluster, incoming, nodes, nominated, ahead, preempting)
     ruled_out = np.zeros(len(nodes), np.bool_)
     for marked in (marked for each in FILTERS if nominated for marked in each.once_bound(attempt)):
         ruled_out |= marked
@@ -73,7 +72,7 @@ def ruled_out_by_nominated(
 
 def failures(cluster: Cluster, incoming: Incoming, names: list[str]) -> dict[str, list[str]]:
     """Return, by node name, the message of every filter that the pod fails there."""
-    attempt = attempt_on(cluster, incoming, cluster.nodes.rows(names), cluster.pending.nominated.values())
+    attempt = attempt_on(cluster, incoming, cluster.nodes.rows(names))
     found: dict[str, list[str]] = {name: [] for name in names}
     for _, message, short, _ in (need for each in FILTERS for need in each.needs(attempt)):
         for name in (names[i] for i in np.flatnonzero(short > 0)):

@@ -1,13 +1,12 @@
 """What keeps a preemptor off each node, as the tables that the victim search reads (`scoring.victims`)."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
-from extender.kube.pod import Pod
 from extender.model.fit.filters import FILTERS, attempt_on
 from scoring.arrays import Bools, Ints, IntTable
 from scoring.fit import totals_by_node
@@ -58,7 +57,6 @@ def needs_of(
     cluster: Cluster,
     incoming: Incoming,
     names: Sequence[str],
-    nominated: Collection[Pod],
     ceilings: Ints | None = None,
 ) -> Needs:
     """The nodes must be in the cache. They are taken to pass the static filters, as offered nodes do.
@@ -66,7 +64,7 @@ def needs_of(
     ceilings: (N,) running pods of a higher priority are left out of the table, as if they had to stay.
     """
     nodes, requests = cluster.nodes.rows(names), dict(incoming.pod.requests)
-    attempt = attempt_on(cluster, incoming, nodes, nominated, preempting=True)
+    attempt = attempt_on(cluster, incoming, nodes, preempting=True)
     found = [(need, each.enforced) for each in FILTERS if not each.static for need in each.needs(attempt)]
     pods, bounds = cluster.pods.on_nodes(nodes)
     node, facts = np.repeat(np.arange(len(nodes)), np.diff(bounds)), cluster.pods.facts

@@ -18,7 +18,7 @@ from scoring.arrays import Bools, Ints
 def pod_affinity(attempt: Attempt) -> Iterator[Need]:
     cluster, pod, nodes = attempt.cluster, attempt.incoming.pod, attempt.nodes
     if not attempt.preempting:  # the filter verb is exact, down to which failure the scheduler reports
-        verdicts = filter_nodes(cluster, pod, nodes, attempt.nominated)
+        verdicts = filter_nodes(cluster, pod, nodes)
         for verdict in sorted(set(verdicts[verdicts != Verdict.PASSES.value].tolist())):
             yield Need("affinity", MESSAGES[verdict], verdicts == verdict)
         return

@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
+from extender.cache.cluster import Cluster
 from extender.kube.pod import Pod
 from extender.kube.schema import timestamp
 from extender.kube.workload import workload_of
-from extender.preempt.offer import Offer
-from extender.preempt.pending import PendingPreemptions
+from extender.model.default_preemption import Offer
+from extender.policy.reload import PolicyFile
 from extender.preempt.record.losses import Losses
-from extender.preempt.record.report import Eviction, Preemptor
-from extender.server.handle import Handle
-from extender.server.logs import EVICTION_PREFIX
+from extender.preempt.record.report import EVICTION_PREFIX, Eviction, Preemptor
+from extender.sources.clock import Clock
 from scoring.arrays import NONE
 
 log = logging.getLogger(__name__)
@@ -47,13 +47,18 @@ class _Marked(NamedTuple):
 class Evictions:
     """Logs each preempted pod, and keeps the recent ones for /decisions."""
 
-    def __init__(self, handle: Handle, has_kernels: Callable[[], bool]) -> None:
-        self._handle, self._has_kernels = handle, has_kernels
+    def __init__(
+        self, cluster: Cluster, policy: PolicyFile, clock: Clock, has_kernels: Callable[[], bool]
+    ) -> None:
+        self._cluster = cluster
+        self._policy = policy
+        self._clock = clock
+        self._has_kernels = has_kernels
         self._offers: deque[_Offered] = deque()
         self._offered = 0
         self._marked: dict[str, _Marked] = {}  # by UID
         self.lines: deque[bytes] = deque(maxlen=MAX_EVICTIONS)  # JSON, oldest first
-        handle.cluster.preemption_listeners.append(self._note)
+        cluster.preemption_listeners.append(self._note)
 
     def offered(self, preemptor: Pod, offer: Offer) -> None:
         size = len(offer) + sum(map(len, offer.values())) + 10  # the preemptor takes as much as ten victims
@@ -63,9 +68,9 @@ class Evictions:
             self._offered -= self._offers.popleft().size
 
     async def write_settled(self) -> None:
-        now = self._handle.clock.monotonic()
+        now = self._clock.monotonic()
         for uid, (entry, seen, preemptors) in list(self._marked.items()):
-            if now >= seen + SETTLE and self._handle.cluster.is_going(uid):
+            if now >= seen + SETTLE and self._cluster.is_going(uid):
                 entry["preemptor"] = self._likeliest(preemptors, entry["node"])
                 self.lines.append(line := orjson.dumps(entry))
                 log.info("%s%s", EVICTION_PREFIX, line.decode(), extra={"eviction": entry})
@@ -75,19 +80,21 @@ class Evictions:
 
     def _note(self, victim: Pod, scheduler: str) -> None:
         """The cache still has the pod as it ran, which is the last chance to see what it loses."""
-        cluster, policy, clock = self._handle.cluster, self._handle.policy, self._handle.clock
-        if not policy.is_shadow:
+        if not self._policy.is_shadow:
             return
         preemptors = [
             each.preemptor for each in self._offers if victim.uid in each.offer.get(victim.node, ())
         ]
-        rule, loss, now = NONE, None, clock.wall()
+        protections = self._policy.protections
+        now = self._clock.wall()
+        rule = NONE
+        loss = None
         if self._has_kernels():
-            rule = policy.protections.protection(np.array([cluster.pods.rows[victim.uid]]), now)[0]
+            rule = protections.protection(np.array([self._cluster.pods.rows[victim.uid]]), now)[0]
             preemptor = preemptors[-1] if preemptors else Pod("", "", "")
-            # With no pending preemptions, or a forecast that named this pod would count it as down already.
-            losses = Losses(cluster, policy.protections, PendingPreemptions(cluster), now)
-            loss = losses.of(preemptor, [victim])[victim.uid]
+            # A forecast that named this pod would count it as down already.
+            with self._cluster.expected.without_preemptions():
+                loss = Losses(self._cluster, protections, now).of(preemptor, [victim])[victim.uid]
         entry = Eviction(
             version=1,
             time=timestamp(now, "milliseconds"),
@@ -99,15 +106,15 @@ class Evictions:
             scheduler=scheduler,
             decided=bool(preemptors),
             preemptor=None,
-            rule=None if rule == NONE else str(policy.protections.names[rule]),
+            rule=None if rule == NONE else str(protections.names[rule]),
             loss=loss,
         )
-        self._marked[victim.uid] = _Marked(entry, clock.monotonic(), preemptors)
+        self._marked[victim.uid] = _Marked(entry, self._clock.monotonic(), preemptors)
 
     def _likeliest(self, preemptors: list[Pod], node: str) -> Preemptor | None:
         """In a burst many were offered the same victim. It went for one that has the node now."""
         distinct = {each.uid: each for each in preemptors}
-        current = filter(None, map(self._handle.cluster.pod, reversed(distinct)))
+        current = filter(None, map(self._cluster.pod, reversed(distinct)))
         there = (each for each in current if node in (each.node, each.nominated_node))
         pod = next(there, preemptors[0] if len(distinct) == 1 else None)
         return pod and Preemptor(pod=pod.full_name, uid=pod.uid)

@@ -13,7 +13,6 @@ from extender.policy.plugins.victims_view import VictimsView
 from extender.policy.protection_index import ProtectionIndex
 from extender.policy.workloads import Step, Workloads
 from extender.preempt.budgets import allowances_of
-from extender.preempt.pending import PendingPreemptions
 
 Outage = Literal["last-ready-pod", "majority"]
 
@@ -55,12 +54,10 @@ class Totals(TypedDict):
 class Losses:
     """Says what any set of victims would lose, while the cache stays as it is."""
 
-    def __init__(
-        self, cluster: Cluster, protections: ProtectionIndex, preemptions: PendingPreemptions, now: float
-    ) -> None:
-        self._named = preemptions.named()
-        self._workloads = Workloads(cluster, protections, now, self._named)
-        self._allowances = allowances_of(cluster, protections, preemptions)
+    def __init__(self, cluster: Cluster, protections: ProtectionIndex, now: float) -> None:
+        self._named = cluster.expected.victims()
+        self._workloads = Workloads(cluster, protections, now)
+        self._allowances = allowances_of(cluster, protections)
 
     def of(self, preemptor: Pod, victims: Iterable[Pod]) -> dict[str, Loss]:
         """By UID, for the victims that are not leaving already."""

@@ -1,17 +1,23 @@
 """The records of a preempt decision and of an eviction. They are logged, served and read back."""
 
 from collections import Counter
-from collections.abc import Collection
 from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from extender.cache.cluster import Cluster
 from extender.kube.pod import Pod
 from extender.kube.schema import timestamp
 from extender.kube.workload import workload_of
+from extender.model.default_preemption import Candidate
 from extender.policy.model import BuiltIn, Mode
+from extender.policy.protection_index import ProtectionIndex
 from extender.preempt.decision import Decision, Outcome
 from extender.preempt.record.losses import Loss, Losses, Totals, totals_of
+
+# What comes before each record in a text log.
+LOG_PREFIX = "preempt "
+EVICTION_PREFIX = "preempted "
 
 
 class Victim(TypedDict):
@@ -92,18 +98,20 @@ class Eviction(TypedDict):
 
 
 def report(
+    cluster: Cluster,
+    protections: ProtectionIndex,
     preemptor: Pod,
     decision: Decision,
-    stock: Decision,
+    stock: Candidate,
     *,
     mode: Mode,
     policy: str,
     offered_nodes: int,
-    already_named: Collection[str],
-    losses: Losses,
     now: float,
 ) -> Report:
-    """Build the record. `policy` is the hash, and `already_named` the UIDs of recent replies' victims."""
+    """Build the record. `policy` is the hash. The cluster must not expect this decision's victims yet."""
+    already_named = cluster.expected.victims()
+    losses = Losses(cluster, protections, now)
 
     def is_leaving(pod: Pod) -> bool:
         return pod.due is not None or pod.uid in already_named

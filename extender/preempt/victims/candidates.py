@@ -1,6 +1,5 @@
 """The nodes on which a preemptor's victims are searched for, and what the search may do on each."""
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +7,13 @@ import numpy as np
 from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
+from extender.model.default_preemption import Offer
 from extender.model.fit.attach_limits import ATTACH_LIMIT
-from extender.model.fit.filters import admitting, ruled_out_by_nominated
+from extender.model.fit.filters import admitting, ruled_out_by
 from extender.model.fit.needs import Needs, needs_of
 from extender.preempt.decision import Mismatch, Unknown
-from extender.preempt.offer import Offer, among, look_up
-from extender.preempt.pending import PendingPreemption
-from extender.preempt.scope import NO_CEILING, Scope
+from extender.preempt.offer import among, look_up
+from extender.preempt.request import NO_CEILING, Scope
 from extender.preempt.victims import assumed
 from extender.preempt.victims.mismatch import validate
 from extender.preempt.victims.uncounted import waive_uncounted
@@ -42,22 +41,17 @@ class Candidates(NamedTuple):
 
 
 def candidates_for(
-    cluster: Cluster,
-    incoming: Incoming,
-    offer: Offer,
-    scope: Scope,
-    pending: Collection[PendingPreemption],
-    nominated: Collection[Pod],
-    now: float,
+    cluster: Cluster, incoming: Incoming, offer: Offer, scope: Scope, now: float
 ) -> Candidates:
     pod, known = incoming.pod, look_up(cluster, offer)
     count, keeps = len(known.names), scope.keeps_victims_of(pod)
     all_nodes = scope.all_nodes and bool(offer) and not keeps and cluster.volumes.can_place(pod)
     names = known.names + (_others(cluster, incoming, offer, scope) if all_nodes else [])
     # The victims of a recent reply cost nothing, whatever their priority.
-    is_other, busy = np.arange(len(names)) >= count, {each.preemptor.nominated_node for each in pending}
+    busy = {each.preemptor.nominated_node for each in cluster.expected.preemptions().values()}
+    is_other = np.arange(len(names)) >= count
     ceilings = np.where(is_other & ~among(names, busy), scope.ceiling, NO_CEILING) if all_nodes else None
-    counted = needs_of(cluster, incoming, names, nominated, ceilings)
+    counted = needs_of(cluster, incoming, names, ceilings)
     offered = known.victims[counted.pods]
 
     modelled = waive_uncounted(cluster, pod, known.names, counted, offered)
@@ -75,7 +69,7 @@ def candidates_for(
         held[count:] += assumed.being_bound(cluster, pod, modelled, placed)[count:]
     cautious = assumed.allowing_for(held + unseen, pod, modelled, offered, count).insisting_on(for_volumes)
 
-    limited, mismatches, is_general = validate(cluster, pod, known, cautious.first(count), pending)
+    limited, mismatches, is_general = validate(cluster, pod, known, cautious.first(count))
     everywhere = (
         Mismatch.EARLIER_EXTENDER if keeps else next(iter(mismatches.values())) if is_general else None
     )
@@ -92,7 +86,7 @@ def candidates_for(
     skipped = seems_to_fit | (modelled.count_by_node(cluster.pods.facts["is_uncertain"][modelled.pods]) > 0)
     if all_nodes and placed:  # only their requests are in the needs
         skipped |= hosts_placed & bool(pod.ports or pod.has_volumes)
-        skipped |= ruled_out_by_nominated(cluster, incoming, modelled.nodes, placed, preempting=True)
+        skipped |= ruled_out_by(placed, cluster, incoming, modelled.nodes, preempting=True)
     usable = modelled.usable & (~is_other | (all_nodes & ~skipped))
 
     # Only the scheduler knows a group's priority, and whether it must go as a whole. And if it has given up

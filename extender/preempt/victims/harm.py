@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.cache.cluster import Cluster
+from extender.cache.disruptions import already_counted_for
 from extender.kube.pod import Pod
 from extender.model.fit.needs import Needs
 from extender.policy.model import BuiltIn
 from extender.policy.protection_index import ProtectionIndex
 from extender.policy.workloads import LEAVING_WITHIN, OVERDUE_AFTER
 from extender.preempt.budgets import allowances_of
-from extender.preempt.pending import PendingPreemptions
 from scoring.arrays import NONE, Bools, Ints, Ragged
 from scoring.victims.costs import Costs
 from scoring.victims.problem import FORBIDDEN, OVERRIDE, VIOLATION, Problem
@@ -54,7 +54,6 @@ class VictimAttributes(NamedTuple):
 def attributes_of(
     cluster: Cluster,
     protections: ProtectionIndex,
-    preemptions: PendingPreemptions,
     preemptor: Pod,
     rows: Ints,
     now: float,
@@ -65,16 +64,16 @@ def attributes_of(
     protection = protections.protection(rows, now, overrides)
     # Only the watch can lift a protection. A reply of ours may never have been acted on.
     protection[(seen_due <= now + LEAVING_WITHIN) & (protection != protections.static)] = NONE
-    named = _about_to_leave(cluster, preemptions)
+    named = _about_to_leave(cluster)
     leaving = (seen_due <= now + LEAVING_WITHIN) | (named[rows] & (protection == NONE))
 
     # The scheduler would wait for ever on a victim that is stuck terminating.
     eligible = (facts["priority"][rows] < preemptor.priority) & (seen_due >= now - OVERDUE_AFTER)
     eligible &= ~facts["unreadable"][rows]
 
-    allowances = allowances_of(cluster, protections, preemptions)
+    allowances = allowances_of(cluster, protections)
     start, stop, budgets = allowances.spent_by(cluster, rows)
-    paid = [cluster.pods.rows.get(uid, NONE) for uid in preemptions.paid_by(preemptor.uid)]
+    paid = [cluster.pods.rows.get(uid, NONE) for uid in already_counted_for(cluster, preemptor.uid)]
     free = leaving | np.isin(rows, paid) if paid else leaving
 
     return VictimAttributes(
@@ -135,12 +134,9 @@ def problem_for(
     return problem, pods
 
 
-def _about_to_leave(cluster: Cluster, preemptions: PendingPreemptions) -> Bools:
+def _about_to_leave(cluster: Cluster) -> Bools:
     """Mark, by pod row, the victims of recent replies that will be gone soon."""
+    rows = cluster.pods.rows
     leaving = np.zeros(len(cluster.pods.serials), np.bool_)
-    # If an override was never acted on, nobody else may have its victims for nothing.
-    for reply in (each for each in preemptions.current().values() if not each.overriding):
-        for victim in reply.victims:
-            if victim.uid in cluster.pods.rows and victim.grace - preemptions.age(reply) <= LEAVING_WITHIN:
-                leaving[cluster.pods.rows[victim.uid]] = True
+    leaving[[rows[uid] for uid in cluster.expected.victims_gone_within(LEAVING_WITHIN) if uid in rows]] = True
     return leaving

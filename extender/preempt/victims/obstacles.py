@@ -24,7 +24,7 @@ class Obstacles(NamedTuple):
     """For N nodes."""
 
     possible: Bools  # (N,) the node could make room, if nothing were protected
-    clear: Floats  # (N,) from when it can, in seconds since the epoch: -inf if it can now, inf if never
+    free_at: Floats  # (N,) from when it can, in seconds since the epoch: -inf if it can now, inf if never
     hold: Hold  # empty if some node can make room now, or if no protection is the cause
 
 
@@ -42,9 +42,9 @@ def obstacles(
     over = _over_budget(attributes, needs, pods, ends)
     ends[list(over)], rule[list(over)] = math.inf, len(protections.names)
 
-    clear = np.where(possible, _earliest(needs, ends), math.inf)
-    if not possible.any() or (soonest := float(clear.min())) <= now:
-        return Obstacles(possible, clear, Hold())
+    free_at = np.where(possible, _earliest(needs, ends), math.inf)
+    if not possible.any() or (soonest := float(free_at.min())) <= now:
+        return Obstacles(possible, free_at, Hold())
     causes = _causes(needs, attributes.eligible, rule, ends)
     names = [*protections.names, BuiltIn.BUDGET]
     spent = {number for pod, number in over.items() if causes[pod]}
@@ -53,7 +53,7 @@ def obstacles(
     )
     rules = sorted(str(names[number]) for number in np.unique(rule[causes]).tolist())
     hold = Hold(tuple(rules), soonest if soonest < math.inf else None, tuple(budgets[:MAX_BUDGETS]))
-    return Obstacles(possible, clear, hold)
+    return Obstacles(possible, free_at, hold)
 
 
 def _over_budget(attributes: VictimAttributes, needs: Needs, pods: Ints, ends: Floats) -> dict[int, int]:

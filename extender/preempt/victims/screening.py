@@ -7,12 +7,12 @@ from collections.abc import Callable
 import numpy as np
 
 from extender.kube.pod import Pod
+from extender.model.default_preemption import Offer, victim_rows
 from extender.policy.plugins.victims_view import VictimsView
 from extender.policy.protection_index import ProtectionIndex
 from extender.policy.workloads import Workloads
 from extender.preempt.decision import Decision
-from extender.preempt.offer import Offer, victim_rows
-from extender.preempt.scope import NO_CEILING, Scope
+from extender.preempt.request import NO_CEILING, Scope
 from scoring.arrays import NONE, Floats
 from scoring.plugins.costs import least_by_default
 from scoring.screening import FREE, least_costs

@@ -31,8 +31,8 @@ class Recording:
         self._held: deque[Entry] = deque()  # from the first call that has decided, and has yet to reply
 
     def follow(self, service: Service) -> None:
-        self._service, self._cluster, self._clock = service, service.handle.cluster, service.handle.clock
-        self._started, is_live = self._clock.monotonic(), service.handle.api is not None
+        self._service, self._cluster, self._clock = service, service.cluster, service.clock
+        self._started, is_live = self._clock.monotonic(), service.is_live
         self._add(lambda: {"format": FORMAT, "version": version("kube-reprieve"), "live": is_live})
         self._note_policy()
         service.policy.listeners.append(self._note_policy)

@@ -9,11 +9,9 @@ from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.model.fit.filters import feasible
 from extender.policy.protection_index import ProtectionIndex
-from extender.preempt import stock
-from extender.preempt.decide import preempt
-from extender.preempt.pending import PendingPreemptions
 from extender.preempt.record.losses import Loss, Losses, Totals, totals_of
 from extender.tools.audit.workloads import Workload
+from extender.tools.engine import Engine
 from extender.tools.specs import Specs
 
 MAX_PREEMPTORS = 20  # each takes up to a second in the largest cluster
@@ -32,17 +30,17 @@ class Evictions(TypedDict):
 def evictions(
     cluster: Cluster, protections: ProtectionIndex, specs: Specs, workloads: Iterable[Workload], now: float
 ) -> Evictions:
-    preemptions, names = PendingPreemptions(cluster), []
-    losses = Losses(cluster, protections, preemptions, now)
-    ours, theirs = list[Loss](), list[Loss]()
+    engine = Engine(cluster, protections)
+    losses = Losses(cluster, protections, now)
+    names = []
+    ours: list[Loss] = []
+    theirs: list[Loss] = []
     for name, incoming in islice(_preemptors(cluster, specs, workloads), MAX_PREEMPTORS):
-        offer, violations = stock.as_offer(stock.candidates(cluster, incoming))
-        decision = preempt(cluster, protections, preemptions, incoming, offer, now, violations=violations)
-        if decision.victims:  # a pod that is held back is in another table, and is no saving
-            pick = stock.pick(cluster, offer, violations, decision.node)
+        found = engine.preemptions(incoming, now)
+        if found.ours.victims:  # a pod that is held back is in another table, and is no saving
             names.append(name)
-            ours += losses.of(incoming.pod, decision.victims).values()
-            theirs += losses.of(incoming.pod, pick.victims).values()
+            ours += losses.of(incoming.pod, found.ours.victims).values()
+            theirs += losses.of(incoming.pod, found.stock.victims).values()
     return Evictions(preemptors=names, stock=totals_of(theirs), ours=totals_of(ours))
 
 
@@ -54,9 +52,9 @@ def _preemptors(
     able = (each for each in workloads if each.may_preempt and each.newest.priority > lowest)
     # A DaemonSet has no next pod, unless one is pending.
     able = (each for each in able if each.pending or not each.newest.daemon)
-    nodes, nominated = cluster.nodes.all_rows(), cluster.pending.nominated.values()
+    nodes = cluster.nodes.all_rows()
     for workload in sorted(able, key=lambda each: (not each.pending, -each.newest.priority))[:MAX_TRIED]:
         pod = workload.newest
         incoming = specs.another(pod, _NEW) if pod.node else specs.incoming(pod)
-        if incoming and not len(feasible(cluster, incoming, nodes, nominated)):
+        if incoming and not len(feasible(cluster, incoming, nodes)):
             yield workload.name, incoming

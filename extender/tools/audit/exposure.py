@@ -13,7 +13,6 @@ from extender.kube.schema import timestamp
 from extender.policy.model import BuiltIn
 from extender.policy.protection_index import ProtectionIndex
 from extender.preempt.budgets import hard_allowances
-from extender.preempt.pending import PendingPreemptions
 from extender.tools.audit.preemptors import Preemptors
 from extender.tools.audit.workloads import Workload
 from scoring.arrays import NONE, Ints
@@ -51,7 +50,7 @@ def exposures(
     workloads = [each for each in workloads if each.running]
     every = ints(cluster.pods.rows[pod.uid] for each in workloads for pod in each.running)
     numbers, ends = protections.protection(every, now), protections.ends(every, frozenset(), now)
-    allowances = hard_allowances(cluster, protections, PendingPreemptions(cluster))
+    allowances = hard_allowances(cluster, protections)
     hard = {cluster.budgets.numbers[key]: allowed for key, allowed in allowances.items()}
     names, first = [*protections.names, BuiltIn.BUDGET], 0
     # (classes, node rows)

@@ -15,10 +15,9 @@ from extender.kube.schema import timestamp
 from extender.policy.model import BuiltIn
 from extender.policy.protection_index import ProtectionIndex
 from extender.policy.workloads import LEAVING_WITHIN
+from extender.preempt.availability import Availability, availability
 from extender.preempt.budgets import allowances_of
 from extender.preempt.decision import Hold
-from extender.preempt.outlook import Outlook, outlook
-from extender.preempt.pending import PendingPreemptions
 from extender.tools.audit.workloads import Workload
 from extender.tools.specs import Specs
 from scoring.arrays import NONE, Bools, Floats, Ints
@@ -44,7 +43,7 @@ class Room:
 
     def __init__(self, cluster: Cluster, protections: ProtectionIndex, specs: Specs, now: float) -> None:
         self._cluster, self._protections, self._specs, self._now = cluster, protections, specs, now
-        self._preemptions, self._nodes = PendingPreemptions(cluster), cluster.nodes.all_rows()
+        self._nodes = cluster.nodes.all_rows()
         self._rows = np.flatnonzero(cluster.pods.serials)
         self._node_of, self._priority = (
             cluster.pods.nodes_of(self._rows),
@@ -76,9 +75,9 @@ class Room:
             # The pod that it replaces no longer holds their ports.
             pod = incoming.pod if pending else incoming.pod._replace(ports=())
             pinned = incoming._replace(pod=pod, placement=_ANYWHERE)
-            seen = self._outlook(pinned, nodes[nodes != NONE])
-            held = seen.nodes[seen.clear > self._now]
-            if (hold := self._outlook(pinned, held).hold).rules:
+            seen = self._availability(pinned, nodes[nodes != NONE])
+            held = seen.nodes[seen.free_at > self._now]
+            if (hold := self._availability(pinned, held).hold).rules:
                 yield _entry(
                     workload, pending, sorted(map(self._cluster.nodes.names.key, held.tolist())), hold
                 )
@@ -88,11 +87,11 @@ class Room:
         nodes, bounds = self._bounds(incoming.pod)
         hold, soonest, first, count = Hold(), math.inf, 0, FIRST_NODES
         while first < len(nodes) and not (hold.rules and soonest <= bounds[first]):
-            seen = self._outlook(incoming, nodes[first : first + count])
-            if (clear := seen.clear.min(initial=math.inf)) <= self._now:
+            seen = self._availability(incoming, nodes[first : first + count])
+            if (free_at := seen.free_at.min(initial=math.inf)) <= self._now:
                 return Hold()
-            if clear < soonest or not hold.rules:
-                hold, soonest = seen.hold, clear
+            if free_at < soonest or not hold.rules:
+                hold, soonest = seen.hold, free_at
             first, count = first + count, 4 * count
         return hold
 
@@ -135,7 +134,7 @@ class Room:
 
     def _under_budgets(self, most: float) -> Bools:
         """Mark the pods of the hard PDBs that allow at most this many disruptions."""
-        allowances = allowances_of(self._cluster, self._protections, self._preemptions)
+        allowances = allowances_of(self._cluster, self._protections)
         tight = allowances.hard & (allowances.allowed <= most)
         start, stop, numbers = allowances.spent_by(self._cluster, self._rows)
         marked = np.zeros(len(self._rows), np.bool_)
@@ -144,8 +143,8 @@ class Room:
             start[left] += 1
         return marked
 
-    def _outlook(self, incoming: Incoming, nodes: Ints) -> Outlook:
-        return outlook(self._cluster, self._protections, self._preemptions, incoming, nodes, self._now)
+    def _availability(self, incoming: Incoming, nodes: Ints) -> Availability:
+        return availability(self._cluster, self._protections, incoming, nodes, self._now)
 
 
 def _entry(workload: Workload, pending: bool, nodes: list[str], hold: Hold) -> HeldBack:

@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from pydantic import TypeAdapter
 
 from extender.kube.schema import List, printable, validate
-from extender.pending.waiting import HeldBack
+from extender.pending.waiters import HeldBack
 from extender.tools.doctor.findings import POLICY, SERVER, Finding, sentence
 from extender.tools.sidecar.fetching import Reply
 from extender.tools.sidecar.session import RemoteError

@@ -8,7 +8,7 @@ from extender.model.profile import Config, runs, scheduler_name
 from extender.model.scorers import NEWEST, OLDEST
 from extender.model.scoring_config import STOCK, read_scoring
 from extender.policy import duration
-from extender.preempt.scope import EVERY_POD
+from extender.preempt.request import EVERY_POD
 from extender.tools.doctor.findings import CANDIDATES, CONFIG, SCORERS, Finding, sentence, some
 from extender.tools.scheduler_config import config, scope, scoring
 from extender.tools.scheduler_config.config import AFFINITY, PREEMPTION

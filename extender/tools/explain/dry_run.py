@@ -21,11 +21,8 @@ from extender.policy.plugins.choice import PluginError, Scorer
 from extender.policy.plugins.views import CandidatesView
 from extender.policy.prioritize import weighted_sum
 from extender.policy.protection_index import ProtectionIndex
-from extender.preempt import stock
-from extender.preempt.decide import preempt
-from extender.preempt.pending import PendingPreemptions
-from extender.preempt.record.losses import Losses
 from extender.preempt.record.report import Report, report
+from extender.tools.engine import Engine
 from extender.tools.scheduler_config.config import is_served, profiles
 from scoring.arrays import Floats
 from scoring.plugins.api import Kind
@@ -165,26 +162,23 @@ def _scored(
 def _preemption(
     cluster: Cluster, loaded: Loaded, incoming: Incoming, now: float
 ) -> tuple[Report, list[Spared]]:
-    candidates = stock.candidates(cluster, incoming) if incoming.may_preempt else {}
-    offer, violations = stock.as_offer(candidates)
     protections = ProtectionIndex(cluster, loaded.policy)
-    preemptions = PendingPreemptions(cluster)
-    decision = preempt(cluster, protections, preemptions, incoming, offer, now, violations=violations)
-    theirs = stock.pick(cluster, offer, violations, decision.node)
+    found = Engine(cluster, protections).preemptions(incoming, now)
+    decision = found.ours
     entry = report(
+        cluster,
+        protections,
         incoming.pod,
         decision,
-        theirs,
+        found.stock,
         mode=loaded.policy.preemption.mode,
         policy=loaded.digest,
-        offered_nodes=len(offer),
-        already_named=(),
-        losses=Losses(cluster, protections, preemptions, now),
+        offered_nodes=len(found.candidates),
         now=now,
     )
     spared = [
         Spared(pod=pod.full_name, node=pod.node, rule=decision.protected[pod.uid])
-        for each in candidates.values()
+        for each in found.candidates.values()
         for pod in each.victims
         if pod.uid in decision.protected and pod not in decision.victims
     ]

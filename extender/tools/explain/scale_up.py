@@ -3,7 +3,6 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from itertools import count
 from typing import NamedTuple
 
@@ -12,17 +11,16 @@ from typing_extensions import TypedDict
 
 from extender.cache.cluster import Cluster
 from extender.cache.storage import ints
-from extender.kube.budget import Budget
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.kube.schema import timestamp
 from extender.kube.workload import workload_of
 from extender.policy.model import Policy
+from extender.policy.protection_index import ProtectionIndex
 from extender.policy.workloads import Workloads
 from extender.preempt.decision import Decision
-from extender.preempt.pending import PendingPreemptions
 from extender.preempt.record.losses import Loss, Losses, Totals, totals_of
-from extender.tools.simulate.scheduler import Scheduler
+from extender.tools.engine import Engine
 from extender.tools.specs import Specs
 from scoring.arrays import NONE
 
@@ -70,8 +68,9 @@ def play(
     as_stock: bool,
 ) -> Side:
     """The cluster is left as it was."""
-    with ExitStack() as undo:
-        run = _Run(cluster, specs, policy, now, as_stock, undo)
+    engine = Engine(cluster, ProtectionIndex(cluster, policy), stock_scoring=True)
+    with engine.trial():
+        run = _Run(engine, specs, now, as_stock)
         for each in replicas:
             run.enqueue(each, twins=(each.pod.claims, each.pod.controller))
         run.drain()
@@ -81,17 +80,11 @@ def play(
 class _Run:
     """One side's queue, and what it has evicted."""
 
-    def __init__(
-        self, cluster: Cluster, specs: Specs, policy: Policy, now: float, as_stock: bool, undo: ExitStack
-    ) -> None:
-        self._cluster, self._specs, self._now, self._as_stock, self._undo = (
-            cluster,
-            specs,
-            now,
-            as_stock,
-            undo,
-        )
-        self._scheduler = Scheduler(cluster, policy, np.random.default_rng(0), stock_scoring=True)
+    def __init__(self, engine: Engine, specs: Specs, now: float, as_stock: bool) -> None:
+        self._engine = engine
+        self._specs = specs
+        self._now = now
+        self._as_stock = as_stock
         self._queue: list[_Waiting] = []
         self._arrivals = count()
         self._replacements: dict[str, Incoming] = {}  # by UID
@@ -122,32 +115,30 @@ class _Run:
 
     def _place(self, waiting: _Waiting) -> bool:
         incoming, pod = waiting.incoming, waiting.incoming.pod
-        if placed := self._scheduler.choose(incoming):
+        if placed := self._engine.choose(incoming):
             node = placed.node
         else:
-            decision = self._scheduler.make_room(incoming, self._now, self._as_stock)
+            decision = self._engine.make_room(incoming, self._now, self._as_stock)
             if not decision.victims:
                 self._refusal = self._refusal if waiting.victim else decision
                 return False
             self._evict(decision.victims, waiting)
             node = decision.node
         bound = pod._replace(node=node, started=self._now, ready=True, nominated_node="", failure=None)
-        self._undo.enter_context(self._cluster.overlay("Pod", {pod.uid: bound._replace(constraints=None)}))
+        self._engine.put(bound._replace(constraints=None))
         self._placed += not waiting.victim
         if waiting.victim:
             self._counts[workload_of(waiting.victim), "notRunning"] -= 1
-            self._allow((self._cluster.budgets.records[key] for key in waiting.budgets), 1)
+            self._engine.recover(waiting.budgets)
         return True
 
     def _evict(self, victims: Sequence[Pod], preemptor: _Waiting) -> None:
-        cluster, protections = self._cluster, self._scheduler.protections
-        losses = Losses(cluster, protections, PendingPreemptions(cluster), self._now).of(
-            preemptor.incoming.pod, victims
-        )
+        cluster = self._engine.cluster
+        protections = self._engine.protections
+        losses = Losses(cluster, protections, self._now).of(preemptor.incoming.pod, victims)
         for victim in (each for each in victims if each.uid in losses):  # the rest were leaving anyway
             row, name, loss = cluster.pods.rows[victim.uid], workload_of(victim), losses[victim.uid]
-            budgets = cluster.budgets.covering(row) if victim.ready else []
-            self._allow(budgets, -1)
+            budgets = self._engine.disrupt(victim)
             self._evicted.append(loss)
             self._counts.update({(name, "pods"): 1, (name, "notRunning"): 1})
             self._counts[name, "knockOn"] += bool(preemptor.victim)
@@ -159,22 +150,13 @@ class _Run:
                 uid = f"replacement-{next(self._arrivals)}"
                 again = self._replacements[uid] = again._replace(pod=again.pod._replace(uid=uid))
                 twins = name, victim.controller, victim.claims, victim.daemon and victim.node
-                self.enqueue(again, twins, victim, [each.key for each in budgets])
+                self.enqueue(again, twins, victim, budgets)
         # The pods that stop with the victims start again, so their work is not lost a second time.
         rows = ints(cluster.pods.rows[each.uid] for each in victims)
-        stopped = map(
-            cluster.pods.records.__getitem__,
-            Workloads(cluster, protections, self._now).stopped_with(rows).tolist(),
-        )
-        restarted = {each.uid: each._replace(started=self._now, start_up=0) for each in stopped}
-        self._undo.enter_context(cluster.overlay("Pod", restarted | {each.uid: None for each in victims}))
-
-    def _allow(self, budgets: Iterable[Budget], more: int) -> None:
-        changes = {
-            each.key: each._replace(allowed=each.allowed + more, healthy=each.healthy + more)
-            for each in budgets
-        }
-        self._undo.enter_context(self._cluster.overlay("PodDisruptionBudget", changes))
+        for row in Workloads(cluster, protections, self._now).stopped_with(rows).tolist():
+            self._engine.put(cluster.pods.records[row]._replace(started=self._now, start_up=0))
+        for victim in victims:
+            self._engine.remove(victim)
 
     def side(self) -> Side:
         left = sum(not each.victim for each in self._queue)

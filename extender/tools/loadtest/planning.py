@@ -14,14 +14,14 @@ import orjson
 from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming, read_incoming
 from extender.kube.schema import InputError
+from extender.model import default_preemption
 from extender.model.affinity_filter import filter_nodes
+from extender.model.default_preemption import MIN_CANDIDATE_NODES
 from extender.model.fit.filters import admitting, feasible
 from extender.policy.model import Policy
 from extender.policy.plugins.finding import built_in_name
 from extender.policy.prioritize import prioritize
 from extender.policy.protection_index import ProtectionIndex
-from extender.preempt import stock
-from extender.preempt.offer import LEAST_SAMPLE
 from extender.sources import snapshot
 from extender.tools.loadtest.calls import replica
 from extender.tools.loadtest.plan import App, Object, Plan, Preemptor, Running, Sample, sample_size, window
@@ -140,13 +140,13 @@ def _too_large(like: Object, free: dict[str, dict[str, int]]) -> Object:
 
 def _preemptor(cluster: Cluster, protections: ProtectionIndex, raw: Object) -> Preemptor | None:
     incoming, nodes = _incoming(raw), cluster.nodes
-    if not incoming or len(feasible(cluster, incoming, nodes.all_rows(), ())):
+    if not incoming or len(feasible(cluster, incoming, nodes.all_rows())):
         return None
-    found = islice(stock.candidates(cluster, incoming).items(), LEAST_SAMPLE)
+    found = islice(default_preemption.candidates(cluster, incoming).items(), MIN_CANDIDATE_NODES)
     offer = {node: [victim.uid for victim in each.victims] for node, each in found}
     pod, may_override = incoming.pod, bool(protections.overridable_by(incoming.pod))
     requests = {name: amount for name, amount in pod.requests if nodes.allocatable_of(name).any()}
-    all_nodes = len(offer) >= LEAST_SAMPLE
+    all_nodes = len(offer) >= MIN_CANDIDATE_NODES
     return (
         Preemptor(raw, pod.priority, requests, offer, all_nodes, incoming.may_preempt, may_override)
         if offer

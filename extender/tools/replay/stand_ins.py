@@ -32,7 +32,7 @@ class RecordedClock(Clock):
 
     @asynccontextmanager
     async def idle_until(self, when: float) -> AsyncIterator[None]:
-        """A call is recorded after all that it waited for, so no news can come."""
+        """A call is recorded after all that it waited for, so the cache cannot change meanwhile."""
         self.at = max(self.at, when)
         async with self.timeout_at(when):
             yield

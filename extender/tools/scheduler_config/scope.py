@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from urllib.parse import parse_qsl, urlencode
 
+from extender.model.default_preemption import MIN_CANDIDATE_NODES
 from extender.model.fit.filters import FILTERS
 from extender.model.profile import Config, args_of, listed, runs, scheduler_name
-from extender.preempt.offer import LEAST_SAMPLE
-from extender.preempt.scope import EVERY_POD
+from extender.preempt.request import EVERY_POD
 from extender.tools.scheduler_config import config
 
 _FILTERING = ("multiPoint", "preFilter", "filter")
@@ -77,8 +77,8 @@ def _unmodelled_in(profile: Config) -> Iterator[str]:
     constraints = args_of(profile, "PodTopologySpread").get("defaultConstraints") or ()
     if any(each.get("whenUnsatisfiable") != "ScheduleAnyway" for each in constraints):
         yield "has a DoNotSchedule default constraint"
-    if config.preemption_args(profile).get(config.ABSOLUTE, LEAST_SAMPLE) < LEAST_SAMPLE:
-        yield f"has a {config.ABSOLUTE} under {LEAST_SAMPLE}"
+    if config.preemption_args(profile).get(config.ABSOLUTE, MIN_CANDIDATE_NODES) < MIN_CANDIDATE_NODES:
+        yield f"has a {config.ABSOLUTE} under {MIN_CANDIDATE_NODES}"
 
 
 def _preempting(document: Config) -> Iterator[Config]:

@@ -66,7 +66,7 @@ class StateReader:
         ]
 
     def free(self) -> Free:
-        amounts = {resource: self._placer.scheduler.free(resource) for resource in sorted(self._capacity)}
+        amounts = {resource: self._placer.engine.free(resource) for resource in sorted(self._capacity)}
         shared = self._placer.cluster.shared_gpus
         return Free(
             amounts, shared.free.copy() if shared else None, int(np.count_nonzero(self._placer.pod_counts))

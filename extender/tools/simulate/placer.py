@@ -14,8 +14,9 @@ from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.policy.model import DEFAULT, Policy
 from extender.policy.plugins.views import tell
+from extender.policy.protection_index import ProtectionIndex
+from extender.tools.engine import Engine
 from extender.tools.simulate.job import Job, Status, checkpointed
-from extender.tools.simulate.scheduler import Scheduler
 from extender.tools.simulate.too_large import copies_that_fit
 from extender.tools.simulate.trace import Trace, is_tied_to_node, total
 
@@ -35,7 +36,9 @@ class Placer:
                 cluster.nodes, ((a.incoming, a.workers) for a in listed.arrivals)
             )
         random = np.random.default_rng(seed)
-        self.scheduler = Scheduler(cluster, policy or DEFAULT, random, stock_scoring=policy is None)
+        self.engine = Engine(
+            cluster, ProtectionIndex(cluster, policy or DEFAULT), random, stock_scoring=policy is None
+        )
         self._preemption, self._plugins = preemption, policy.plugins() if policy else ()
         self._running: dict[str, Job] = {}  # by the UID of each pod
         self._checkpoints: list[tuple[float, int, int, Job]] = []  # a heap: when, a tie-break, evictions, job
@@ -50,12 +53,12 @@ class Placer:
     def start(self, job: Job, workers: list[Incoming], now: float) -> list[Job] | None:
         """Return the jobs that were taken off their nodes for it, or None if it does not fit."""
         if len(workers) > 1 and self._preemption == "off":  # quicker than to try
-            fitting = copies_that_fit(workers[0].pod.requests, self.scheduler.free)
+            fitting = copies_that_fit(workers[0].pod.requests, self.engine.free)
             if fitting.clip(min=0).sum() < len(workers):
                 return None
         bound, victims = list[Pod](), list[Job]()
         for incoming in workers:
-            if not (pod := self.scheduler.choose(incoming) or self._preempt(incoming, victims, now)):
+            if not (pod := self.engine.choose(incoming) or self._preempt(incoming, victims, now)):
                 for each in bound:
                     self._unbind(each)
                 for each in (each for victim in victims for each in victim.pods):
@@ -90,14 +93,13 @@ class Placer:
         if self._preemption == "off":
             return None
         self._show_checkpoints(now, victims)
-        cluster, decision = self.cluster, self.scheduler.make_room(incoming, now, self._preemption == "stock")
+        cluster, decision = self.cluster, self.engine.make_room(incoming, now, self._preemption == "stock")
         for victim in (each for each in decision.victims if each.uid in cluster.pods.rows):
             # A PDB never gets its disruption back here. Only single pods have one, so this is not undone.
-            for budget in cluster.budgets.covering(cluster.pods.rows[victim.uid]):
-                cluster.put(budget._replace(allowed=max(budget.allowed - 1, 0)))
+            self.engine.disrupt(victim)
             victims.append(self._running[victim.uid])
             self.stop(victims[-1])
-        return self.scheduler.choose(incoming, decision.node) if decision.node else None
+        return self.engine.choose(incoming, decision.node) if decision.node else None
 
     def _await_checkpoint(self, job: Job, now: float) -> None:
         if self._preemption == "extender" and job.arrival and job.arrival.checkpoint:
@@ -117,11 +119,11 @@ class Placer:
                 self._await_checkpoint(job, now)
 
     def _bind(self, pod: Pod) -> None:
-        self.cluster.put(pod)
+        self.engine.put(pod)
         self._count(pod, 1)
 
     def _unbind(self, pod: Pod) -> None:
-        self.cluster.remove("Pod", pod.uid)
+        self.engine.remove(pod)
         self._count(pod, -1)
 
     def _count(self, pod: Pod, sign: int) -> None:

@@ -1,7 +1,6 @@
-"""Evictions that a PDB's status may not show yet. The scheduler's deletions do not touch that status."""
+"""Evictions that a PDB's status does not count yet. The scheduler's deletions do not touch that status."""
 
-from collections.abc import Container, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Container, Iterable
 
 import numpy as np
 
@@ -9,18 +8,6 @@ from extender.cache.cluster import Cluster
 from extender.kube.budget import Budget
 from extender.kube.pod import Pod
 from scoring.arrays import Ints
-
-# Seconds for a PDB's status to show an eviction. The Eviction API gives the disruption controller the same.
-# A victim that is not terminating counts for as long, since the scheduler's delete may only be slow.
-STATUS_TIMEOUT = 120
-
-
-class PendingDisruption(NamedTuple):
-    """Our eviction of one pod that PDBs count as healthy."""
-
-    preemptor: str  # UID
-    made: float  # monotonic
-    budgets: tuple[Budget, ...]  # the cache's records at that time
 
 
 def budgets_of(
@@ -35,24 +22,43 @@ def budgets_of(
     return found
 
 
-def uncounted(cluster: Cluster, disruptions: Mapping[str, PendingDisruption], named: Iterable[str]) -> Ints:
-    """Return, by PDB number, how many evictions its status has yet to count. named: more victims' UIDs.
+def uncounted_disruptions(cluster: Cluster) -> Ints:
+    """Return, by PDB number, how many evictions its status has yet to count.
 
     The pods themselves show most of them, so those count after a restart too, and whoever made them.
     """
-    pods, budgets = cluster.pods, cluster.budgets
+    pods = cluster.pods
+    budgets = cluster.budgets
+    disruptions = cluster.expected.disruptions()
     unchanged = np.zeros(len(budgets.allowed), np.int64)
     if not budgets.records:
         return unchanged
     is_healthy = (pods.serials > 0) & pods.facts["ready"] & (pods.facts["due"] == np.inf)
     is_doomed = pods.facts["disrupted"].copy()
-    is_doomed[[pods.rows[uid] for uid in (*disruptions, *named) if uid in pods.rows]] = True
+    victims = disruptions.keys() | cluster.expected.victims()
+    is_doomed[[pods.rows[uid] for uid in victims if uid in pods.rows]] = True
     # A status from before an eviction counts too many healthy pods, unless another has become ready since.
     overcount = budgets.healthy - budgets.count(is_healthy)
     for uid, disruption in disruptions.items():
-        is_still_healthy = uid in pods.rows and is_healthy[pods.rows[uid]]
-        for budget in () if is_still_healthy else disruption.budgets:
+        if uid in pods.rows and is_healthy[pods.rows[uid]]:
+            continue
+        for budget in disruption.budgets:
             if budgets.records.get(budget.key) is budget:
                 unchanged[budgets.numbers[budget.key]] += 1
     behind: Ints = np.maximum(overcount, unchanged)
     return budgets.count(is_healthy & is_doomed) + behind
+
+
+def already_counted_for(cluster: Cluster, preemptor: str) -> list[str]:
+    """Return the UIDs of a preemptor's earlier victims that it can name again without spending a PDB."""
+    own = {uid: each for uid, each in cluster.expected.disruptions().items() if each.preemptor == preemptor}
+    if not own:
+        return []
+    spent = uncounted_disruptions(cluster)
+    budgets = cluster.budgets
+
+    def allows_it(key: str) -> bool:
+        budget = budgets.records.get(key)
+        return not budget or bool(not budget.outdated and spent[budgets.numbers[key]] <= budget.allowed)
+
+    return [uid for uid, each in own.items() if all(allows_it(budget.key) for budget in each.budgets)]
