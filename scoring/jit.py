@@ -25,8 +25,9 @@ _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True} 
 def kernel(function: F) -> F:
     """Mark a function that Python calls. `compile_kernels` compiles it for its annotated types."""
     dispatcher = numba.njit(function)
-    cast(Any, dispatcher)._cache = _Cache(function)
-    _kernels.append(dispatcher)
+    if isinstance(dispatcher, Dispatcher):  # under NUMBA_DISABLE_JIT=1, it is the function itself
+        cast(Any, dispatcher)._cache = _Cache(function)
+        _kernels.append(dispatcher)
     return cast(F, dispatcher)
 
 

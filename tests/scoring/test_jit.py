@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
@@ -31,6 +32,7 @@ def refuse(event, args):
         raise OSError(errno.EROFS, "Read-only file system")
 sys.addaudithook(refuse)
 """
+COMPILING = {"NUMBA_DISABLE_JIT": "0"}
 
 
 @pytest.fixture
@@ -40,7 +42,7 @@ def run(tmp_path):
     )
 
     def run(prefix=""):
-        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        env = os.environ | COMPILING | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
         return subprocess.check_output(
             [sys.executable, "-B", "-c", prefix + SCRIPT], cwd=tmp_path, env=env, text=True
         ).strip()
@@ -69,6 +71,7 @@ def test_a_damaged_cache_is_passed_over(run, tmp_path):
     assert run() == "7 compiled"
 
 
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
 def test_other_argument_types_raise_and_do_not_compile():
     with pytest.raises(TypeError, match="No matching definition"):
         totals_by_node(np.zeros((1, 1), np.int32), np.zeros(1, np.int64), 1)
@@ -80,4 +83,13 @@ def test_the_server_compiles_every_kernel_but_the_simulators():
     files = (path for package in ("scoring", "extender") for path in (root / package).rglob("*.py"))
     sources = "".join(path.read_text() for path in files if path.name != "seeding.py")
     script = "import extender.server.lifecycle, scoring.jit; print(len(scoring.jit._kernels))"
-    assert int(subprocess.check_output([sys.executable, "-c", script])) == sources.count("@kernel\n")
+    compiled = subprocess.check_output([sys.executable, "-c", script], env=os.environ | COMPILING)
+    assert int(compiled) == sources.count("@kernel\n")
+
+
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="there is no compiled demo to compare with")
+def test_the_demo_is_the_same_with_compilation_off(tmp_path):
+    command = [sys.executable, "-m", "extender", "demo"]
+    plain = os.environ | {"NUMBA_DISABLE_JIT": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert subprocess.check_output(command, env=plain) == subprocess.check_output(command)
+    assert not list(tmp_path.iterdir())
