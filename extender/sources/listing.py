@@ -1,96 +1,103 @@
-"""Reading a list one item at a time. From the API server's cache it comes whole, and can be a gigabyte."""
+"""Reading a list one item at a time. From the API server's cache it comes whole, and can be a gigabyte.
 
+The standard library parses the items, because it says where each one ends. ijson takes five times as long.
+"""
+
+import codecs
+import json
+import json.scanner
+import re
+import sys
 from collections.abc import Iterator
+from enum import Enum, auto
 from typing import Any
 
-import numpy as np
 import orjson
 
-from scoring.arrays import Bools, Bytes, Ints
-from scoring.jit import kernel
+MAX_DEPTH = 10_000  # the API server refuses an object that is nested deeper
 
-_QUOTE, _BACKSLASH, _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b'"\\{}[]'
-MAX_DEPTH = 200  # what is kept of an object that orjson refuses. No field that we read is near it
-
-
-@kernel
-def _edges(text: Bytes, state: Ints) -> Ints:
-    """Return where each item starts and stops, in turn. Items are the members of the top object's arrays.
-
-    `state` is four zeros at first, and carries over from one piece of the document to the next.
-    """
-    found, count = np.empty(len(text), np.int64), 0
-    depth, in_string, escaped, in_array = state[0], state[1], state[2], state[3]
-    for at, byte in enumerate(text):
-        if in_string:
-            in_string = escaped or byte != _QUOTE
-            escaped = not escaped and byte == _BACKSLASH
-        elif byte == _QUOTE:
-            in_string = 1
-        elif byte in (_OPEN_OBJECT, _OPEN_ARRAY):
-            depth += 1
-            in_array = byte == _OPEN_ARRAY if depth == 2 else in_array
-            if depth == 3 and in_array:
-                found[count], count = at, count + 1
-        elif byte in (_CLOSE_OBJECT, _CLOSE_ARRAY):
-            depth -= 1
-            if depth == 2 and in_array:
-                found[count], count = at + 1, count + 1
-    state[0], state[1], state[2], state[3] = depth, in_string, escaped, in_array
-    return found[:count]
-
-
-@kernel
-def _too_deep(text: Bytes, most: int) -> Bools:
-    """Mark the bytes inside the objects and arrays that are nested deeper than this."""
-    marks = np.zeros(len(text), np.bool_)
-    depth, in_string, escaped = 0, False, False
-    for at, byte in enumerate(text):
-        before = depth
-        if in_string:
-            in_string = escaped or byte != _QUOTE
-            escaped = not escaped and byte == _BACKSLASH
-        else:
-            in_string = byte == _QUOTE
-            depth += (byte in (_OPEN_OBJECT, _OPEN_ARRAY)) - (byte in (_CLOSE_OBJECT, _CLOSE_ARRAY))
-        marks[at] = min(before, depth) > most
-    return marks
+_ITEMS = re.compile(r'"items"\s*:\s*\[')  # only the list's kind, version and metadata come before it
+_BETWEEN_ITEMS = re.compile(r"[\s,]*")
+_LONGEST_TOKEN = 32  # characters, other than of a string. An error further from the end is not due to a cut
+_DECODER = json.JSONDecoder()
 
 
 def parse(text: bytes) -> Any:
     """Parse the API server's JSON. It stores objects too deep for orjson, which must not stop a watch."""
     try:
         return orjson.loads(text)
-    except orjson.JSONDecodeError:
-        data = np.frombuffer(text, np.uint8)
-        return orjson.loads(data[~_too_deep(data, MAX_DEPTH)].tobytes())
+    except orjson.JSONDecodeError as error:
+        if "depth" not in error.msg:
+            raise
+    return _deep_value(text.decode().lstrip(), 0)[0]
+
+
+def _value(text: str, start: int) -> tuple[Any, int]:
+    """Return the JSON value that starts here, and where it ends."""
+    try:
+        return _DECODER.raw_decode(text, start)
+    except RecursionError:
+        return _deep_value(text, start)
+
+
+def _deep_value(text: str, start: int) -> tuple[Any, int]:
+    """Use the library's slower scanner in Python, which takes two frames for a level, and no C stack."""
+    decoder: Any = json.JSONDecoder()
+    decoder.scan_once = json.scanner.py_make_scanner(decoder)  # type: ignore[attr-defined]
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + 2 * MAX_DEPTH)
+    try:
+        return decoder.raw_decode(text, start)  # type: ignore[no-any-return]
+    except RecursionError:
+        raise ValueError(f"nested deeper than {MAX_DEPTH:,} levels") from None
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+class _Place(Enum):
+    BEFORE_ITEMS = auto()
+    IN_ITEMS = auto()
+    AFTER_ITEMS = auto()
 
 
 class ListReader:
     """Parses the items of a JSON list while it is still arriving."""
 
     def __init__(self) -> None:
-        self._state = np.zeros(4, np.int64)
-        self._envelope = bytearray()  # all but the items, each of which is left as {}
-        self._item: list[bytes] | None = None  # the pieces of one that has begun
+        self._utf8 = codecs.getincrementaldecoder("utf-8")()  # a piece may end inside a character
+        self._place = _Place.BEFORE_ITEMS
+        self._head = ""  # the text before the first item
+        self._unread = ""
 
     def feed(self, data: bytes) -> Iterator[Any]:
         """Yield the items that end in this piece of the list."""
-        start = 0
-        for edge in _edges(np.frombuffer(data, np.uint8), self._state).tolist():
-            if self._item is None:
-                self._envelope += data[start:edge] + b"{}"
-                self._item = []
-            else:
-                text, self._item = b"".join([*self._item, data[start:edge]]), None
-                yield parse(text)
-            start = edge
-        if self._item is None:
-            self._envelope += data[start:]
-        else:
-            self._item.append(data[start:])
+        self._unread += self._utf8.decode(data)
+        if self._place is _Place.BEFORE_ITEMS and (found := _ITEMS.search(self._unread)):
+            self._head = self._unread[: found.end()]
+            self._unread = self._unread[found.end() :]
+            self._place = _Place.IN_ITEMS
+        if self._place is _Place.IN_ITEMS:
+            yield from self._whole_items()
+
+    def _whole_items(self) -> Iterator[Any]:
+        text = self._unread
+        at = 0
+        while True:
+            if between := _BETWEEN_ITEMS.match(text, at):
+                at = between.end()
+            if text.startswith("]", at):
+                self._place = _Place.AFTER_ITEMS
+                break
+            try:
+                item, at = _value(text, at)
+            except json.JSONDecodeError as error:
+                if error.msg.startswith("Unterminated") or len(text) - error.pos < _LONGEST_TOKEN:
+                    break  # the rest of the item has yet to arrive
+                raise
+            yield item
+        self._unread = text[at:]
 
     def metadata(self) -> dict[str, Any]:
         """Return the list's own metadata. Raises ValueError if the list was cut short."""
-        metadata: dict[str, Any] = orjson.loads(self._envelope)["metadata"]
+        metadata: dict[str, Any] = orjson.loads(self._head + self._unread)["metadata"]
         return metadata

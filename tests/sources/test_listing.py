@@ -36,10 +36,22 @@ def test_a_list_that_is_cut_short_is_an_error():
         reader.metadata()
 
 
-def test_an_object_too_deep_for_the_parser_is_read_without_its_depths():
-    deep = '{"a]\\"": [' * 4000 + '"}"' + "]}" * 4000
-    [item] = ListReader().feed(f'{{"items": [{{"fieldsV1": {deep}, "name": "x"}}]}}'.encode())
-    assert item["name"] == "x"
-    assert json.dumps(item).count("[") == MAX_DEPTH // 2
+def test_a_damaged_item_is_an_error_before_the_list_ends():
+    with pytest.raises(ValueError, match="Expecting"):
+        list(ListReader().feed(b'{"items": [{"a" 1}, ' + b'{"a": 1}, ' * 10))
+
+
+def nested(levels):
+    return '{"fieldsV1": ' + '{"a]\\"": [' * (levels // 2) + '"}"' + "]}" * (levels // 2) + ', "name": "x"}'
+
+
+def test_an_object_as_deep_as_the_api_server_stores_is_read():
+    text = f'{{"items": [{nested(MAX_DEPTH)}, {{"name": "y"}}]}}'.encode()
+    reader = ListReader()
+    items = [item for at in range(0, len(text), 9999) for item in reader.feed(text[at : at + 9999])]
+    assert [item["name"] for item in items] == ["x", "y"]
+    assert parse(nested(MAX_DEPTH).encode())["name"] == "x"
+    with pytest.raises(ValueError, match="nested deeper than 10,000"):
+        parse(nested(2 * MAX_DEPTH).encode())
     with pytest.raises(ValueError, match="unexpected"):
         parse(b'{"name": ')
