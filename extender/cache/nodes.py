@@ -28,7 +28,6 @@ class Nodes:
         self.names: Interner[str] = Interner()
         self.allocatable = ResourceRows()
         self.softly_tainted = 0  # how many nodes have a PreferNoSchedule taint
-        self.version = 0  # it changes when a node is added or removed
         self.changes = 0  # how often a node was added, updated or removed
         self._rows: dict[str, int] = {}  # only of nodes that exist
         self.texts = NodeTexts(self.records, self._rows)
@@ -47,7 +46,6 @@ class Nodes:
         old = self.records.get(node.name)
         if old is None:
             self._rows[node.name] = self.names.acquire(node.name)
-            self.version += 1
         row = self._rows[node.name]
         self.records[node.name] = node
         if self._images and (old is None or old.images != node.images):
@@ -72,7 +70,6 @@ class Nodes:
     def remove(self, name: str) -> None:
         node, row = self.records.pop(name), self._rows.pop(name)
         self.names.release(row)
-        self.version += 1
         self._unindex(node, row)
         if self._images:
             self._images.set(row, Images())

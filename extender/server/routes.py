@@ -19,7 +19,6 @@ from extender.offload import placements
 from extender.offload.query import read_query
 from extender.policy.prioritize import prioritize
 from extender.server import bodies, preempt, wire
-from extender.server.node_names import NodeRows
 from extender.server.recording.recording import Recording
 from extender.server.service import NotReadyError, Service
 from extender.sources.clock import Deadline, HungUpError
@@ -40,7 +39,8 @@ class Routes:
         self.idle = asyncio.Event()  # clear while some verb has begun to arrive, and has no reply yet
         self.idle.set()
         self._service, self._cluster, self._metrics = service, service.cluster, service.metrics
-        self._answering, self._rows, self._recording = 0, NodeRows(self._cluster.nodes), recording
+        self._answering = 0
+        self._recording = recording
 
     def status_app(self) -> web.Application:
         """Serve the probes and metrics. Anyone may be able to reach them, so none may name a pod."""
@@ -70,7 +70,7 @@ class Routes:
         await self._service.until_ready(deadline)
         request = wire.read_nodes_request(body)
         with self._as_sent(request):
-            nodes = self._rows.of(request.names)
+            nodes = self._cluster.nodes.rows(request.names)
             return wire.filter_reply(request, filter_nodes(self._cluster, request.incoming.pod, nodes))
 
     async def _offload_filter(self, body: bytes, url: URL, deadline: Deadline) -> bytes:
@@ -78,16 +78,16 @@ class Routes:
         try:
             await service.until_ready(deadline)
         except NotReadyError as error:
-            incoming, names = wire.read_without_kernels(body)
-            if not incoming.pod.nominated_node:
+            request = wire.read_nodes_request(body)
+            if not request.incoming.pod.nominated_node:
                 raise
-            service.offload.schedulers.add(incoming.pod.scheduler)
-            service.waiters.rejected_unjudged(incoming.pod)
-            return wire.rejection(names, str(error))  # an error would clear its nomination
+            service.offload.schedulers.add(request.incoming.pod.scheduler)
+            service.waiters.rejected_unjudged(request.incoming.pod)
+            return wire.rejection(request.names, str(error))  # an error would clear its nomination
         request = wire.read_nodes_request(body)
         if (query := read_query(url.raw_query_string)).one_node:
             await service.until_scoring_is_known(deadline)
-        rows = partial(self._rows.of, request.names)
+        rows = partial(self._cluster.nodes.rows, request.names)
         incoming = request.incoming
         service.offload.note_call(incoming.pod)
         service.waiters.restore_nominations()
@@ -103,7 +103,7 @@ class Routes:
         await self._service.last_binding.wait(pod := request.incoming.pod, deadline)
         scorers = self._service.policy.loaded.policy.scoring
         with self._as_sent(request):
-            scores = prioritize(self._cluster, pod, self._rows.of(request.names), scorers)
+            scores = prioritize(self._cluster, pod, self._cluster.nodes.rows(request.names), scorers)
         if self._service.is_live:
             self._service.last_binding.note(pod)
         return wire.prioritize_reply(request, scores)

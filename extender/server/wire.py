@@ -3,13 +3,13 @@
 No reply holds a null: in a preempt reply, one would crash the scheduler.
 """
 
-import secrets
-from collections.abc import Container, Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Mapping
 from itertools import compress
 from typing import Any, NamedTuple
 
+import numpy as np
 import orjson
+from msgspec import Raw
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
@@ -21,24 +21,22 @@ from extender.model.default_preemption import MIN_CANDIDATE_NODES, Offer
 from extender.preempt.decision import Decision
 from extender.preempt.request import PreemptRequest, Scope
 from extender.server import bodies
-from extender.server.node_names import MAX_NODES, Frames, Names, scan
-from scoring.arrays import Ints
-from scoring.scaling import MAX_SCORE
+from extender.server.bodies import MAX_NODES
+from extender.server.whole_objects import slimmed
+from scoring.arrays import Bools, Ints
 
 MAX_WHOLE_NODES = 50_000  # each is put into the cache for the request, so the limit is below that of names
-MAX_REMEMBERED = 2**18  # bytes of a request without its names
-_NAMES_START = b'"NodeNames":['
-_PLACEHOLDER = secrets.token_hex(8)
+_HAS_MESSAGE = np.array([each in MESSAGES for each in Verdict])  # by verdict. The other failures are left out
 
 
 class NodesRequest(NamedTuple):
     """A filter or prioritize call: the pod, and the nodes that it is asked about."""
 
     incoming: Incoming
-    names: Names
+    names: list[str]
     # If whole Nodes were sent: their records by name, and their JSON in order.
     nodes: dict[str, Record]
-    items: list[object] | None  # each is parsed, or a memoryview of the text
+    items: list[object] | None  # each is parsed, or the text as it was sent
 
 
 class _NodeList(TypedDict, total=False):
@@ -99,47 +97,30 @@ def _read_args(body: bytes) -> Args:
 
 
 def read_nodes_request(body: bytes) -> NodesRequest:
-    start = body.find(_NAMES_START) + len(_NAMES_START)
-    if body.endswith(_NAMES_START, 0, start) and len((scanned := scan(body, start)).spans):
-        rest = b'%b"%b"%b' % (body[:start], _PLACEHOLDER.encode(), body[scanned.spans[-1, 1] :])
-        if len(rest) <= MAX_REMEMBERED and (incoming := _read_without_names(rest)):
-            return NodesRequest(incoming, scanned, {}, None)
-    body, texts = bodies.slimmed(body)
-    args = _read_args(body)
+    slim = slimmed(body)
+    args = _read_args(slim.body)
     incoming = read_incoming(args["Pod"])
-    names, node_list = args.get("NodeNames") or [], args.get("Nodes")
+    names = args.get("NodeNames") or []
+    node_list = args.get("Nodes")
     if names or node_list is None:
-        return NodesRequest(incoming, Names.of(names), {}, None)
-    nodes, items, sent = {}, {}, node_list.get("items") or []
+        return NodesRequest(incoming, names, {}, None)
+    sent = node_list.get("items") or []
     if len(sent) > MAX_WHOLE_NODES:
         raise InputError(f"Nodes.items: more than {MAX_WHOLE_NODES:,} nodes")
+    nodes = {}
+    items = {}
     for i, item in enumerate(sent):
         node = read("Node", item, f"Nodes.items[{i}]")
-        nodes[node.key], items[node.key] = node, texts[i] if len(texts) == len(sent) else item
-    return NodesRequest(incoming, Names.of(nodes), nodes, list(items.values()))
-
-
-@lru_cache(maxsize=1)  # prioritize follows filter, with the same pod
-def _read_without_names(body: bytes) -> Incoming | None:
-    try:
-        args = _read_args(body)
-    except InputError:  # its message would have the wrong place in the body
-        return None
-    # The key that was found may be part of something else.
-    return read_incoming(args["Pod"]) if args.get("NodeNames") == [_PLACEHOLDER] else None
-
-
-def read_without_kernels(body: bytes) -> tuple[Incoming, list[str]]:
-    """Return a filter request's pod and node names, even if the kernels are not compiled yet."""
-    args = _read_args(bodies.slimmed(body)[0])
-    return read_incoming(args["Pod"]), args.get("NodeNames") or []
+        nodes[node.key] = node
+        items[node.key] = slim.nodes[i] if slim.nodes else item
+    return NodesRequest(incoming, list(nodes), nodes, list(items.values()))
 
 
 def read_preempt_request(body: bytes, query: Mapping[str, str]) -> PreemptRequest:
     """A key of the query that this release does not know is passed over."""
     if query.get("nodes", "offered") not in ("all", "offered"):
         raise InputError(f"nodes: {quote(query['nodes'])} is neither all nor offered")
-    args = _read_args(bodies.slimmed(body)[0])
+    args = _read_args(slimmed(body).body)
     meta, whole = args.get("NodeNameToMetaVictims") or {}, args.get("NodeNameToVictims") or {}
     if meta:
         offer = {node: [pod["UID"] for pod in (each or {}).get("Pods") or ()] for node, each in meta.items()}
@@ -156,34 +137,46 @@ def read_preempt_request(body: bytes, query: Mapping[str, str]) -> PreemptReques
     return PreemptRequest(args["Pod"], offer, violations, field, scope)
 
 
-def _failures(wanted: Container[Verdict]) -> Frames:
-    return Frames((b"", b":" + orjson.dumps(MESSAGES[each])) if each in wanted else None for each in Verdict)
-
-
-_PASSING = Frames(None if each else (b"", b"") for each in Verdict)
-_FAILED, _UNRESOLVABLE = _failures(MESSAGES.keys() - UNRESOLVABLE), _failures(UNRESOLVABLE)
-_SCORES = Frames((b'{"Host":', b',"Score":%d}' % score) for score in range(MAX_SCORE + 1))
-_FILTER_REPLY = b'{"NodeNames":[%b],"FailedNodes":{%b},"FailedAndUnresolvableNodes":{%b},"Error":%b'
-
-
 def filter_reply(request: NodesRequest, verdicts: Ints, error: str | None = None) -> bytes:
     """Encode the verdicts. Unless `error` is given, the reply has one if only an unknown node might pass."""
     if error is None and verdicts.all() and (unknown := verdicts == Verdict.UNKNOWN_NODE.value).any():
         # An error is retried in seconds. A rejected pod would wait for an event that has already passed.
-        name = request.names.at(int(unknown.argmax()))
+        name = request.names[unknown.argmax()]
         error = f"NodeNames: node {quote(name)} is unknown to kube-reprieve"
-    lists = (frames.join(request.names, verdicts) for frames in (_PASSING, _FAILED, _UNRESOLVABLE))
-    reply = _FILTER_REPLY % (*lists, orjson.dumps(error or ""))
-    if request.items is None:
-        return reply + b"}"
-    # The scheduler goes on to score these objects, so they go back whole.
+    reply: dict[str, object] = {
+        "NodeNames": _names_where(request, verdicts == 0),
+        **_failures(request, verdicts),
+        "Error": error or "",
+    }
+    if request.items is not None:
+        # The scheduler goes on to score these objects, so they go back whole.
+        passing = compress(request.items, verdicts == 0)
+        return b"".join([orjson.dumps(reply)[:-1], b',"Nodes":{"items":[', *_with_commas(passing), b"]}}"])
+    return orjson.dumps(reply)
+
+
+def _names_where(request: NodesRequest, wanted: Bools) -> list[str]:
+    return [request.names[i] for i in wanted.nonzero()[0].tolist()]
+
+
+def _failures(request: NodesRequest, verdicts: Ints) -> dict[str, dict[str, str]]:
+    failed: dict[str, str] = {}
+    unresolvable: dict[str, str] = {}
+    has_message = _HAS_MESSAGE[verdicts]
+    for name, verdict in zip(_names_where(request, has_message), verdicts[has_message].tolist(), strict=True):
+        (unresolvable if verdict in UNRESOLVABLE else failed)[name] = MESSAGES[verdict]
+    return {"FailedNodes": failed, "FailedAndUnresolvableNodes": unresolvable}
+
+
+def _with_commas(nodes: Iterable[object]) -> list[bytes | memoryview]:
+    """Return the pieces of a JSON array. As `orjson.Fragment`s, the Nodes would be copied once more."""
     pieces: list[bytes | memoryview] = []
     try:
-        for item in compress(request.items, verdicts == 0):
-            pieces += [b",", item if isinstance(item, memoryview) else orjson.dumps(item)]
+        for node in nodes:
+            pieces += [b",", memoryview(node) if isinstance(node, Raw) else orjson.dumps(node)]
     except orjson.JSONEncodeError:
         raise InputError("Nodes.items: nested deeper than 250 levels") from None
-    return b"".join([reply, b',"Nodes":{"items":[', *pieces[1:], b"]}}"])
+    return pieces[1:]
 
 
 def rejection(names: list[str], message: str) -> bytes:
@@ -194,7 +187,8 @@ def rejection(names: list[str], message: str) -> bytes:
 
 
 def prioritize_reply(request: NodesRequest, scores: Ints) -> bytes:
-    return b"[%b]" % _SCORES.join(request.names, scores)
+    pairs = zip(request.names, scores.tolist(), strict=True)
+    return orjson.dumps([{"Host": name, "Score": score} for name, score in pairs])
 
 
 def preempt_reply(request: PreemptRequest, decision: Decision) -> bytes:

@@ -68,6 +68,18 @@ TOO_MUCH = {
     "four million names": (b'"NodeNames":[%b]', b'"%d"', 4 * 10**6, "body: more than 2,000,000 values"),
     "a million Nodes": (b'"Nodes":{"items":[%b]}', b'{"n":%d}', 10**6, "Nodes: more than 200,000 objects"),
     "many Nodes": (b'"Nodes":{"items":[%b]}', b'{"n":%d}', 50_001, "Nodes.items: more than 50,000 nodes"),
+    "millions of whole victims": (
+        b'"NodeNameToVictims":{"a":{"Pods":[%b]}}',
+        b'{"n":%d}',
+        2 * 10**6,
+        "NodeNameToVictims: more than 200,000 objects",
+    ),
+    "whole victims on a million nodes": (
+        b'"NodeNameToVictims":{%b}',
+        b'"%d":{}',
+        10**6,
+        "NodeNameToVictims: more than 200,000 nodes",
+    ),
     "a Node of many values": (
         b'"Nodes":{"items":[{%b}]}',
         b'"%d":{}',

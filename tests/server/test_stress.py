@@ -8,7 +8,6 @@ import os
 import signal
 import subprocess
 import sys
-import tracemalloc
 
 import aiohttp
 import pytest
@@ -16,8 +15,8 @@ import pytest
 from extender.policy import reload as policy_file_module
 from extender.policy.protection_index import ProtectionIndex
 from extender.server import logs
+from extender.server.bodies import MAX_NODES
 from extender.server.lifecycle import serving
-from extender.server.node_names import MAX_NODES, Names
 from loadtests.rig.processes import free_port
 from tests import build
 from tests.build import node, pod
@@ -169,13 +168,3 @@ async def test_too_many_nodes_are_refused(serve, verb, field, kind):
     body = json.dumps({"Pod": pod("p"), field: kind(map(str, range(MAX_NODES + 1)))}).encode()
     response = await client.post(f"/{verb}", data=io.BytesIO(body))
     assert (response.status, (await response.json())["Error"]) == (400, f"{field}: more than 200,000 nodes")
-
-
-def test_names_take_memory_in_proportion_to_their_text():
-    names = [f"node-{i}" for i in range(10_000)]
-    tracemalloc.start()
-    try:
-        Names.of(names)
-        assert tracemalloc.get_traced_memory()[1] < 200 * len(names)
-    finally:
-        tracemalloc.stop()

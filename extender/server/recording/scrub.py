@@ -16,7 +16,8 @@ from extender.pending.writer import GIVEN_NODE
 from extender.policy.cost_inputs import CHECKPOINT, DELETION_COST
 from extender.policy.model import Preemption
 from extender.policy.namespace_policy import EVICT, MIRROR, PROTECT
-from extender.server import bodies, wire
+from extender.server import wire
+from extender.server.whole_objects import slimmed
 
 # What to keep of each key of an object, or of the objects in a list; or None, to keep a value whole.
 Shape = dict[str, "Shape"] | None
@@ -59,7 +60,7 @@ def _digest(name: str) -> str:
 
 
 def scrubbed_request(body: bytes, annotations: Collection[str]) -> Any:
-    args = _cut(wire.parse_args(bodies.slimmed(body)[0]), _shape_of_args())
+    args = _cut(wire.parse_args(slimmed(body).body), _shape_of_args())
     args["Pod"] = scrubbed("Pod", args["Pod"], annotations)
     if nodes := args.get("Nodes"):
         nodes["items"] = [scrubbed("Node", each, annotations) for each in nodes.get("items") or ()]
