@@ -72,11 +72,11 @@ def find_repeated_keys(root: yaml.Node, repeated: OnRepeat = refuse) -> None:
 
 
 @contextmanager
-def reading_yaml(data: bytes = b"") -> Iterator[None]:
+def reading_yaml(text: str = "") -> Iterator[None]:
     """Check the YAML's size, and turn the errors of the loader that runs inside into InputError."""
     try:
         size = YamlSize()
-        for event in yaml.parse(data, yaml.CSafeLoader):
+        for event in yaml.parse(text, yaml.CSafeLoader):
             size.add(event)
         yield
     except yaml.MarkedYAMLError as error:

@@ -13,6 +13,7 @@ from extender.kube.documents import MAX_SIZE, find_repeated_keys, naming, read_b
 from extender.kube.namespace import NAME_LABEL
 from extender.kube.owner import GroupKind
 from extender.kube.schema import InputError, printable
+from extender.kube.text import decode
 from extender.policy.fields import cause_of
 from extender.policy.model import DEFAULT, Policy, Rule
 
@@ -46,8 +47,9 @@ def parse(data: bytes, folder: Path | None = None) -> Loaded:
     """Parse a policy, and load its plugins from `folder`. With no folder, only built-in plugins can run."""
     if len(data) > MAX_SIZE:
         raise InputError("larger than 1 MiB")
-    with reading_yaml(data):
-        roots = [root for root in yaml.compose_all(data, _Loader) if root.value]
+    text = decode(data)
+    with reading_yaml(text):
+        roots = [root for root in yaml.compose_all(text, _Loader) if root.value]
         if len(roots) != 1:
             raise InputError(f"holds {len(roots)} documents, and a policy is one" if roots else "is empty")
         find_repeated_keys(roots[0])

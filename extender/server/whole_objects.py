@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 import orjson
-from msgspec import Raw, Struct
+from msgspec import UNSET, Raw, Struct, UnsetType
 
 from extender.kube.schema import InputError
 from extender.server import bodies
@@ -55,7 +55,7 @@ class _RawNodeList(Struct):
 
 
 class _Metadata(Struct):
-    uid: Raw = _NULL
+    uid: Raw | UnsetType = UNSET
 
 
 class _Victim(_Counted):

@@ -1,7 +1,6 @@
 """Reading any number of JSON or YAML documents, which `>>` may have joined, a piece at a time."""
 
 import io
-import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -10,6 +9,7 @@ from extender.kube.schema import InputError
 from extender.kube.streams.json_parts import JsonReader
 from extender.kube.streams.parts import Part
 from extender.kube.streams.yaml_parts import YamlReader
+from extender.kube.text import checked, decode, open_text
 
 # Characters.
 CHUNK = 2**20
@@ -17,9 +17,8 @@ MAX_PART = 64 * 2**20  # etcd stores objects of 1.5 MiB
 
 
 def chunks(file: io.BufferedReader) -> Iterator[str]:
-    """Yield UTF-8 or UTF-16 as text, in whole lines unless one is very long. Bad bytes become surrogates."""
-    encoding = json.detect_encoding(file.peek(4)[:4])
-    with io.TextIOWrapper(file, encoding, "surrogateescape", newline="") as text:
+    """Yield the text in whole lines, unless one is very long. Bad bytes are left for `parts` to refuse."""
+    with open_text(file) as text:
         while chunk := text.read(CHUNK):
             yield chunk + text.readline(CHUNK)
 
@@ -28,15 +27,15 @@ def parts(text: Iterable[str], repeated: OnRepeat = refuse, *, split: bool = Tru
     """Yield each document. With `split`, the items of a list come first, and leave [] in their places."""
     held = 0
 
-    def checked() -> Iterator[str]:
+    def bounded() -> Iterator[str]:
         nonlocal held
         for chunk in text:
             if (held := held + len(chunk)) > MAX_PART:
                 cause = "one object, or a list whose items lack their kind or apiVersion,"
                 raise InputError(f"{cause} is larger than {MAX_PART // 2**20} MiB")
-            yield chunk if chunk.isascii() else chunk.encode(errors="surrogateescape").decode()
+            yield checked(chunk)
 
-    pieces = checked()
+    pieces = bounded()
     first = next(pieces, "")
     reader = JsonReader if _is_json(first) else YamlReader
     for part in reader(chain([first], pieces), repeated, split).parts():
@@ -57,4 +56,4 @@ def _is_json(start: str) -> bool:
 
 
 def documents(data: bytes, repeated: OnRepeat = refuse) -> list[object]:
-    return [each.value for each in parts([data.decode(json.detect_encoding(data))], repeated, split=False)]
+    return [each.value for each in parts([decode(data)], repeated, split=False)]

@@ -1,4 +1,7 @@
-"""JSON, through a window that moves along the text. It is many times faster than reading it as YAML."""
+"""JSON, through a window that moves along the text. It is many times faster than reading it as YAML.
+
+The standard library parses every value. ijson takes three times as long, and gives no line for an error.
+"""
 
 import json
 import re
@@ -18,10 +21,15 @@ class JsonReader:
     """Steps through a document and its `items`, and leaves what is inside them to the library."""
 
     def __init__(self, chunks: Iterator[str], repeated: OnRepeat, split: bool) -> None:
-        self._chunks, self._repeated, self._split = chunks, repeated, split
+        self._chunks = chunks
+        self._repeated = repeated
+        self._split = split
         self._decoder = json.JSONDecoder(object_pairs_hook=self._object)
-        self._window, self._at, self._document = "", 0, 0
-        self._lines = self._columns = 0  # before the window
+        self._document = 0
+        self._window = ""
+        self._at = 0  # in the window
+        self._lines = 0  # before the window
+        self._columns = 0  # before the window, on its first line
 
     def parts(self) -> Iterator[Part]:
         while first := self._peek():
@@ -45,7 +53,8 @@ class JsonReader:
 
     def _items(self, key: str, head: dict[str, Any]) -> Generator[Part, None, object]:
         items: list[object] = []
-        empty, split = list[object](), self._split
+        empty: list[object] = []
+        split = self._split
         for _ in self._members("]"):
             item = self._value()
             # Its kind may have to wait for the list's. Once one stays, so do the rest, to keep their order.
@@ -90,18 +99,21 @@ class JsonReader:
 
     def _read_more(self) -> bool:
         """Move the window up to here, and at least double it, so that a long value takes linear time."""
-        more, wanted = list[str](), len(self._window) - self._at
+        more: list[str] = []
+        wanted = len(self._window) - self._at
         for chunk in self._chunks:
             more.append(chunk)
             if (wanted := wanted - len(chunk)) < 0:
                 break
         if more:
             self._lines, self._columns = self._place(self._at)
-            self._window, self._at = "".join([self._window[self._at :], *more]), 0
+            self._window = "".join([self._window[self._at :], *more])
+            self._at = 0
         return bool(more)
 
     def _place(self, at: int) -> tuple[int, int]:
-        lines, start = self._window.count("\n", 0, at), self._window.rfind("\n", 0, at) + 1
+        lines = self._window.count("\n", 0, at)
+        start = self._window.rfind("\n", 0, at) + 1
         return self._lines + lines, at - start + (0 if lines else self._columns)
 
     def _fail(self, cause: str, at: int) -> NoReturn:

@@ -1,6 +1,5 @@
 """Turning what the server sees into a recording's lines, in the order in which it acted on them."""
 
-import json
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ import orjson
 
 from extender.kube.kinds import AnyKind, kind_of
 from extender.kube.owner import GroupKind, read_owner
+from extender.kube.text import decode
 from extender.server.recording.file import RecordingFile
 from extender.server.recording.scrub import annotations_read, scrubbed, scrubbed_request
 from extender.server.service import Service
@@ -82,7 +82,7 @@ class Recording:
         self._owners = {each.group_kind: each.fields for each in policy.owner_kinds()}
         self._add(
             lambda: {
-                "policy": data and data.decode(json.detect_encoding(data)),
+                "policy": data and decode(data),
                 "annotations": sorted(self._annotations),
                 "ownerFields": [[str(kind), path] for kind, paths in self._owners.items() for path in paths],
             }

@@ -1,7 +1,5 @@
 """Reading recorded decisions and evictions, from a server or from saved logs, and finding a pod in them."""
 
-import io
-import json
 import re
 import ssl
 from collections.abc import Iterable
@@ -16,6 +14,7 @@ from typing_extensions import TypedDict
 
 from extender.kube.documents import naming
 from extender.kube.schema import InputError, List, T, validate
+from extender.kube.text import open_text
 from extender.preempt.record.report import Eviction, Report, evicted
 from extender.server.logs import RECORDS
 from extender.tools.sidecar.fetching import Reply, from_url
@@ -107,7 +106,7 @@ def from_logs(paths: Iterable[Path]) -> History:
     evictions, damaged = [], 0
     for path in paths:
         with naming(path), path.open("rb") as file:  # opened once, because it may be a pipe
-            lines = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="replace")
+            lines = open_text(file, errors="replace")
             records = list(filter(None, map(_record_in, lines)))
         for field, text in records:
             try:

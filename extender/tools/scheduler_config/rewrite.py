@@ -15,6 +15,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from extender.kube.schema import InputError
+from extender.kube.text import decode
 from extender.tools.scheduler_config.config import as_json
 
 
@@ -29,7 +30,7 @@ class _Place:
 
 def rewrite(data: bytes, old: Any, new: Any) -> str:
     """Turn the file `data`, which holds `old`, into `new`. YAML keeps its comments, order and quotes."""
-    text = data.decode(json.detect_encoding(data))
+    text = decode(data)
     plain = re.sub("\r\n?", "\n", text)
     written = (_json if plain.lstrip().startswith("{") else _yaml)(plain, old, new)
     if new == old:

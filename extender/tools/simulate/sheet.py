@@ -10,15 +10,13 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from charset_normalizer import from_bytes
-
 from extender.kube.schema import InputError, quote
+from extender.kube.text import decode_spreadsheet
 from extender.tools.simulate.columns import column_name
 
 MAX_SIZE = 2**28  # bytes, once unpacked
 MAX_ROWS = 1_000_000
 MAX_TITLE = 50  # lines with text above the header
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SEPARATORS = ",;\t|"
 
 T = TypeVar("T")
@@ -43,10 +41,8 @@ class Sheet:
             raise InputError(f"cannot be unpacked as gzip: {error}") from None
         if len(data) > MAX_SIZE:
             raise InputError(f"larger than {MAX_SIZE // 2**20} MiB")
-        decoded = from_bytes(data, cp_isolation=ENCODINGS, threshold=1).best()
-        if decoded is None:
-            raise InputError("is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV in UTF-8")
-        self._text = str(decoded).replace("\ufeff", "")  # files that were joined have a BOM and a header each
+        # Files that were joined have a BOM and a header each.
+        self._text = decode_spreadsheet(data).replace("\ufeff", "")
         self._often_empty: Collection[str] = ()
         self._verdicts: dict[Hashable, Any] = {}
         self.header_line, self.separator, self.header = 0, "", list[str]()
