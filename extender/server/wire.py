@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from itertools import compress
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import orjson
-from msgspec import Raw
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
@@ -26,7 +26,11 @@ from extender.server.whole_objects import slimmed
 from scoring.arrays import Bools, Ints
 
 MAX_WHOLE_NODES = 50_000  # each is put into the cache for the request, so the limit is below that of names
-_HAS_MESSAGE = np.array([each in MESSAGES for each in Verdict])  # by verdict. The other failures are left out
+
+# By verdict: whether the reply lists such a node in this field. A failure with no message is in neither.
+_IS_FAILED = np.array([each in MESSAGES and each not in UNRESOLVABLE for each in Verdict])
+_IS_UNRESOLVABLE = np.array([each in UNRESOLVABLE for each in Verdict])
+_MESSAGE = np.array([MESSAGES.get(each) for each in Verdict], object)
 
 
 class NodesRequest(NamedTuple):
@@ -37,6 +41,13 @@ class NodesRequest(NamedTuple):
     # If whole Nodes were sent: their records by name, and their JSON in order.
     nodes: dict[str, Record]
     items: list[object] | None  # each is parsed, or the text as it was sent
+
+
+class _HostPriority(msgspec.Struct, gc=False):
+    """An item of prioritize's reply. Thousands of dicts take several times as long to make and write."""
+
+    Host: str
+    Score: int
 
 
 class _NodeList(TypedDict, total=False):
@@ -145,7 +156,8 @@ def filter_reply(request: NodesRequest, verdicts: Ints, error: str | None = None
         error = f"NodeNames: node {quote(name)} is unknown to kube-reprieve"
     reply: dict[str, object] = {
         "NodeNames": _names_where(request, verdicts == 0),
-        **_failures(request, verdicts),
+        "FailedNodes": _messages(request, verdicts, _IS_FAILED[verdicts]),
+        "FailedAndUnresolvableNodes": _messages(request, verdicts, _IS_UNRESOLVABLE[verdicts]),
         "Error": error or "",
     }
     if request.items is not None:
@@ -159,13 +171,8 @@ def _names_where(request: NodesRequest, wanted: Bools) -> list[str]:
     return [request.names[i] for i in wanted.nonzero()[0].tolist()]
 
 
-def _failures(request: NodesRequest, verdicts: Ints) -> dict[str, dict[str, str]]:
-    failed: dict[str, str] = {}
-    unresolvable: dict[str, str] = {}
-    has_message = _HAS_MESSAGE[verdicts]
-    for name, verdict in zip(_names_where(request, has_message), verdicts[has_message].tolist(), strict=True):
-        (unresolvable if verdict in UNRESOLVABLE else failed)[name] = MESSAGES[verdict]
-    return {"FailedNodes": failed, "FailedAndUnresolvableNodes": unresolvable}
+def _messages(request: NodesRequest, verdicts: Ints, wanted: Bools) -> dict[str, str]:
+    return dict(zip(_names_where(request, wanted), _MESSAGE[verdicts[wanted]].tolist(), strict=True))
 
 
 def _with_commas(nodes: Iterable[object]) -> list[bytes | memoryview]:
@@ -173,7 +180,7 @@ def _with_commas(nodes: Iterable[object]) -> list[bytes | memoryview]:
     pieces: list[bytes | memoryview] = []
     try:
         for node in nodes:
-            pieces += [b",", memoryview(node) if isinstance(node, Raw) else orjson.dumps(node)]
+            pieces += [b",", memoryview(node) if isinstance(node, msgspec.Raw) else orjson.dumps(node)]
     except orjson.JSONEncodeError:
         raise InputError("Nodes.items: nested deeper than 250 levels") from None
     return pieces[1:]
@@ -187,8 +194,7 @@ def rejection(names: list[str], message: str) -> bytes:
 
 
 def prioritize_reply(request: NodesRequest, scores: Ints) -> bytes:
-    pairs = zip(request.names, scores.tolist(), strict=True)
-    return orjson.dumps([{"Host": name, "Score": score} for name, score in pairs])
+    return msgspec.json.encode(list(map(_HostPriority, request.names, scores.tolist())))
 
 
 def preempt_reply(request: PreemptRequest, decision: Decision) -> bytes:
