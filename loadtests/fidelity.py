@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import typer
-from rich.console import Console
-from rich.table import Table
 
 from extender.kube.resources import GPU
 from extender.kube.schema import InputError
 from extender.tools.simulate.entries import DEFAULT_ENTRIES, STOCK
+from extender.tools.table import FIGURES, table
 from loadtests.openb import requested
 from loadtests.openb_trace import read_objects
 from loadtests.rig.control_plane import STOCK_CONFIG, ControlPlane
@@ -99,22 +98,20 @@ def main(
             return scheduled(plane, name)
 
     stock = for_real(None)
-    table = Table("Scorer", "Pods", "GPUs", "Seconds", "Real ÷ simulated", "Stock ÷ simulated")
+    header = ["Scorer", "Pods", "GPUs", "Seconds", "Real ÷ simulated", "Stock ÷ simulated"]
+    rows = []
     for name in dict.fromkeys([STOCK, *(scorer or DEFAULT_ENTRIES)]):
         real = stock if name == STOCK else for_real(name)
         simulated(nodes, pods, name)  # so that the kernel cache is warm
         model = simulated(nodes, pods, name)
-        table.add_row(f"{name}, real", f"{real.pods:,}", f"{real.gpus:,}", f"{real.seconds:.1f}")
-        table.add_row(
-            f"{name}, simulated",
-            *(
-                f"{ours:,} ({ours / max(theirs, 1) - 1:+.2%})"
-                for ours, theirs in zip(model[:2], real[:2], strict=True)
-            ),
-            f"{model.seconds:.1f}",
-            *(f"{each.seconds / model.seconds:.1f}" for each in (real, stock)),
-        )
-    Console(width=130).print(table)
+        rows.append([f"{name}, real", f"{real.pods:,}", f"{real.gpus:,}", f"{real.seconds:.1f}"])
+        counts = [
+            f"{ours:,} ({ours / max(theirs, 1) - 1:+.2%})"
+            for ours, theirs in zip(model[:2], real[:2], strict=True)
+        ]
+        ratios = [f"{each.seconds / model.seconds:.1f}" for each in (real, stock)]
+        rows.append([f"{name}, simulated", *counts, f"{model.seconds:.1f}", *ratios])
+    print(*table(header, rows, FIGURES), sep="\n")
 
 
 if __name__ == "__main__":

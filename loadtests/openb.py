@@ -9,20 +9,17 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import typer
-from rich.console import Console
 from rich.progress import track
-from rich.table import Table
 
 from extender.kube.quantity import thousandths
 from extender.kube.resources import GPU
 from extender.kube.schema import timestamp
 from extender.tools.simulate.trace import SPACING
+from extender.tools.table import FIGURES, table
 from loadtests.openb_trace import read_objects
 from loadtests.rig.control_plane import STOCK_CONFIG, ControlPlane
 from loadtests.rig.kube_api import KubeApi, Object
 from loadtests.rig.reprieve import scheduler_config, write_preemption_policy
-
-console = Console()
 
 # Seconds. Rarely, a nominated pod is not retried. The flag retries it after this long, and it is reported.
 STALL = 10
@@ -71,7 +68,7 @@ def submit(api: KubeApi, running: list[Object], preemptors: list[Object], label:
             nominated = time.monotonic()
             neighbours = on_node[api.wait_until_bound(pod)]
             if time.monotonic() - nominated > STALL:
-                console.print(f"{label}: {name_of(pod)} stalled after its nomination")
+                print(f"{label}: {name_of(pod)} stalled after its nomination")
             victims = [other for other in neighbours if not api.get(other)]
             neighbours[:] = [*(other for other in neighbours if other not in victims), pod]
             placements.append(Placement(pod, victims))
@@ -105,15 +102,14 @@ def hours_lost(pods: Iterable[Object], resource: str, now: float) -> float:
     )
 
 
-def report(title: str, results: dict[str, list[Placement]], now: float) -> Table:
-    table = Table(
-        "Scheduler", "Placed", "Pods evicted", "GPUs", "GPU-hours lost", "Core-hours lost", title=title
-    )
+def report(results: dict[str, list[Placement]], now: float) -> str:
+    header = ["Scheduler", "Placed", "Pods evicted", "GPUs", "GPU-hours lost", "Core-hours lost"]
+    rows = []
     for label, placements in results.items():
         victims = [victim for each in placements for victim in each.victims]
         lost = requested(victims, GPU), hours_lost(victims, GPU, now), hours_lost(victims, "cpu", now)
-        table.add_row(label, *(f"{figure:,.0f}" for figure in (len(placements), len(victims), *lost)))
-    return table
+        rows.append([label, *(f"{figure:,.0f}" for figure in (len(placements), len(victims), *lost))])
+    return "\n".join(table(header, rows, FIGURES))
 
 
 def compare(plane: ControlPlane, nodes: list[Object], pods: list[Object]) -> None:
@@ -135,9 +131,9 @@ def compare(plane: ControlPlane, nodes: list[Object], pods: list[Object]) -> Non
             mismatches += extender.metric("reprieve_doubts_total")
             inexact += extender.metric("reprieve_search_limit_reached_total")
 
-    title = f"{len(nodes):,} nodes, {len(running):,} running pods, {len(preemptors):,} preemptors"
-    console.print(report(title, results, now))
-    console.print(f"Cache mismatches: {mismatches:.0f}. Searches out of steps: {inexact:.0f}.")
+    print(f"{len(nodes):,} nodes, {len(running):,} running pods, {len(preemptors):,} preemptors")
+    print(report(results, now))
+    print(f"Cache mismatches: {mismatches:.0f}. Searches out of steps: {inexact:.0f}.")
 
 
 def main(

@@ -6,14 +6,13 @@ from statistics import fmean, median, stdev
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.table import Table
 
 from extender.kube.resources import GPU
 from extender.tools.simulate.comparison import replay
 from extender.tools.simulate.entries import Entry, Run
 from extender.tools.simulate.inputs import read_trace
 from extender.tools.simulate.settings import Settings
+from extender.tools.table import FIGURES, table
 from kube_reprieve import simulate
 
 NODES, LOAD = "openb_node_list_gpu_node.csv", 1.3
@@ -65,7 +64,9 @@ def main(
     }
     if not (lists and (folder / NODES).exists()):
         raise SystemExit(f"{folder} needs {NODES}, and at least one openb_pod_list_*.csv")
-    table, leads = Table("Pod list", *(f"{name}: ours (paper)" for name in THEIRS), OURS, "Its lead"), []
+    header = ["Pod list", *(f"{name}: ours (paper)" for name in THEIRS), OURS, "Its lead"]
+    rows = []
+    leads = []
     for name, pods in lists.items():
         found = allocation(folder / NODES, pods, seeds, processes)
         means, published = {scorer: fmean(each) for scorer, each in found.items()}, PUBLISHED.get(name, ())
@@ -73,17 +74,15 @@ def main(
         for i, figure in enumerate(published):
             cells[i] += f" ({figure:.2f})"
         leads.append(means[OURS] - max([means[THEIRS[-1]], *published[-1:]]))
-        table.add_row(name, *cells, f"{leads[-1]:+.2f}")
-    table.caption = (
-        f"The lead is over the higher of our FGD and the paper's. Its mean is {fmean(leads):+.2f}."
-    )
-    (console := Console(width=200)).print(table)
+        rows.append([name, *cells, f"{leads[-1]:+.2f}"])
+    print(*table(header, rows, FIGURES), sep="\n")
+    print(f"The lead is over the higher of our FGD and the paper's. Its mean is {fmean(leads):+.2f}.\n")
 
-    table = Table("Seconds a seed (÷ random)", *TIMED)
+    rows = []
     for name, pods in lists.items():
         times = seconds(folder / NODES, pods)
-        table.add_row(name, *(f"{each:.2f} ({each / times['random']:.2f})" for each in times.values()))
-    console.print(table)
+        rows.append([name, *(f"{each:.2f} ({each / times['random']:.2f})" for each in times.values())])
+    print(*table(["Seconds a seed (÷ random)", *TIMED], rows, FIGURES), sep="\n")
 
 
 if __name__ == "__main__":

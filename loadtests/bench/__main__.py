@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.markdown import Markdown
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from loadtests.bench import audit, bursts, closed_loop, mixed, report, rules, scheduling, serving, startup
@@ -51,12 +50,12 @@ def main(
             progress.update(task, description=name, refresh=True)
             for figure in PARTS[name](scale):
                 figures.append(figure)
-                progress.console.print(report.table([figure]).splitlines()[-1], markup=False, soft_wrap=True)
+                progress.console.out(report.markdown([figure]).splitlines()[-1], highlight=False)
             progress.advance(task)
             groups = [each.group for each in figures]
             figures = sorted(figures, key=lambda each: groups.index(each.group))
             report.write(figures, output)
-        progress.console.print(Markdown(report.table(figures)))
+    print(report.markdown(figures))
     print(f"The table, JSON and chart are in {output}/")
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure as Canvas
 
+from extender.tools.table import MARKDOWN, table
 from loadtests.bench.figure import Figure
 
 _COLOURS = {True: "#2b7a4b", False: "#c0392b", None: "#7f8c8d"}
@@ -18,23 +19,22 @@ def _spread(runs: tuple[float, ...]) -> str:
     return f" [{_number(min(runs))} to {_number(max(runs))}]" if runs else ""
 
 
-def table(figures: list[Figure]) -> str:
-    lines = ["| | Measure | Ours | Baseline | Ratio | Target |", "|---|---|--:|--:|--:|---|"]
-    for each in figures:
-        ratio = "" if each.ratio is None else f"{each.ratio:.2f}"
-        verdict = {True: " met", False: " **missed**", None: ""}[each.is_met]
-        ours, baseline = (
-            _number(each.ours) + _spread(each.our_runs),
-            _number(each.baseline) + _spread(each.baseline_runs),
-        )
-        values = f"{ours} {each.unit} | {baseline} ({each.against})"
-        lines.append(f"| {each.group} | {each.name} | {values} | {ratio} | {each.target}{verdict} |")
-    return "\n".join(lines) + "\n"
+def markdown(figures: list[Figure]) -> str:
+    header = ["Group", "Measure", "Ours", "Baseline", "Ratio", "Target"]
+    return "\n".join(table(header, map(_row, figures), MARKDOWN)) + "\n"
+
+
+def _row(figure: Figure) -> list[str]:
+    ours = f"{_number(figure.ours)}{_spread(figure.our_runs)} {figure.unit}"
+    baseline = f"{_number(figure.baseline)}{_spread(figure.baseline_runs)} ({figure.against})"
+    ratio = "" if figure.ratio is None else f"{figure.ratio:.2f}"
+    verdict = {True: " met", False: " **missed**", None: ""}[figure.is_met]
+    return [figure.group, figure.name, ours, baseline, ratio, f"{figure.target}{verdict}"]
 
 
 def write(figures: list[Figure], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "bench.md").write_text(table(figures))
+    (folder / "bench.md").write_text(markdown(figures))
     entries = [each._asdict() | {"ratio": each.ratio, "met": each.is_met} for each in figures]
     (folder / "bench.json").write_text(json.dumps({"figures": entries}, indent=2) + "\n")
     if charted := [

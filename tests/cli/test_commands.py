@@ -122,11 +122,10 @@ def test_serve_answers_from_a_snapshot_and_stops_cleanly(tmp_path):
 
 
 def test_the_demo_shows_all_three_answers():
-    result = CliRunner().invoke(app, ["demo"], env={"COLUMNS": "120"})
+    result = CliRunner().invoke(app, ["demo"])
     assert result.exit_code == 0
     for answer in (
         "didn't match pod anti-affinity",
-        "│ 10 ",
         "Pods evicted: 4",
         "Outages: 0",
         "Work lost: 6 core-hours",
@@ -135,3 +134,4 @@ def test_the_demo_shows_all_three_answers():
         "nobody",
     ):
         assert answer in result.output
+    assert re.search(r"^node-\d +passes +10$", result.output, re.MULTILINE)

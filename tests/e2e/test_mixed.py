@@ -13,4 +13,4 @@ def test_the_default_loses_less_than_stock_for_few_more_victims(plane):
     assert len(preemptions) >= 50
     # One decision seldom takes two pods of one PDB, so stock may have no violation.
     assert all(each.baseline > 0 for each in found if each.group != "PDB violations")
-    assert [each.is_met for each in found] == [True] * 6, report.table(found)
+    assert [each.is_met for each in found] == [True] * 6, report.markdown(found)

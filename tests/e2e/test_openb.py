@@ -19,7 +19,7 @@ def test_only_fewest_pods_evicts_the_small_old_pod(plane, tmp_path, capsys):
     (tmp_path / "nodes.csv").write_text(NODES)
     (tmp_path / "pods.csv").write_text(PODS.format(padding=PADDING))
     openb.compare(plane, *read_objects(tmp_path / "nodes.csv", tmp_path / "pods.csv", prioritised=True))
-    rows = [re.split(r"\s*│\s*", line)[1:-1] for line in capsys.readouterr().out.splitlines() if "│" in line]
+    rows = [line.split() for line in capsys.readouterr().out.splitlines() if re.match(r"\S+( +\d+)+$", line)]
     assert rows == [
         ["stock", "1", "1", "1", "0", "0"],
         ["default", "1", "1", "1", "0", "0"],

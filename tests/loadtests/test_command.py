@@ -118,7 +118,7 @@ def test_a_ramp_stops_at_the_highest_rate(tmp_path, packing):
     status, output = invoke(
         *RAMP, f"--host={packing[0]}", "--max-rate=30", "--latency-goal=6e4", f"--html={tmp_path}/r"
     )
-    assert (status, re.findall(r"^ +(\d+) +(\d+) .* held$", output, re.M)) == (
+    assert (status, re.findall(r"^(\d+) +(\d+) .* held$", output, re.M)) == (
         0,
         [("10", "3"), ("20", "6"), ("30", "9")],
     )

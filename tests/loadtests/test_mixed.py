@@ -274,7 +274,7 @@ class TestAccounts:
         sides = {"stock": [Account(to_bind=(1,))], "default": [Account(quorums_lost=1, to_bind=(1,))]}
         figures = list(closed_loop.figures("", sides))
         assert [each.group for each in figures if each.is_met is False] == [closed_loop.QUORUMS_LOST]
-        assert report.table(figures).count("missed") == 1
+        assert report.markdown(figures).count("missed") == 1
 
     def test_a_costs_times_are_compressed_and_its_other_arguments_are_not(self):
         assert Cost("work-lost").compressed(10)["args"] == {"restartSeconds": 6}

@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -37,7 +38,7 @@ def test_the_realistic_one():
 
 def test_the_spread_of_runs_is_shown():
     figure = Figure.of_runs("Group", "name", "pods/s", [9, 7, 8], [2, 1, 4], "it")
-    assert "| 8 [7 to 9] pods/s | 2 [1 to 4] (it) | 4.00 |" in report.table([figure])
+    assert "| 8 [7 to 9] pods/s | 2 [1 to 4] (it) | 4.00  |" in report.markdown([figure])
 
 
 @pytest.mark.parametrize(
@@ -46,7 +47,7 @@ def test_the_spread_of_runs_is_shown():
         (8, 2, {"least": 4}, "4.00 | ≥ 4 met |"),
         (7, 2, {"least": 4}, "3.50 | ≥ 4 **missed** |"),
         (1, 0, {"most": 0}, " | ≤ 0 **missed** |"),
-        (1, 4, {}, "0.25 |  |"),
+        (1, 4, {}, "0.25 | |"),
     ],
 )
 def test_a_figure_is_reported_against_its_target(tmp_path, ours, baseline, target, ending):
@@ -55,6 +56,6 @@ def test_a_figure_is_reported_against_its_target(tmp_path, ours, baseline, targe
         Figure("Group", "name", "s", ours, baseline, "it", **target),
     ]
     report.write(figures, tmp_path)
-    assert (tmp_path / "bench.md").read_text().endswith(f"{ending}\n")
+    assert re.sub(" +", " ", (tmp_path / "bench.md").read_text()).endswith(f"{ending}\n")
     assert json.loads((tmp_path / "bench.json").read_text())["figures"][1]["ours"] == ours
     assert (tmp_path / "bench.png").read_bytes().startswith(b"\x89PNG")

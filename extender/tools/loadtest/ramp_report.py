@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from extender.tools.loadtest.ramp import BUSY, Step, held
+from extender.tools.table import FIGURES, table
 
 HEADER = ("pods/s", "pods", "median ms", "p99 ms", "server cores", "server MB", "sender cores", "goal")
 
@@ -28,7 +29,9 @@ def row(step: Step) -> tuple[str, ...]:
 
 
 def line(cells: tuple[str, ...]) -> str:
-    return "  ".join(cell.rjust(max(7, len(title))) for cell, title in zip(cells, HEADER, strict=True))
+    """Return one line of the table, to print as its step ends. Padded titles keep the columns in line."""
+    *_, last = table([title.rjust(7) for title in HEADER], [cells], FIGURES)
+    return last
 
 
 def has_passed(steps: list[Step]) -> bool:

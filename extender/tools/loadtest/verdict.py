@@ -4,15 +4,18 @@ from collections.abc import Iterator
 
 from locust.stats import RequestStats
 
+from extender.tools.table import FIGURES, table
+
 REFUSED = "refused"  # ends the name of a preempt call that got no victims
 MANY = 20  # preemptors; a few can all find the room held by an earlier run
 
 
 def summary(stats: RequestStats) -> Iterator[str]:
-    yield f"{'':36}{'calls':>8}{'median ms':>12}{'p99 ms':>10}"
+    rows = []
     for (name, _), entry in sorted(stats.entries.items()):
         median, p99 = map(entry.get_response_time_percentile, (0.5, 0.99))
-        yield f"{name:36}{entry.num_requests:8}{median:12.3f}{p99:10.3f}"
+        rows.append([name, entry.num_requests, f"{median:.3f}", f"{p99:.3f}"])
+    yield from table(["", "calls", "median ms", "p99 ms"], rows, FIGURES)
     refused, total = _refusals(stats)
     if total:
         yield f"Preemptors refused: {refused} of {total} ({refused / total:.1%})"

@@ -7,16 +7,12 @@ from operator import getitem
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
-from rich import box
-from rich.console import Console
-from rich.table import Table as RichTable
-from rich.text import Text
-
 from extender.kube.resources import GPU
 from extender.kube.schema import printable
 from extender.tools.simulate.comparison import Results
 from extender.tools.simulate.figures import STATISTICS, Figures, Reader
 from extender.tools.simulate.notes import notes
+from extender.tools.table import FIGURES, table
 
 NAMES = {GPU: "GPU", "cpu": "CPU", "memory": "Memory"}
 MAX_PRIORITIES = 10  # with more, only the JSON has a row for each
@@ -120,14 +116,12 @@ def _cell(measure: Measure, values: list[Any]) -> tuple[str, str]:
 
 
 def as_text(results: Results) -> str:
-    console = Console(width=10**6, color_system=None, force_jupyter=False)  # a figure is never cut short
-    with console.capture() as text:
-        for titles, rows in tables(results):
-            table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-            table.add_column("Run")
-            for title in titles:
-                table.add_column(Text("\n".join(title.rsplit(" ", 1))), justify="right")
-            for name, row in rows:
-                table.add_row(Text(name), *(Text(f"{mean} {spread}".strip()) for mean, spread in row))
-            console.print(table, "", sep="\n")
-    return text.get() + "\n".join(notes(results))
+    lines: list[str] = []
+    for each in tables(results):
+        # Each title takes two lines, which keeps its column narrow.
+        titles = [title.rpartition(" ") for title in ("Run", *each.titles)]
+        header = [[start for start, _, _ in titles], [end for _, _, end in titles]]
+        rows = ([name, *(f"{mean} {spread}".strip() for mean, spread in row)] for name, row in each.rows)
+        upper, lower, *body = table([], [*header, *rows], FIGURES)
+        lines += [upper, lower, "─" * len(lower), *body, ""]
+    return "\n".join([*lines, *notes(results)])
