@@ -13,10 +13,11 @@ run: .venv/runtime ## Serve the sample cluster on 127.0.0.1:8888
 	$(BIN)/reprieve serve --sample
 
 test: .venv/dev ## Run the tests that need no control plane, with the kernels checking their bounds
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/e2e --ignore tests/node
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q --durations 20 -n 2 --dist loadfile --ignore tests/e2e --ignore tests/node
 
+# GOGC makes the control plane collect its garbage less often, which leaves more CPU time for the tests.
 e2e: .venv/dev ## Test against real etcd, kube-apiserver and kube-scheduler. K8S=1.30.3 picks a version; options go in ARGS
-	$(BIN)/pytest -q -n 3 --dist loadscope tests/e2e $(ARGS)
+	GOGC=400 $(BIN)/pytest -q --durations 40 -n 3 --dist loadscope tests/e2e $(ARGS)
 
 e2e-node: .venv/dev ## Build the image, and install the chart under a real kubelet in an emulated machine. Needs root
 	$(BIN)/python -m tests.node.disk
@@ -55,7 +56,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/runtime: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[tools]'
 	@touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/pip

@@ -94,7 +94,7 @@ def simulate(
 
     An item is a function, a plugin's name, a policy file, "stock", or an item of a `sweep`. A function with
     no decorator is a scorer. A dict gives the items their names.
-    Raises ValueError for bad input, and PluginError if a plugin fails.
+    Raises ValueError for bad input, PluginError if a plugin fails, and ImportError without the extra `tools`.
     """
     if not (pod_file := pods or snapshot) or (snapshot and (nodes or pods)):
         raise InputError("give pods with one of nodes and cluster, or give snapshot")

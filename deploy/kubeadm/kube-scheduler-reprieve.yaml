@@ -13,7 +13,7 @@ spec:
       volumeMounts:
         - {name: reprieve, mountPath: /etc/kubernetes/reprieve, readOnly: true}
     - name: reprieve
-      image: REGISTRY/kube-reprieve:0.1.0
+      image: REGISTRY/kube-reprieve:0.2.0
       args:
         - serve
         # The scheduler's own roles have all the rights that any profile needs.

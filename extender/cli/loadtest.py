@@ -57,6 +57,9 @@ def loadtest(
     with options.exiting_on_bad_input():
         if replay:
             raise typer.Exit(_replay(replay, policy, speed or math.inf))
+        from extender.tools import extras
+
+        extras.require("tools" if ramp else "loadtest")
         from extender.sources.snapshot import SAMPLE
         from extender.tools.loadtest import run
         from extender.tools.loadtest.plan import LATENCY_GOAL

@@ -40,10 +40,10 @@ def scheduler_config(
 ) -> None:
     """Print a config that wires in the extender. It is the file for kube-scheduler's --config."""
     from extender.model.profile import DEFAULT_SCHEDULER
+    from extender.tools import extras
     from extender.tools.doctor.wiring import faults
     from extender.tools.scheduler_config import config
     from extender.tools.scheduler_config.merge import Profile, Wanted, merge
-    from extender.tools.scheduler_config.rewrite import rewrite
 
     if scorers_only and (profile == "guard" or not (profile or file)):
         raise typer.BadParameter("guard calls no scorer; add --profile score", param_hint="--scorers-only")
@@ -66,6 +66,10 @@ def scheduler_config(
             note("note: beside another scheduler, give it its own leaderElection.resourceName.")
         typer.echo(yaml.safe_dump(new, sort_keys=False), nl=False)
         return
+    with options.exiting_on_bad_input():
+        extras.require("tools")
+    from extender.tools.scheduler_config.rewrite import rewrite
+
     with options.exiting_on_bad_input(), naming(file):
         if not (data := read_bounded(file)):
             cause = "is empty. A shell empties the file after `>` before it is read, so write to another"

@@ -15,7 +15,7 @@ import pytest
 from typer.testing import CliRunner
 
 from extender.cli import app
-from extender.tools.loadtest import locust_process, target
+from extender.tools.loadtest import target
 from extender.tools.loadtest.plan import Plan
 from extender.tools.loadtest.ramp import Ramp, Step
 from loadtests.rig.processes import free_port, loopback_session
@@ -199,12 +199,6 @@ def test_a_refusal_names_the_cause(tmp_path, monkeypatch, options, status, cause
     monkeypatch.chdir(tmp_path)
     found, output = invoke(*options.split())
     assert (found, bool(re.search(cause, output))) == (status, True), output
-
-
-def test_without_locust_it_names_the_extra(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(locust_process, "find_spec", lambda _: None)
-    assert "kube-reprieve[loadtest]" in invoke()[1]
 
 
 def test_a_server_that_does_not_start_is_quoted(tmp_path):

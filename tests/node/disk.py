@@ -4,6 +4,7 @@ import os
 import shutil
 import ssl
 import subprocess
+import tomllib
 from pathlib import Path
 
 from loadtests.rig.binaries import TOOLS, find_programs, version
@@ -11,6 +12,7 @@ from loadtests.rig.binaries import TOOLS, find_programs, version
 ROOT = Path(__file__).parents[2]
 FOLDER = TOOLS / "node"
 DISK, KERNEL, INITRD = FOLDER / "disk.img", FOLDER / "vmlinuz", FOLDER / "initrd.img"
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 RELEASES = sorted(each.parent.name for each in ROOT.glob("tests/released/*/chart"))
 REPOSITORY, PAUSE = "registry.example/kube-reprieve", "registry.example/pause:1"
 PYTHON = "docker.io/library/python:3.11-slim"
@@ -68,7 +70,7 @@ def images(root):
     trusted = Path(ssl.get_default_verify_paths().cafile).resolve()
     base = debian("python", "python3,python3-venv,libstdc++6")
     image(PYTHON, {"/": base, "/etc/pip-ca.pem": trusted}, "--env=PIP_CERT=/etc/pip-ca.pem")
-    yield product("0.1.0", ROOT)
+    yield product(VERSION, ROOT)
     yield from (product(commit, released(commit)) for commit in RELEASES)
     yield image(PAUSE, {"/bin/sleep": root / "bin/busybox"}, '--entrypoint=["/bin/sleep", "1000000"]')
     scheduler = f"registry.k8s.io/kube-scheduler:v{'.'.join(map(str, version()))}"

@@ -15,7 +15,7 @@ import pytest
 from loadtests.rig.binaries import tool
 from loadtests.rig.processes import wait_for
 from tests import build
-from tests.node.disk import PAUSE, RELEASES, REPOSITORY, ROOT, released
+from tests.node.disk import PAUSE, RELEASES, REPOSITORY, ROOT, VERSION, released
 
 SLOT = "example.com/slot"  # the node has two, so that it is full whatever the emulator's size
 PATIENCE = 900  # seconds. The emulator is tens of times slower than a real node
@@ -142,7 +142,7 @@ def test_protection_holds_throughout_a_rolling_upgrade_from_a_release(admin, com
     assert admin.victim(game) == ["batch"]
 
     # A user that the image does not know, as OpenShift would assign.
-    options = "--set image.tag=0.1.0 --set podSecurityContext.runAsUser=1000660000"
+    options = f"--set image.tag={VERSION} --set podSecurityContext.runAsUser=1000660000"
     admin.run(f"helm upgrade kube-reprieve deploy/chart -n kube-reprieve --reuse-values {options}")
     with ThreadPoolExecutor(1) as pool:
         rollout = pool.submit(admin.run, ROLLED_OUT)

@@ -6,20 +6,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
-from extender.kube.schema import InputError
 from extender.tools.loadtest.plan import PLAN_FILE, Plan
 
 DEFAULTS = ("--headless", "--only-summary", "--users=5", "--spawn-rate=5", "--run-time=30s")  # one of each
-
-
-def require_locust() -> None:
-    if not find_spec("locust"):
-        raise InputError(
-            "the scenarios need locust. Install the extra: pip install 'kube-reprieve[loadtest]'"
-        )
 
 
 def run(plan: Plan, url: str, html: Path, goal: float, options: Sequence[str]) -> int:

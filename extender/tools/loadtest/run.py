@@ -32,7 +32,6 @@ class Setup(NamedTuple):
 
 def scenarios(setup: Setup, options: Sequence[str], note: Say) -> int:
     """Return the exit status. Raises InputError."""
-    locust_process.require_locust()
     with _prepared(setup, note) as (plan, url):
         return locust_process.run(plan, url, setup.html, setup.goal, options)
 

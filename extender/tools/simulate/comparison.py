@@ -6,12 +6,12 @@ from contextlib import redirect_stdout
 from typing import NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
 from rich.console import Console
 from rich.progress import Progress
 
 from extender.kube.documents import without_gc
 from extender.policy.plugins.choice import PluginError
+from extender.tools import extras
 from extender.tools.simulate import inputs, too_large
 from extender.tools.simulate.entries import Entry, Run, policy_of, runs_for
 from extender.tools.simulate.load import resampled, stretched
@@ -37,6 +37,9 @@ class Results(NamedTuple):
 
 def compare(settings: Settings, entries: Sequence[Entry], with_outcomes: bool) -> Results:
     """Raises InputError and PluginError."""
+    extras.require("tools")
+    from joblib import Parallel, delayed
+
     runs = runs_for(entries, settings.preempt)
     with without_gc():
         trace = inputs.read_trace(settings)
