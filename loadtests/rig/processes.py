@@ -14,6 +14,8 @@ import requests
 
 T = TypeVar("T")
 
+SHORTEST_PAUSE = 0.02  # seconds
+
 
 def free_port() -> int:
     """Pick one below Linux's ephemeral range, or a client's socket may take it while its server restarts."""
@@ -29,17 +31,24 @@ def loopback_session() -> requests.Session:
     return session
 
 
-def wait_for(check: Callable[[], T | None], what: str, seconds: float = 60) -> T:
-    deadline = time.monotonic() + seconds
+def wait_for(check: Callable[[], T | None], what: str, seconds: float = 60, longest_pause: float = 0.1) -> T:
+    """The pauses grow with the wait, since calling a server every 20 ms takes a quarter of a core."""
+    started = time.monotonic()
     while not (result := check()):
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - started
+        if waited > seconds:
             raise TimeoutError(f"waited {seconds} s for {what}")
-        time.sleep(0.02)
+        time.sleep(min(max(SHORTEST_PAUSE, waited / 20), longest_pause))
     return result
 
 
 def wait_for_quiet() -> None:
-    """Until the machine is nearly idle, or for a minute. Go collects its garbage long after the work."""
+    """Until the machine is nearly idle, or for a minute. Go collects its garbage long after the work.
+
+    Set BUSY_MACHINE to skip it, where other work goes on and the figures do not matter.
+    """
+    if os.environ.get("BUSY_MACHINE"):
+        return
 
     def idle_and_total() -> tuple[int, int]:
         ticks = list(map(int, Path("/proc/stat").read_text().split()[1:9]))
@@ -70,7 +79,7 @@ def running(
             return False
 
         try:
-            wait_for(check, f"{command[0]} to be ready", 600)
+            wait_for(check, f"{command[0]} to be ready", 600, SHORTEST_PAUSE)  # a benchmark times this
             yield process
         finally:
             process.kill()  # all their state is thrown away

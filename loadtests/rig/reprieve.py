@@ -1,7 +1,6 @@
 """The `reprieve` command, run as its users run it."""
 
 import re
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from typer.testing import CliRunner
 
+from extender.cli import app
 from loadtests.rig.processes import free_port, running
 from loadtests.rig.servers import Server
 
@@ -63,6 +64,9 @@ def write_preemption_policy(path: Path, **preemption: object) -> None:
 
 
 def scheduler_config(url: str, *options: str) -> dict[str, Any]:
-    command = [*COMMAND, "scheduler-config", "--url", url, *options]
-    config: dict[str, Any] = yaml.safe_load(subprocess.check_output(command))
+    """It runs in this process. A new one would spend over a second on imports, for each scheduler."""
+    result = CliRunner().invoke(app, ["scheduler-config", "--url", url, *options], catch_exceptions=False)
+    if result.exit_code:
+        raise RuntimeError(result.stderr)
+    config: dict[str, Any] = yaml.safe_load(result.stdout)
     return config

@@ -7,8 +7,9 @@ import sys
 import pytest
 
 
-@pytest.mark.timeout(600)  # it takes over three minutes beside the other workers
-def test_a_small_run_writes_its_figures(tmp_path):
+@pytest.mark.timeout(600)  # it shares the cores with the other workers
+def test_a_small_run_writes_its_figures(tmp_path, monkeypatch):
+    monkeypatch.setenv("BUSY_MACHINE", "1")
     command = [
         sys.executable,
         "-m",
