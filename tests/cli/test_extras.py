@@ -45,7 +45,7 @@ def test_a_command_names_its_extra_in_one_line(line, extra):
     [
         "audit --sample",
         "explain shop/checkout --sample",
-        "loadtest --replay tests/released/921529d/recording.gz",
+        "loadtest --replay tests/released/921529d/saved/recording.gz",
         "scheduler-config",
     ],
 )

@@ -22,9 +22,9 @@ def run(program, *arguments, kubeconfig=os.devnull):
     return done
 
 
-def rendered(*options, version=DEFAULT_VERSION):
+def rendered(*options, version=DEFAULT_VERSION, chart=CHART):
     """The chart's objects by kind and name, with no cluster."""
-    output = run("helm", "template", "reprieve", CHART, IMAGE, f"--kube-version={version}", *options).stdout
+    output = run("helm", "template", "reprieve", chart, IMAGE, f"--kube-version={version}", *options).stdout
     return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(output) if each}
 
 

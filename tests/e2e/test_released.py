@@ -1,4 +1,8 @@
-"""Each release's scheduler configs and chart values still work. See tests/released/surface.py."""
+"""Each release's scheduler configs and chart values still work. See tests/released/stored.py."""
+
+import shutil
+from functools import reduce
+from operator import getitem
 
 import pytest
 import yaml
@@ -7,22 +11,21 @@ from tests import build
 from tests.build import node, pod, term
 from tests.e2e.helm import CHART, rendered, run
 from tests.e2e.support import place, pod_names
-from tests.released.surface import PROFILES, RELEASES, lost, read
+from tests.released.stored import each_file
 
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
-
+PROFILES = ("guard", "score", "offload")
 ROUTING_API = "--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy"
 
 
 @pytest.fixture
-def wire_as_released(release, plane, start, policy_file):
+def wire_as_released(file, plane, start, policy_file):
     """Today's server, and a scheduler with the config that the release printed. Only the port differs."""
 
-    def wire(profile, objects, **policy):
+    def wire(objects, **policy):
         plane.api.create(*objects)
         policy_file.write_text(build.policy(**policy))
         extender = start(plane.extender("--policy", str(policy_file), user="kube-reprieve"))
-        text = (release / "saved" / f"{profile}.yaml").read_text()
+        text = file.read_text()
         assert text.count("http://127.0.0.1:8888") == 1
         start(plane.scheduler(yaml.safe_load(text.replace("http://127.0.0.1:8888", extender.url))))
         return extender
@@ -39,27 +42,28 @@ def a_cache_on_the_fullest_node():
     return [*(node(f"n{i}") for i in range(5)), pod("cache", "n3", 1, labels={"app": "cache"})]
 
 
-@pytest.mark.parametrize("profile", PROFILES)
-def test_a_preemption_spares_the_protected_pod(plane, wire_as_released, profile):
+@each_file("saved/*.yaml")
+def test_a_preemption_spares_the_protected_pod(plane, wire_as_released):
     # Stock would take the game, which has the lower priority.
     running = [pod("game", "n1", 4, labels={"app": "game"}), pod("batch", "n2", 4, 10)]
     rule = {"namespaces": ["default"], "podSelector": {"matchLabels": {"app": "game"}}}
-    wire_as_released(profile, [node("n1"), node("n2"), *running], protect=[rule])
+    wire_as_released([node("n1"), node("n2"), *running], protect=[rule])
     assert place(plane.api, pod("urgent", cpu=2, priority=1000)) == "n2"
     assert pod_names(plane.api) == {"game", "urgent"}
 
 
-@pytest.mark.parametrize("profile", ["score", "offload"])
-def test_prioritize_is_called_and_heeded(plane, wire_as_released, profile):
-    extender = wire_as_released(profile, a_cache_on_the_fullest_node())
+@each_file("saved/score.yaml", "saved/offload.yaml")
+def test_prioritize_is_called_and_heeded(plane, wire_as_released):
+    extender = wire_as_released(a_cache_on_the_fullest_node())
     assert place(plane.api, pod("plain", cpu=0.5)) != "n3"
     before = calls(extender, "prioritize")
     assert place(plane.api, pod("fan", cpu=0.5, prefer=[(10, term("cache"))])) == "n3"
     assert calls(extender, "prioritize") > before
 
 
+@each_file("saved/offload.yaml")
 def test_offloads_filter_is_called_and_heeded(plane, wire_as_released):
-    extender = wire_as_released("offload", a_cache_on_the_fullest_node())
+    extender = wire_as_released(a_cache_on_the_fullest_node())
     assert place(plane.api, pod("client", cpu=0.5, near=[term("cache")])) == "n3"
     assert calls(extender, "filter") > 0
 
@@ -97,6 +101,13 @@ def in_effect(objects):
         },
         "replicas": deployment["replicas"],
         "podAnnotations": deployment["template"]["metadata"]["annotations"],
+        "podSecurityContext": spec["securityContext"],
+        "flowSchema": {"enabled": ("FlowSchema", "reprieve") in objects},
+        "ownerResources": [
+            f"{rule['resources'][0]}.{rule['apiGroups'][0]}"
+            for rule in objects["ClusterRole", "reprieve-sidecar"]["rules"]
+            if rule["apiGroups"] == ["agones.dev"]
+        ],
     } | {
         key: spec.get(key) for key in ("imagePullSecrets", "priorityClassName", "nodeSelector", "tolerations")
     }
@@ -109,32 +120,41 @@ def leaves(values, path=()):
         )
 
 
-def test_every_chart_value_takes_effect(release):
-    file = release / "chart/every-value.yaml"
-    values = read(file)
-    for path, default in leaves(read(release / "chart/values.yaml")):
-        value = values
-        for key in path:
-            value = value[key]
-        assert value != default, f"{file.name} has to change {path}"
+@each_file("chart/every-value.yaml")
+def test_every_chart_value_takes_effect(file):
+    values = yaml.safe_load(file.read_text())
+    for path, default in leaves(yaml.safe_load(file.with_name("values.yaml").read_text())):
+        assert reduce(getitem, path, values) != default, f"{file.name} has to change {path}"
 
     output = run(
         "helm", "template", "reprieve", CHART, "--kube-version=1.34.3", ROUTING_API, "-f", file
     ).stdout
     objects = {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(output) if each}
-    values["scheduler"]["extraArgs"] = set(values["scheduler"]["extraArgs"])
-    assert lost(values, in_effect(objects)) == []
+    found = in_effect(objects)
+    assert set(values["scheduler"].pop("extraArgs")) <= found["scheduler"]["extraArgs"]
+    for path, value in leaves(values):
+        assert reduce(getitem, path, found) == value, path
 
 
+@each_file("chart/values.yaml")
 @pytest.mark.parametrize("profile", PROFILES)
-def test_the_released_values_file_renders_under_each_profile(release, profile):
-    objects = rendered("-f", release / "chart/values.yaml", f"--set=profile={profile}")
+def test_the_released_values_file_renders_under_each_profile(file, profile):
+    objects = rendered("-f", file, f"--set=profile={profile}")
     assert in_effect(objects)["profile"] == profile
 
 
-def test_a_chart_value_that_is_left_out_means_what_it_did(release):
+@each_file("chart/values.yaml")
+def test_the_chart_needs_no_value_that_a_release_lacked(file, tmp_path):
+    """`helm upgrade --reuse-values` puts the old chart's defaults in place of the new chart's."""
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    shutil.copy(file, chart / "values.yaml")
+    assert in_effect(rendered(chart=chart)) == in_effect(rendered("-f", file))
+
+
+@each_file("chart/values.yaml")
+def test_a_chart_value_that_is_left_out_means_what_it_did(file):
     # By default every node is still searched, though no longer offered.
-    then = in_effect(rendered("-f", release / "chart/values.yaml", "--set=candidatePercentage=0"))
+    then = in_effect(rendered("-f", file, "--set=candidatePercentage=0"))
     now = in_effect(rendered())
     for values in (then, now):  # sizes may follow measurements, and comments may change
         del values["resources"], values["scheduler"]["resources"], values["plugins"]

@@ -1,4 +1,4 @@
-# Each rule covers one pod of cluster.yaml. spellings.yaml edits this text.
+# Each rule covers one pod of cluster.yaml.
 apiVersion: kube-reprieve/v1
 kind: Policy
 preemption:

@@ -1,4 +1,4 @@
-# Text of policies/every-key.yaml, and what may stand in its place with the same meaning.
+# Text of the policy that test_spellings.py names, and what may stand in its place with the same meaning.
 "\n": ["\r\n", "  \n", " # why\n\n"]
 '"': ["", "'"]
 "apiVersion: kube-reprieve/v1": ["---\napiVersion: kube-reprieve/v1", "APIVERSION: Kube-Reprieve/V1"]

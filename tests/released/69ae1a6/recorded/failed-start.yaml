@@ -1,2 +1,0 @@
-exit: 1
-log: {time: <time>, level: error, message: <text>}
