@@ -92,9 +92,12 @@ def installed(file, tmp_path, monkeypatch):
 def test_plugins_score_and_choose_victims_in_a_snapshot(file, installed):
     options = "--snapshot", file.parents[1] / "cluster.yaml", "--policy", installed / file.name
     policy = parse(file.read_bytes()).policy
-    best = explain("shop/light", *options)["feasible"][0]
+    placing = explain("shop/light", *options)
+    best = placing["feasible"][0]
     assert (best["node"], list(best["scores"])) == ("cheap", [each.name for each in policy.scoring])
-    assert explain("shop/urgent", *options)["preemption"]["cost"] == policy.preemption.cost.name
+    preempting = explain("shop/urgent", *options)
+    assert preempting["preemption"]["cost"] == policy.preemption.cost.name
+    assert [note for note in placing["notes"] + preempting["notes"] if note.startswith("Left out")] == []
 
 
 @each_file("pods.csv")
