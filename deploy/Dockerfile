@@ -14,6 +14,8 @@ FROM python:3.11-slim
 COPY --from=build /opt/reprieve /opt/reprieve
 # A cached kernel is loaded only on the CPU model that it was compiled for, unless that is "generic".
 ENV PATH=/opt/reprieve/bin:$PATH NUMBA_CACHE_DIR=/opt/reprieve/cache NUMBA_CPU_NAME=generic
+# kubernetes-asyncio looks up the home folder on import, and the user has no entry in /etc/passwd.
+ENV HOME=/
 # This compiles every kernel, and only those Python modules that the server imports.
 # The kernel cache is executable code, so only root may write to it.
 RUN reprieve demo

@@ -37,9 +37,10 @@ MESSAGES = {
 UNRESOLVABLE = (Verdict.AFFINITY, Verdict.UNKNOWN_NODE)  # no eviction would help
 
 
-def filter_nodes(cluster: Cluster, pod: Pod, nodes: Ints) -> Ints:
-    """Return a Verdict for each node row."""
-    return _filter(cluster.nominated(), cluster, pod, nodes)
+def filter_nodes(cluster: Cluster, pod: Pod, nodes: Ints, *, is_live: bool = True) -> Ints:
+    """Return a Verdict for each node row. No scheduler acts on a snapshot's replies, so they do not count."""
+    nominated = cluster.nominated() if is_live else cluster.pending.nominated.values()
+    return _filter(nominated, cluster, pod, nodes)
 
 
 def _filter(nominated: Collection[Pod], cluster: Cluster, pod: Pod, nodes: Ints) -> Ints:

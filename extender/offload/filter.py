@@ -167,7 +167,7 @@ class Offload:
         barring = await self._waits.for_conflicts(pod, deadline)
         unsure = [await self._waits.for_required_pods(pod, rows, deadline)] if pod.affinity.required else []
         nodes = rows()
-        verdicts = filter_nodes(self._cluster, pod, nodes)
+        verdicts = filter_nodes(self._cluster, pod, nodes, is_live=self._is_live)
         if barring:
             unsure.append(np.ones(len(nodes), np.bool_))
         restored = [each.pod for each in self._cluster.expected.nominations().values() if each.was_lost]

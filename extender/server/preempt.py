@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 async def answer(service: Service, body: bytes, url: URL, deadline: Deadline) -> bytes:
     request = wire.read_preempt_request(body, url.query)
-    # An older config has no such query, and shows its profile by calling offload's filter.
+    # A stored config may lack the query. It shows its profile by calling offload's filter.
     is_offload = url.query.get("profile") == "offload" or bool(service.offload.schedulers)
     if service.policy.is_shadow:
         return wire.victims_reply(_pass_through(service, request, is_offload), request.violations)

@@ -71,7 +71,8 @@ class Routes:
         request = wire.read_nodes_request(body)
         with self._as_sent(request):
             nodes = self._cluster.nodes.rows(request.names)
-            return wire.filter_reply(request, filter_nodes(self._cluster, request.incoming.pod, nodes))
+            verdicts = filter_nodes(self._cluster, request.incoming.pod, nodes, is_live=self._service.is_live)
+            return wire.filter_reply(request, verdicts)
 
     async def _offload_filter(self, body: bytes, url: URL, deadline: Deadline) -> bytes:
         service = self._service

@@ -55,9 +55,9 @@ def test_supposing_leaves_no_trace(kind):
     cluster = build.cluster(*(random_object(rng) for _ in range(100)))
     before = contents(cluster)
     for _ in range(20):
-        news = [record(raw) for raw in (random_object(rng) for _ in range(10)) if raw["kind"] == kind]
+        newer = [record(raw) for raw in (random_object(rng) for _ in range(10)) if raw["kind"] == kind]
         changes = {
-            each.key: rng.choice([each, None]) for each in news if not getattr(each, "finished", False)
+            each.key: rng.choice([each, None]) for each in newer if not getattr(each, "finished", False)
         }
         with cluster.overlay(kind, changes):
             assert {key: cluster.get(kind, key) for key in changes} == changes

@@ -91,7 +91,7 @@ class Search:
         )
         node, chosen, exact = least_harmful(problem, SEARCH_STEPS)
         victims = self._sparing_groups(node, pods[chosen])
-        return Choice(node, victims, exact, self._rules_against(victims))
+        return Choice(int(node), victims, bool(exact), self._rules_against(victims))
 
     def _costs_of(self, pods: Ints) -> Costs:
         return for_pods(self._costs, self._position[pods])

@@ -181,7 +181,8 @@ def read(files: Sequence[Path], context: Context | None = None) -> Target:
 
 def _config(file: Path) -> Config:
     with naming(file):
-        first = next(iter(documents(file.read_bytes(), lambda news: log.warning("%s: %s", file, news))), None)
+        found = documents(file.read_bytes(), lambda warning: log.warning("%s: %s", file, warning))
+        first = next(iter(found), None)
         if not isinstance(first, dict | None):
             raise InputError("it is not a kubeconfig")
         config = validate(TypeAdapter(Config), first or {})

@@ -15,13 +15,13 @@ from extender.kube.pod import Pod
 from extender.kube.quantity import thousandths
 from extender.kube.resources import DEFAULT_REQUESTS, GPU, MAX_AMOUNT, PODS, Resources, is_counted
 from extender.kube.schema import MAX_ANNOTATION, InputError, Labels, quote
+from extender.model.scoring_config import HOSTNAME
 from extender.tools.simulate import times
 from extender.tools.simulate.columns import POD_FIELDS, PRESETS, SPANS, TIMES, Column, Columns, parse
 from extender.tools.simulate.settings import Settings
 from extender.tools.simulate.sheet import Row, Sheet
 from extender.tools.simulate.trace import MAX_PODS, Arrival
 
-HOSTNAME = "kubernetes.io/hostname"
 PODS_PER_NODE = 110  # the kubelet's default
 MAX_GPUS = 1_000_000
 MAX_GPUS_OF_POD = 512  # one that asks for 1000 has its gpu_milli in the wrong column
