@@ -18,12 +18,13 @@ from extender.kube.quantity import thousandths
 from extender.kube.resources import GPU, PODS, Resources, in_units, is_counted
 from extender.kube.schema import InputError, Labels
 from extender.model.fit.filters import feasible
+from extender.model.scoring_config import HOSTNAME
 from extender.policy.model import DEFAULT
 from extender.policy.plugins.victims_view import VictimsView
 from extender.policy.plugins.views import CandidatesView
 from extender.policy.protection_index import ProtectionIndex
 from extender.policy.workloads import Workloads
-from extender.tools.simulate.csv_trace import ANYWHERE, HOSTNAME, PODS_PER_NODE
+from extender.tools.simulate.csv_trace import ANYWHERE, PODS_PER_NODE
 from scoring.jit import compile_kernels
 from scoring.plugins import Candidates, Victims
 

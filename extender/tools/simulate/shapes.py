@@ -7,7 +7,8 @@ from extender.kube.node import Node
 from extender.kube.quantity import thousandths
 from extender.kube.resources import GPU, PODS, in_units, is_counted
 from extender.kube.schema import InputError, quote
-from extender.tools.simulate.csv_trace import HOSTNAME, PODS_PER_NODE
+from extender.model.scoring_config import HOSTNAME
+from extender.tools.simulate.csv_trace import PODS_PER_NODE
 
 MAX_NODES = 100_000
 EXAMPLE = "16x cpu=96,memory=512Gi,gpu=8"
