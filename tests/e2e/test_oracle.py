@@ -185,7 +185,7 @@ def test_our_victims_are_the_least_and_the_scheduler_finds_them_enough(plane, st
                 for node, v in args["NodeNameToMetaVictims"].items()
             }
             assert offer == {
-                node: {victim.name for victim in victims} for node, (victims, _) in predicted.items()
+                node: {victim.name for victim in each.victims} for node, each in predicted.items()
             }
             [(node, chosen)] = reply["NodeNameToMetaVictims"].items()
             victims = [names[each["UID"]] for each in chosen["Pods"]]
