@@ -37,3 +37,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create] # to tell a preemptor why it waits
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create] # with the next, to check who reads /decisions. Neither is used with --allow-anonymous or TLS
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]

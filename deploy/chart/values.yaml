@@ -30,16 +30,15 @@ plugins: {}
 # The sidecar may read them in every namespace.
 ownerResources: []
 
-# An admission policy that gives new pods this scheduler in place of the default one.
-# It needs Kubernetes 1.36, or 1.32 with MutatingAdmissionPolicy turned on.
+# A webhook that gives new pods this scheduler in place of the default one.
 routing:
-  enabled: false
+  enabled: true
   # Empty: every namespace. kube-system and the release's own are always left out.
   namespaceSelector: {}
 
 # Gives its requests the API priority of the cluster's own scheduler, and not that of any workload.
 flowSchema:
-  enabled: false
+  enabled: true
 
 # text or json.
 logFormat: json
@@ -54,7 +53,7 @@ scheduler:
     repository: registry.k8s.io/kube-scheduler
     # Empty: the cluster's version when helm last ran.
     tag: ""
-  # At 150,000 pods it peaked at 1,675 MB, so this is for about 50,000.
+  # It has no limit. On a large cluster it uses more: see docs/benchmarks.md.
   resources:
     requests: {cpu: 200m, memory: 512Mi}
   # The profile's plugins.score, such as {enabled: [{name: ImageLocality, weight: 3}], disabled: [...]}.
@@ -67,7 +66,8 @@ scheduler:
   extraArgs: []
 
 replicas: 2
-priorityClassName: system-cluster-critical
+# Empty: a class of the chart's own, which is high and preempts nobody.
+priorityClassName: ""
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []

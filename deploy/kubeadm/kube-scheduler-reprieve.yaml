@@ -19,6 +19,7 @@ spec:
         # The scheduler's own roles have all the rights that any profile needs.
         - --kubeconfig=/etc/kubernetes/scheduler.conf
         - --policy=/etc/kubernetes/reprieve/policy.yaml
+        - --scheduler-name=default-scheduler
         - --listen=127.0.0.1:8888
         # The pod is on the host's network. Make this :8889 for Prometheus to reach it.
         - --status-listen=127.0.0.1:8889

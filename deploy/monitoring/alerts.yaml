@@ -97,6 +97,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A protected pod was evicted for a preemptor that may override.
+      - alert: ReprieveProtectedPodPreempted
+        # Not the counter's increase, which misses the first pod of a scheduler that had no series yet.
+        expr: time() - reprieve_protected_preempted_timestamp_seconds < 900 and reprieve_protected_preempted_total > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The scheduler that the label names preempted a protected pod, without asking the extender.
+      - alert: ReprieveRoutingDown
+        expr: reprieve_routing_down == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: New pods go to the default scheduler, which protects nothing.
       - alert: ReprievePreemptorsBackingOff
         expr: increase(reprieve_preemptions_total{outcome="backing-off"}[15m]) > 0
         labels: {severity: warning}

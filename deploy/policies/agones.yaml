@@ -4,7 +4,7 @@ apiVersion: kube-reprieve/v1
 kind: Policy
 preemption:
   mode: shadow # change to enforce once `reprieve explain --shadow` shows what you expect
-  # Only a preemptor in a protected or trusted namespace can override. This list replaces the default one.
+  # Naming agones-system lets its pods override. This list replaces the default one.
   protectedNamespaces: [kube-*, openshift-*, agones-system]
   protect:
     - name: game-servers

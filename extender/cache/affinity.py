@@ -9,8 +9,8 @@ import numpy as np
 
 from extender.cache.cluster import Cluster
 from extender.cache.labels import in_namespaces
-from extender.cache.selectors import SelectorIndex
 from extender.cache.storage import ints
+from extender.cache.term_selectors import TermSelectors
 from extender.cache.terms import Owned
 from extender.kube.affinity import HARD_AFFINITY_WEIGHT, Term
 from extender.kube.pod import Pod
@@ -40,12 +40,12 @@ def matched_by(cluster: Cluster, terms: Iterable[Term]) -> Iterator[Matched]:
 
 
 def matching(
-    cluster: Cluster, index: SelectorIndex[Owned], pod: Pod, weigh: Callable[[Owned], int] = lambda _: 1
+    cluster: Cluster, index: TermSelectors[Owned], pod: Pod, weigh: Callable[[Owned], int] = lambda _: 1
 ) -> Iterator[Matched]:
     """The pods that have a term, in this index, which matches the incoming pod."""
     by_key: defaultdict[str, list[Owned]] = defaultdict(list)
-    for owned in index.candidates(pod.namespace, pod.labels):
-        if term_matches(cluster, owned.term, pod):
+    for owned in index.matching(pod.labels, cluster.namespace(pod.namespace)):
+        if cluster.nodes.has_label(owned.term.topology_key):  # else it counts in no domain
             by_key[owned.term.topology_key].append(owned)
     for key, terms in by_key.items():
         rows, bounds = cluster.pods.terms.owners(ints(owned.affinity_class for owned in terms))

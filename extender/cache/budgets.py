@@ -1,13 +1,21 @@
 """PDBs, and which of them each bound pod's eviction would spend."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 
 from extender.cache.pods import BoundPods
 from extender.cache.selectors import SelectorIndex
 from extender.cache.storage import A, Interner, RaggedRows, ints, with_row
 from extender.kube.budget import Budget
+from extender.kube.pod import Pod
 from extender.kube.selectors import matches
 from scoring.arrays import Bools, Ints, Ragged
+
+# PDBs on one pod. The Eviction API refuses a pod that has two, so more are a mistake, or meant to slow us.
+# One more than this is kept, to show that the pod is past the limit.
+MAX_OVERLAP = 8
 
 
 class Budgets:
@@ -36,8 +44,10 @@ class Budgets:
                 self.remove(budget.key)
             number = self._numbers.acquire(budget.key)
             self._index.add(budget.key, budget.namespace, budget.selector)
-            for row in self._covered_by(budget):
-                self._by_pod.set(row, sorted([*self._by_pod.get(row), number]))
+            rows = self._selected_by(budget)
+            for row in rows[self._counts(rows) <= MAX_OVERLAP].tolist():
+                if self._pods.records[row].name not in budget.disrupted:
+                    self._by_pod.set(row, sorted([*self._by_pod.get(row), number]))
         self.records[budget.key] = budget
         number = self._numbers.ids[budget.key]
         self.allowed = _with_value(self.allowed, number, budget.allowed)
@@ -49,23 +59,26 @@ class Budgets:
 
     def remove(self, key: str) -> None:
         number = self._numbers.ids[key]
-        for row in self._covered_by(self.records.pop(key)):
-            self._by_pod.set(row, [each for each in self._by_pod.get(row) if each != number])
-        self._numbers.release(number)
+        rows = self._selected_by(self.records.pop(key))
         self._index.remove(key)
+        for row in rows.tolist():
+            if number in self._by_pod.get(row):
+                self.match_pod(row)
+        self._numbers.release(number)
 
     def match_pod(self, row: int) -> None:
         """Bring a pod's row up to date, after it was added or removed."""
-        self._by_pod.set(row, sorted(self._numbers.ids[budget.key] for budget in self.covering(row)))
+        found = islice(self._matching(self._pods.records.get(row)), MAX_OVERLAP + 1)
+        self._by_pod.set(row, sorted(self._numbers.ids[budget.key] for budget in found))
 
     def covering(self, row: int) -> list[Budget]:
-        pod = self._pods.records.get(row)
-        if pod is None:
-            return []
-        budgets = (self.records[key] for key in self._index.candidates(pod.namespace, pod.labels))
-        return [
-            each for each in budgets if matches(each.selector, pod.labels) and pod.name not in each.disrupted
-        ]
+        return [self.records[self._numbers.key(number)] for number in self._by_pod.get(row)]
+
+    def overlapping(self) -> Ints:
+        """Return the numbers that are kept for the pods with too many PDBs. Others of theirs may be spent."""
+        start, stop, numbers = self._by_pod.view
+        positions = start[stop - start > MAX_OVERLAP, None] + np.arange(MAX_OVERLAP + 1)
+        return numbers.take(positions.ravel())
 
     def of_pods(self, rows: Ints) -> Ragged:
         """PDB numbers for each of these pods."""
@@ -81,9 +94,20 @@ class Budgets:
             start, stop = start[left] + 1, stop[left]
         return counts
 
-    def _covered_by(self, budget: Budget) -> list[int]:
-        rows = self._pods.labels.select_in(budget.namespace, budget.selector).tolist()
-        return [row for row in rows if self._pods.records[row].name not in budget.disrupted]
+    def _selected_by(self, budget: Budget) -> Ints:
+        return self._pods.labels.select_in(budget.namespace, budget.selector)
+
+    def _counts(self, rows: Ints) -> Ints:
+        start, stop, _ = self.of_pods(rows)
+        return stop - start
+
+    def _matching(self, pod: Pod | None) -> Iterator[Budget]:
+        if pod is None:
+            return
+        for key in self._index.candidates(pod.namespace, pod.labels):
+            budget = self.records[key]
+            if matches(budget.selector, pod.labels) and pod.name not in budget.disrupted:
+                yield budget
 
 
 def _with_value(array: A, row: int, value: int) -> A:

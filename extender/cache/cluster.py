@@ -25,6 +25,7 @@ from extender.kube.pod import Pod
 
 # Enough to cover the time by which the scheduler's cache can trail ours, at any real rate of deletion.
 DEPARTED_LIMIT = 10_000
+RESIZES_BY_TOTALS = 37  # the first minor version that counts a resizing pod so
 
 
 class Cluster:
@@ -118,6 +119,10 @@ class Cluster:
         due = facts["due"][rows[facts["priority"][rows] < pod.priority]]
         return bool(((due_after < due) & (due < math.inf)).any())
 
+    def knows_filters_of(self, pod: Pod) -> bool:
+        """True if the cache can tell on which nodes the pod passes every filter of the scheduler."""
+        return not (pod.has_devices or pod.needs_node_features) and self.volumes.can_place(pod)
+
     def namespace(self, name: str) -> Namespace:
         return self.namespaces.get(name) or Namespace.unseen(name)
 
@@ -210,13 +215,15 @@ class Cluster:
                 told(placed)
 
     def _put_pod(self, pod: Pod) -> None:
-        old = self.pod(pod.uid) if pod.preempted_by else None
+        old = self.pod(pod.uid) if pod.preempted_by and not self._overlays else None
         if old and old.node and old.due is None and not old.preempted_by:
             for listener in self.preemption_listeners:
                 listener(old, pod.preempted_by)
         if pod.due is not None and self.now and (old := self.pod(pod.uid)):
             # The deletion's timestamp is from another machine's clock, so count from when we see it.
             pod = pod._replace(due=min(self.now() + pod.grace, math.inf if old.due is None else old.due))
+        if pod.requests_by_totals and (self.minor_version or 0) >= RESIZES_BY_TOTALS:
+            pod = pod._replace(requests=pod.requests_by_totals)
         if pod.finished:
             self.remove("Pod", pod.uid)
         elif self._overlays and (node := self.expected.bindings.get(pod.uid)):

@@ -12,13 +12,13 @@ from scoring import selectors
 from scoring.arrays import Ints
 
 # A class carries its namespace as one more label, under a key that no selector can have.
-_NAMESPACE = "/namespace"
+NAMESPACE = "/namespace"
 
-_Token = str | tuple[str, str]  # a key, or a key with its value
+Token = str | tuple[str, str]  # a key, or a key with its value
 
 
 def in_namespaces(names: frozenset[str]) -> Requirement:
-    return Requirement(_NAMESPACE, names)
+    return Requirement(NAMESPACE, names)
 
 
 class LabelIndex:
@@ -27,7 +27,7 @@ class LabelIndex:
     def __init__(self) -> None:
         self.namespaces: Interner[str] = Interner()  # those that have pods
         self._classes: Interner[tuple[str, Labels]] = Interner()
-        self._tokens: Interner[_Token] = Interner()
+        self._tokens: Interner[Token] = Interner()
         self._class_tokens = RaggedRows()
         self._classes_by_token: Postings[int, int] = Postings()
         self._pods = Groups()
@@ -37,7 +37,7 @@ class LabelIndex:
         self._pods.add(number, row)
         if self._classes.holders(number) == 1:
             self.namespaces.acquire(namespace)
-            labels = ((_NAMESPACE, namespace), *labels)
+            labels = ((NAMESPACE, namespace), *labels)
             pairs = [self._tokens.acquire(label) for label in labels]
             self._class_tokens.set(number, pairs + [self._tokens.acquire(key) for key, _ in labels])
             for token in pairs:
@@ -60,7 +60,7 @@ class LabelIndex:
         # A match must have one of the labels of each In requirement; start from the rarest of those.
         rarest, fewest = None, len(self._classes.ids)
         for key, values, negated in selector:
-            wanted: list[_Token] = [key] if values is None else [(key, value) for value in values]
+            wanted: list[Token] = [key] if values is None else [(key, value) for value in values]
             tokens = sorted(self._tokens.ids[token] for token in wanted if token in self._tokens.ids)
             clauses += [negated, len(tokens), *tokens]
             if not negated and not tokens:

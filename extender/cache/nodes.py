@@ -147,6 +147,10 @@ class Nodes:
         self._columns[key] = with_row(self._columns[key], self.names.limit - 1, NONE)
         return self._columns[key]
 
+    def has_label(self, key: str) -> bool:
+        """True if any node has it."""
+        return key in self._keys.ids
+
     def domain(self, key: str, value: str) -> int:
         return self._domains.ids.get((key, value), NONE)
 

@@ -9,7 +9,7 @@ from extender.kube.selectors import Selector
 
 T = TypeVar("T", bound=Hashable)
 
-_Key = tuple[str | None, tuple[str, str] | None]  # a namespace and a label; None is any
+_Key = tuple[str, tuple[str, str] | None]  # a namespace and a label; None is any
 
 
 class SelectorIndex(Generic[T]):
@@ -19,7 +19,7 @@ class SelectorIndex(Generic[T]):
         self._items: Postings[_Key, T] = Postings()
         self._keys: dict[T, list[_Key]] = {}
 
-    def add(self, item: T, namespace: str | None, selector: Selector) -> None:
+    def add(self, item: T, namespace: str, selector: Selector) -> None:
         """Use the label with the fewest items so far: one such as managed-by=Helm narrows nothing."""
         choices: Iterator[list[_Key]] = (
             [(namespace, (key, value)) for value in values]
@@ -37,9 +37,8 @@ class SelectorIndex(Generic[T]):
     def candidates(self, namespace: str, labels: Labels) -> Iterator[T]:
         """Each item that may select such a pod, once. The caller makes sure."""
         if self._items:
-            for scope in (namespace, None):
-                for label in (*labels, None):
-                    yield from self._items.get((scope, label), ())
+            for label in (*labels, None):
+                yield from self._items.get((namespace, label), ())
 
     def _count(self, keys: list[_Key]) -> int:
         return sum(len(self._items.get(key, ())) for key in keys)

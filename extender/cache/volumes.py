@@ -48,9 +48,14 @@ class Volumes:
         return len(sources) == len(pod.claims) and self._unavailable.isdisjoint(NEEDED_KINDS)
 
     def can_place(self, pod: Pod) -> bool:
-        """True if the cache can also tell on which nodes the pod can have its volumes and devices."""
+        """True if the cache can also tell on which nodes the pod can have its volumes."""
+        if not self.knows(pod):
+            return False
+        drivers = filter(None, (self._drivers.get(name) for name, _ in self.attached_by(pod)))
+        if any(each.must_be_on_node for each in drivers):
+            return False
         classes = (self.classes[claim.storage_class] for claim in self.claims_of(pod) if not claim.volume)
-        return not pod.has_devices and self.knows(pod) and all(map(self._provisions_freely, classes))
+        return all(map(self._provisions_freely, classes))
 
     def attached_by(self, pod: Pod) -> set[Attached]:
         """Return the pod's volumes that count towards an attach limit."""

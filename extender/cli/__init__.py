@@ -10,6 +10,7 @@ from extender.cli.check_policy import check_policy
 from extender.cli.demo import demo
 from extender.cli.doctor import doctor
 from extender.cli.explain import explain
+from extender.cli.hand_back import hand_back
 from extender.cli.loadtest import SETTINGS, loadtest
 from extender.cli.plugins import plugins
 from extender.cli.scheduler_config import scheduler_config
@@ -22,6 +23,7 @@ _EXAMPLES: dict[Callable[..., None], str] = {
     scheduler_config: "scheduler-config --profile score > scheduler.yaml",
     doctor: "doctor --kubeconfig ~/.kube/config",
     explain: "explain shop/checkout --sample",
+    hand_back: "hand-back --scheduler-name kube-reprieve",
     check_policy: "check-policy policy.yaml",
     plugins: "plugins -o json",
     simulate: "simulate --nodes examples/nodes.csv --pods examples/pods.csv",

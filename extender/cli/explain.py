@@ -48,7 +48,7 @@ def explain(
     options.at_most_one(POD=pod, filename=filename, evicted=evicted, placed=placed, shadow=shadow)
     if placed and log:
         raise typer.BadParameter("placements are not logged, so --placed needs a cluster or --url")
-    options.at_most_one(kubeconfig=kubeconfig, snapshot=snapshot, sample=sample, url=url, log=log)
+    options.at_most_one(kubeconfig=kubeconfig, snapshot=snapshot, sample=sample, log=log)
     lease = options.checked_lease(lease)
     options.at_most_one(lease=lease, snapshot=snapshot, sample=sample, url=url, log=log)
     if options.tls_given(url, tls_ca, tls_cert, tls_key) and not url:
@@ -126,7 +126,7 @@ def _from_decisions(
     if logs:
         recorded = past.from_logs(logs)
     elif url:
-        recorded = uvloop.run(past.from_server(url, tls))
+        recorded = uvloop.run(past.from_server(url, tls, kubeconfig))
     else:
         try:
             recorded, notes = uvloop.run(sidecars.decisions(kubeconfig, lease))
@@ -147,9 +147,11 @@ def _from_placements(
 ) -> Answer:
     from extender.tools.explain import placed, sidecars
     from extender.tools.sidecar.fetching import from_url
+    from extender.tools.sidecar.session import reader_token
 
     if url:
-        by_server = [placed.served(uvloop.run(from_url(url + placed.path_for(pod), tls)), url)]
+        reply = uvloop.run(from_url(url + placed.path_for(pod), tls, partial(reader_token, kubeconfig)))
+        by_server = [placed.served(reply, url)]
     else:
         by_server, notes = uvloop.run(sidecars.ask(kubeconfig, lease, placed.path_for(pod), placed.served))
         for each in notes:

@@ -39,7 +39,7 @@ def scheduler_config(
     tls_key: str | None = option("FILE", "The key of --tls-cert."),
 ) -> None:
     """Print a config that wires in the extender. It is the file for kube-scheduler's --config."""
-    from extender.model.profile import DEFAULT_SCHEDULER
+    from extender.kube.pod import DEFAULT_SCHEDULER
     from extender.tools import extras
     from extender.tools.doctor.wiring import faults
     from extender.tools.scheduler_config import config

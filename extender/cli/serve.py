@@ -2,9 +2,9 @@
 
 import asyncio
 import atexit
-import ipaddress
 import logging
 import os
+import re
 import signal
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager, suppress
@@ -33,6 +33,10 @@ def serve(
     tls_key: Path | None = option("FILE", "The key of --tls-cert."),
     tls_client_ca: Path | None = option("FILE", "Callers must have a certificate from this CA."),
     allow_remote: bool = flag("--allow-remote", "Permit an address other than loopback, without TLS."),
+    allow_anonymous: bool = flag("--allow-anonymous", "Let any caller of --listen read the decisions."),
+    scheduler_name: str | None = option("NAME", "The scheduler that calls this server."),
+    webhook_listen: str | None = option("HOST:PORT", "Serve the admission webhook that routes pods to it."),
+    webhook_service: str | None = option("NAMESPACE/NAME", "The webhook's Service, as the chart makes it."),
     log_format: Format = option("text|json", "The format of the log.", default="text", case_sensitive=False),
     record: Path | None = option("FILE", "Save the calls and the cluster, for `reprieve loadtest --replay`."),
     record_limit: int = option("MIB", "Recording stops when the file is this large.", default=256, min=1),
@@ -51,7 +55,15 @@ def serve(
     files = [path for path in (tls_cert, tls_key, tls_client_ca) if path]
     if len(files) not in (0, 3):
         raise typer.BadParameter("give all of --tls-cert, --tls-key and --tls-client-ca, or none")
-    if not (files or allow_remote or _is_loopback(host)):
+    if webhook_listen or webhook_service:
+        if not (webhook_listen and scheduler_name and re.fullmatch("[^/]+/[^/]+", webhook_service or "")):
+            cause = "give --webhook-listen, --webhook-service NAMESPACE/NAME and --scheduler-name together"
+            raise typer.BadParameter(cause)
+        options.at_most_one(webhook_listen=webhook_listen, snapshot=snapshot, sample=sample)
+
+    from extender.server.access import Access, is_loopback
+
+    if not (files or allow_remote or is_loopback(host)):
         cause = (
             f"{host} is not loopback. Give --tls-cert, --tls-key and --tls-client-ca, "
             "or --allow-remote to let anyone call the verbs and read the decisions"
@@ -65,9 +77,18 @@ def serve(
     from extender.server.logs import log_to_stderr
     from extender.server.recording.file import RecordingFile
     from extender.server.recording.recording import Recording
+    from extender.server.routing.webhook import WebhookOptions
     from extender.server.tls import Tls, TlsFiles
     from extender.sources.api import connect
     from extender.sources.snapshot import SAMPLE, gaps, load
+
+    is_local = not (files or allow_remote)  # with mutual TLS, the handshake has checked the caller
+    access = Access(loopback_host=is_local, token=is_local and not allow_anonymous)
+    webhook = None
+    if webhook_listen and webhook_service:
+        webhook_host, webhook_port = _address(webhook_listen, "--webhook-listen")
+        namespace, _, name = webhook_service.partition("/")
+        webhook = WebhookOptions(webhook_host, webhook_port, namespace, name)
 
     def records(path: Path, recording: Recording | None) -> Iterator[Record]:
         found = load(path, recording.note_object) if recording else load(path)
@@ -83,7 +104,20 @@ def serve(
         file = RecordingFile(record, record_limit * 2**20) if record else None
         recording = Recording(file, record_annotation or ()) if file else None
         source, hangs = records(path, recording) if path else await connect(kubeconfig), Hangs(state_folder())
-        await _until_signalled(serving(source, host, port, policy, tls, status, hangs, recording))
+        service = serving(
+            source,
+            host,
+            port,
+            policy,
+            tls,
+            status,
+            hangs,
+            recording,
+            access=access,
+            scheduler_name=scheduler_name or "",
+            webhook=webhook,
+        )
+        await _until_signalled(service)
 
     log_to_stderr(as_json=log_format is Format.JSON)
     try:
@@ -124,10 +158,3 @@ def _address(listen: str, name: str) -> tuple[str, int]:
     except ValueError:
         pass
     raise typer.BadParameter(f"expected HOST:PORT, such as {DEFAULT_LISTEN}", param_hint=name)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -7,6 +7,7 @@ from extender.kube.constraints import Spread
 from extender.kube.kinds import read
 from extender.kube.placement import Placement
 from extender.kube.pod import Pod, with_constraints
+from extender.kube.trimming import trimmed
 
 
 class Incoming(NamedTuple):
@@ -31,5 +32,5 @@ class Incoming(NamedTuple):
 
 
 def read_incoming(raw: object, where: str = "Pod") -> Incoming:
-    pod = cast(Pod, read("Pod", raw, where))
+    pod = cast(Pod, read("Pod", trimmed(raw, wanted=()), where))  # no rule is matched against it
     return cast(Incoming, Incoming.of(pod if pod.constraints else with_constraints(pod, raw, where)))

@@ -18,6 +18,8 @@ from extender.kube.resources import (
     default_requests,
     host_ports,
     pod_requests,
+    requests_by_totals,
+    restarts_all_containers,
     sidecar_correction,
 )
 from extender.kube.schema import (
@@ -32,6 +34,7 @@ from extender.kube.schema import (
     Time,
 )
 
+DEFAULT_SCHEDULER = "default-scheduler"
 DEFAULT_GRACE = 30  # seconds; the API server's default
 # Only a pod that is being scheduled has limits: a running pod must not escape preemption by being unreadable.
 MAX_TERMS = 1000
@@ -65,6 +68,7 @@ class Pod(NamedTuple):
     priority_class: str = ""
     scheduler: str = ""
     requests: Resources = ()
+    requests_by_totals: Resources = ()  # from 1.37, they replace those while several containers are resized
     default_requests: Resources = ()  # what NodeResourcesFit's score adds for containers that lack one
     sidecar_correction: Resources = ()  # and what older schedulers add to that
     ports: tuple[HostPort, ...] = ()
@@ -93,6 +97,7 @@ class Pod(NamedTuple):
     has_local_data: bool = False  # in an emptyDir or an ephemeral volume
     packed_placement: bytes = b""  # of a bound pod, for the pod that would replace it
     has_devices: bool = False  # it has resource claims, whose filter is not modelled
+    needs_node_features: bool = False  # from 1.36 a node must declare them, which is not modelled
     grouped: bool = False  # it has a `schedulingGroup`, which may have to be disrupted as a whole
     pod_group: str = ""  # as its `schedulingGroup` or `workloadRef` names it
     gpus: int = 0  # the devices that it holds, as bits, where the simulator shares GPUs
@@ -184,6 +189,8 @@ class _Spec(ResourceSpec, _Binding, total=False):
     nodeSelector: object
     tolerations: object
     restartPolicy: str | None
+    hostNetwork: bool | None
+    hostUsers: bool | None
     volumes: List[VolumeSchema] | None
     resourceClaims: List[Present] | None
     schedulingGroup: _SchedulingGroup | None  # from 1.36
@@ -257,6 +264,11 @@ def _pod_group(spec: _Spec) -> str:
     return (spec.get("schedulingGroup") or {}).get("podGroupName") or ""
 
 
+def _needs_node_features(spec: _Spec) -> bool:
+    has_own_users_on_host_network = bool(spec.get("hostNetwork")) and spec.get("hostUsers") is False
+    return has_own_users_on_host_network or restarts_all_containers(spec)
+
+
 def read_pod(pod: PodSchema) -> Pod:
     metadata, spec, status = pod["metadata"], pod.get("spec") or {}, pod.get("status") or {}
     uid, namespace, name = _identity(metadata)
@@ -281,8 +293,9 @@ def read_pod(pod: PodSchema) -> Pod:
         controller=next((f"{kind}/{name}" for kind, name in controllers.items()), ""),
         priority=spec.get("priority") or 0,
         priority_class=spec.get("priorityClassName") or "",
-        scheduler=spec.get("schedulerName") or "default-scheduler",
+        scheduler=spec.get("schedulerName") or DEFAULT_SCHEDULER,
         requests=pod_requests(spec, status if node else {}),
+        requests_by_totals=requests_by_totals(spec, status) if node else (),
         default_requests=default_requests(spec, status if node else {}, is_bound=bool(node)),
         sidecar_correction=sidecar_correction(spec),
         ports=host_ports(spec),
@@ -312,6 +325,7 @@ def read_pod(pod: PodSchema) -> Pod:
         disks=tuple(disk for volume in volumes for disk in disks_of(volume)),
         has_local_data=any(each.get("emptyDir") or each.get("ephemeral") is not None for each in volumes),
         has_devices=bool(spec.get("resourceClaims")),
+        needs_node_features=_needs_node_features(spec),
         grouped=spec.get("schedulingGroup") is not None,
         pod_group=_pod_group(spec),
     )

@@ -16,15 +16,13 @@ class InTree(NamedTuple):
     driver: str
 
 
-# By the field of a volume or of a PersistentVolume's spec.
+# By the field of a volume or of a PersistentVolume's spec. The scheduler counts no azureFile or vSphere one.
 IN_TREE = {
     "awsElasticBlockStore": InTree("volumeID", "kubernetes.io/aws-ebs", "ebs.csi.aws.com"),
     "azureDisk": InTree("diskURI", "kubernetes.io/azure-disk", "disk.csi.azure.com"),
-    "azureFile": InTree("shareName", "kubernetes.io/azure-file", "file.csi.azure.com"),
     "cinder": InTree("volumeID", "kubernetes.io/cinder", "cinder.csi.openstack.org"),
     "gcePersistentDisk": InTree("pdName", "kubernetes.io/gce-pd", "pd.csi.storage.gke.io"),
     "portworxVolume": InTree("volumeID", "kubernetes.io/portworx-volume", "pxd.portworx.com"),
-    "vsphereVolume": InTree("volumePath", "kubernetes.io/vsphere-volume", "csi.vsphere.vmware.com"),
 }
 _SHARED_IF_READ_ONLY = ("gcePersistentDisk", "iscsi", "rbd")
 
@@ -48,9 +46,7 @@ class Disk(NamedTuple):
 class _Source(TypedDict, total=False):
     volumeID: str | None
     diskURI: str | None
-    shareName: str | None
     pdName: str | None
-    volumePath: str | None
     iqn: str | None
     monitors: List[str] | None
     pool: str | None
@@ -63,13 +59,11 @@ class DiskSources(TypedDict, total=False):
 
     awsElasticBlockStore: _Source | None
     azureDisk: _Source | None
-    azureFile: _Source | None
     cinder: _Source | None
     gcePersistentDisk: _Source | None
     iscsi: _Source | None
     portworxVolume: _Source | None
     rbd: _Source | None
-    vsphereVolume: _Source | None
 
 
 class _ClaimSource(TypedDict, total=False):

@@ -1,6 +1,6 @@
 """What a pod takes from its node, as NodeResourcesFit and NodePorts count it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
@@ -56,11 +56,16 @@ class _Port(TypedDict, total=False):
     protocol: str | None
 
 
+class _RestartRule(TypedDict, total=False):
+    action: str | None
+
+
 class _Container(TypedDict, total=False):
     name: str | None
     resources: _Requirements | None
     ports: List[_Port] | None
     restartPolicy: str | None
+    restartPolicyRules: List[_RestartRule] | None
 
 
 class _Running(TypedDict, total=False):
@@ -118,6 +123,53 @@ def pod_requests(spec: ResourceSpec, status: ResourceStatus) -> Resources:
     return in_units(_total(spec, status, {}))
 
 
+def requests_by_totals(spec: ResourceSpec, status: ResourceStatus) -> Resources:
+    """Return a resizing pod's requests as 1.37 counts them, or nothing where no version differs.
+
+    Those take the largest of wanted, allocated and actual for each container. 1.37 first sums each of them.
+    """
+    statuses = [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
+    resized = {each.get("name"): each for each in statuses if each.get("resources") is not None}
+    if len(resized) < 2 or _requests(spec):
+        return ()
+
+    def total_of(amounts: Callable[[_ContainerStatus], ResourceList | None]) -> ResourceList:
+        def as_wanted(container: _Container) -> _Container:
+            found = resized.get(container.get("name"))
+            held = amounts(found) if found else None
+            return container if held is None else container | {"resources": {"requests": held}}
+
+        containers = list(map(as_wanted, spec.get("containers") or ()))
+        init = list(map(as_wanted, spec.get("initContainers") or ()))
+        return _total(spec | {"containers": containers, "initContainers": init}, {}, {})
+
+    containers = (*(spec.get("containers") or ()), *(spec.get("initContainers") or ()))
+    if all(_is_as_wanted(each, resized.get(each.get("name"))) for each in containers):
+        return ()
+    total = {} if _is_infeasible(status) else _total(spec, {}, {})
+    _raise_to(total, total_of(lambda each: each.get("allocatedResources")).items())
+    _raise_to(total, total_of(_requests).items())
+    return in_units(total)
+
+
+def _is_as_wanted(container: _Container, status: _ContainerStatus | None) -> bool:
+    wanted = _requests(container)
+    return status is None or wanted == _requests(status) == (status.get("allocatedResources") or wanted)
+
+
+def _is_infeasible(status: ResourceStatus) -> bool:
+    return any(
+        each.get("type") == "PodResizePending" and each.get("reason") == "Infeasible"
+        for each in status.get("conditions") or ()
+    )
+
+
+def restarts_all_containers(spec: ResourceSpec) -> bool:
+    containers = (*(spec.get("containers") or ()), *(spec.get("initContainers") or ()))
+    rules = (rule for each in containers for rule in each.get("restartPolicyRules") or ())
+    return any(rule.get("action") == "RestartAllContainers" for rule in rules)
+
+
 def default_requests(spec: ResourceSpec, status: ResourceStatus, *, is_bound: bool) -> Resources:
     """Return how much more than its requests NodeResourcesFit scores a pod for."""
     containers = (*(spec.get("initContainers") or ()), *(spec.get("containers") or ()))
@@ -154,10 +206,7 @@ def _total(spec: ResourceSpec, status: ResourceStatus, defaults: ResourceList) -
     """defaults: for each container that lacks them."""
     statuses = [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
     resized = {each.get("name"): each for each in statuses if each.get("resources") is not None}
-    infeasible = any(
-        each.get("type") == "PodResizePending" and each.get("reason") == "Infeasible"
-        for each in status.get("conditions") or ()
-    )
+    infeasible = _is_infeasible(status)
 
     def resizing(wanted: ResourceList, actual: _ContainerStatus | ResourceStatus | None) -> ResourceList:
         """During an in-place resize, a pod or container holds the larger of what it had and now wants."""

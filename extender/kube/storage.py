@@ -39,6 +39,7 @@ class Volume(NamedTuple):
     handle: str
     terms: list[NodeTerm] | None  # of its required node affinity
     zones: Labels
+    in_tree: bool = False
 
 
 class StorageClass(NamedTuple):
@@ -58,10 +59,11 @@ class CsiNode(NamedTuple):
 
 
 class CsiDriver(NamedTuple):
-    """Whether the scheduler checks a driver's storage capacity, which is not modelled."""
+    """Which checks the scheduler makes for a driver. Neither is modelled."""
 
     key: str
     checks_capacity: bool
+    must_be_on_node: bool  # from 1.37
 
 
 class Attachment(NamedTuple):
@@ -138,7 +140,7 @@ def read_volume(volume: PersistentVolumeSchema) -> Volume:
     required = (spec.get("nodeAffinity") or {}).get("required")
     terms = None if required is None else required.get("nodeSelectorTerms") or []
     zones = tuple(label for label in metadata.get("labels") or () if label[0] in ZONE_LABELS)
-    return Volume(metadata["name"] or "", driver, handle, terms, zones)
+    return Volume(metadata["name"] or "", driver, handle, terms, zones, in_tree=not csi)
 
 
 class _Requirement(TypedDict):
@@ -194,6 +196,7 @@ class _PersistentSource(TypedDict, total=False):
 class _CsiSpec(TypedDict, total=False):
     drivers: List[_NodeDriver] | None
     storageCapacity: bool | None
+    preventPodSchedulingIfMissing: bool | None
     nodeName: str | None
     source: _PersistentSource | None
 
@@ -212,7 +215,12 @@ def read_csi_node(raw: CsiSchema) -> CsiNode:
 
 
 def read_csi_driver(raw: CsiSchema) -> CsiDriver:
-    return CsiDriver(raw["metadata"]["name"] or "", bool((raw.get("spec") or {}).get("storageCapacity")))
+    spec = raw.get("spec") or {}
+    return CsiDriver(
+        raw["metadata"]["name"] or "",
+        checks_capacity=bool(spec.get("storageCapacity")),
+        must_be_on_node=bool(spec.get("preventPodSchedulingIfMissing")),
+    )
 
 
 def read_attachment(raw: CsiSchema) -> Attachment:

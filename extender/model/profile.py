@@ -4,9 +4,8 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
+from extender.kube.pod import DEFAULT_SCHEDULER
 from extender.kube.schema import List
-
-DEFAULT_SCHEDULER = "default-scheduler"
 
 Config = dict[str, Any]  # the scheduler's config, or a part of it, as the file has it: null means absent
 

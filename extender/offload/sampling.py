@@ -79,7 +79,7 @@ class Sampler:
         if not len(others):
             return Rejection(sampling, WITHDRAWN if was_tried else "")
         # Its claims may rule the node out, and a nomination would reserve room there.
-        if not self._cluster.volumes.can_place(pod):
+        if not self._cluster.knows_filters_of(pod):
             most = SAMPLES_PER_NODE * len(nodes.records) // len(sample)
             return Rejection(sampling.after_miss(self._clock.monotonic(), most), RESAMPLING)
         return Rejection(self.nominated_among(sampling, incoming, others), NOMINATING)

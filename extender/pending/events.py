@@ -1,4 +1,4 @@
-"""Telling a preemptor's owner why it waits. Tenants read these, so they name nothing of another namespace."""
+"""Events, such as why a preemptor waits. Tenants read these, so they name nothing of another namespace."""
 
 import math
 from collections import deque
@@ -26,6 +26,7 @@ class _Event(NamedTuple):
     pod: Pod
     reason: str
     message: str
+    is_once: bool = False
 
 
 class Events:
@@ -57,12 +58,21 @@ class Events:
         )
         self._tell((pod.uid, rounds), pod, BACKING_OFF, message, until)
 
+    def once(self, pod: Pod, reason: str, message: str) -> None:
+        """For what every replica sees. The pod gets one Event between them."""
+        if len(self._waiting) < MAX_WAITING:
+            self._waiting.append(_Event((pod.uid, reason), pod, reason, message, is_once=True))
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._waiting)
+
     async def send_some(self) -> None:
         now = self._clock.monotonic()
         self._told = {key: until for key, until in self._told.items() if now < until}
         for _ in range(min(PER_TURN, len(self._waiting))):
             event = self._waiting.popleft()
-            if not await self._writer.warn(event.pod, event.reason, event.message):
+            if not await self._writer.warn(event.pod, event.reason, event.message, is_once=event.is_once):
                 self._told.pop(event.key, None)  # the next refusal tries again
 
     def _tell(self, key: _Key, pod: Pod, reason: str, message: str, until: float) -> None:

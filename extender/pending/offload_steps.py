@@ -25,7 +25,7 @@ def place_if_it_fits(waiter: Waiter, incoming: Incoming, context: Context) -> St
     if pod.nominated_node:
         if sampler.fits_on(incoming, pod.nominated_node):
             return Step(Action.ANNOTATE, replace(waiter, sampling=sampling.after_miss(context.now)))
-    elif context.cluster.volumes.can_place(pod):
+    elif context.cluster.knows_filters_of(pod):
         nodes = sampler.other_nodes(sampling, incoming, sample=ints())
         if len(nodes):
             waiter = replace(waiter, sampling=sampler.nominated_among(sampling, incoming, nodes))

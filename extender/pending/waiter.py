@@ -194,7 +194,7 @@ def _with_offer(waiter: Waiter, cluster: Cluster, pod: Pod, offer: Offer, decisi
     nodes = cluster.nodes.records
     was_woken = waiter.wakes.last > -math.inf
     is_sample = len(offer) >= MIN_CANDIDATE_NODES
-    is_modelled = cluster.volumes.can_place(pod) and not decision.uncounted
+    is_modelled = cluster.knows_filters_of(pod) and not decision.uncounted
     offered = Offered(
         nodes=tuple(nodes[name].name for name in offer if name in nodes),  # the cache's strings are shared
         any_node=decision.all_nodes,

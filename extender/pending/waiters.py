@@ -64,6 +64,7 @@ class Waiters:
         self._is_live = writer is not None
         self._machine = Machine(cluster, policy, clock, offload.sampler, writer)
         self._by_uid = self._machine.waiters
+        self.schedulers = self._machine.schedulers  # the names that have called preempt
         self._missed = MissedWorkloads()
         self.events = Events(writer, clock) if writer else None
         self._lost = (

@@ -9,7 +9,7 @@ from extender.cache.cluster import Cluster
 from extender.cache.expected import ExpectedNomination
 from extender.kube.pod import Pod
 from extender.kube.schema import timestamp
-from extender.sources.api import Api, path_of
+from extender.sources.api import Api, ApiError, path_of
 from extender.sources.clock import Clock
 
 log = logging.getLogger(__name__)
@@ -33,11 +33,12 @@ class PodWriter:
         self._writes = writes
         self._deciding = deciding
 
-    async def warn(self, pod: Pod, reason: str, message: str) -> bool:
-        """Put a Warning Event on a pod."""
+    async def warn(self, pod: Pod, reason: str, message: str, *, is_once: bool = False) -> bool:
+        """Put a Warning Event on a pod. is_once: it gets a fixed name, so the API server refuses a second."""
+        name = f"kube-reprieve-{reason.lower()}-{pod.uid}"
         about = {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name}
         event = {
-            "metadata": {"generateName": "kube-reprieve-"},
+            "metadata": {"name": name} if is_once else {"generateName": "kube-reprieve-"},
             "involvedObject": about | {"uid": pod.uid},
             "type": "Warning",
             "reason": reason,
@@ -95,6 +96,10 @@ class PodWriter:
             async with asyncio.timeout(TIMEOUT):  # Python 3.11's wait_for can lose a cancellation
                 await self._api.send(method, path, body)
         except Exception as error:
+            if (
+                method == "POST" and isinstance(error, ApiError) and error.status == 409
+            ):  # it is there already
+                return True
             log.warning("cannot write to the API server (%s): %r", name, error)
             self._writes.labels(name, "failed").inc()
             return False

@@ -14,6 +14,9 @@ from extender.policy.plugins.choice import Choice, Cost, Guard, Scorer
 
 MAX_RULES = 1000
 ANY_VALUE = "*"
+KUBE_SYSTEM = "kube-system"
+OPENSHIFT = "openshift-*"
+SYSTEM_NAMESPACES = ("kube-*", OPENSHIFT)
 
 Mode = Literal["enforce", "shadow"]
 
@@ -100,9 +103,11 @@ class Preemption(Section):
     cost: Cost = Cost()
     """How victims of one priority are weighed."""
     override_priority: Int32 = 2_000_000_000
-    """From this priority, pods of protected or trusted namespaces may evict protected pods if they must."""
-    protected_namespaces: Words[fields.Glob] = ("kube-*", "openshift-*")
-    """Names or globs of namespaces whose pods are spared."""
+    """From this priority, pods of kube-system and of namespaces named here may evict protected pods."""
+    protected_namespaces: Words[fields.Glob] = SYSTEM_NAMESPACES
+    """Names or globs of namespaces whose pods are spared, besides kube-system."""
+    protect_kube_system: bool = True
+    """With false, the pods of kube-system are not spared, whatever protectedNamespaces has."""
     trusted_namespaces: Words[fields.Glob] = ()
     """Namespaces or globs where the protect annotation, hard PDBs and deletion cost in full all count."""
     gang_keys: Words[fields.AnnotationKey] = ()

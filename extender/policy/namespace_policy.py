@@ -10,13 +10,14 @@ from extender.kube.namespace import Namespace
 from extender.kube.pod import Pod
 from extender.kube.schema import Labels
 from extender.policy import duration
-from extender.policy.model import BuiltIn, Preemption, Rule
+from extender.policy.model import KUBE_SYSTEM, OPENSHIFT, SYSTEM_NAMESPACES, BuiltIn, Preemption, Rule
 from extender.policy.rule_index import RuleIndex
 
 PROTECT = "kube-reprieve/protect"
 EVICT = "descheduler.alpha.kubernetes.io/evict"
 # A tenant gains nothing by forging it: a kubelet never runs a mirror pod that it did not make.
 MIRROR = "kubernetes.io/config.mirror"
+OPENSHIFT_LABEL = "node.openshift.io/os_id"  # its kubelets put it on their nodes, where no tenant can
 
 
 class PodClass(NamedTuple):
@@ -36,12 +37,15 @@ class Matcher:
         self._asking = {PROTECT, *(rule.opt_in_annotation for rule in policy.protect)}
 
     def in_namespace(self, namespace: Namespace) -> "NamespacePolicy":
-        is_listed = among(namespace.name, self._policy.protected_namespaces)
+        name = namespace.name
+        is_protected = may_be_protected(name, self._policy) and not _lets_pods_go(namespace)
+        is_trusted = among(name, self._policy.trusted_namespaces)
+        # Any tenant who may create a namespace can give it a name that the default globs match.
+        named = (glob for glob in self._policy.protected_namespaces if glob not in SYSTEM_NAMESPACES)
+        overrides = name == KUBE_SYSTEM or is_trusted or (is_protected and among(name, named))
+        overrides_on_openshift = is_protected and fnmatchcase(name, OPENSHIFT)
         return NamespacePolicy(
-            is_listed and EVICT not in dict(namespace.annotations),
-            among(namespace.name, self._policy.trusted_namespaces),
-            self.index.reaching(namespace),
-            self,
+            is_protected, is_trusted, overrides, overrides_on_openshift, self.index.reaching(namespace), self
         )
 
     def class_of(self, pod: Pod, owners: Owners | None) -> PodClass:
@@ -55,11 +59,17 @@ class NamespacePolicy(NamedTuple):
 
     protected: bool
     trusted: bool
+    overrides: bool
+    overrides_on_openshift: bool  # which keeps such names from tenants
     reaching: int  # the set of rules that reach it
     matcher: Matcher
 
     def rules(self) -> Iterator[Rule]:
         return self.matcher.index.each(self.reaching)
+
+    def may_override(self, *, is_openshift: bool) -> bool:
+        """Any namespace can use a system priority class, so priority alone is not enough."""
+        return self.overrides or (self.overrides_on_openshift and is_openshift)
 
     def heeds(self, annotation: str) -> bool:
         """False if a pod here gains nothing by this annotation, and may be evicted for want of that."""
@@ -83,6 +93,16 @@ class NamespacePolicy(NamedTuple):
             yield BuiltIn.NAMESPACE, math.inf
         if self.trusted and (lasts := asked_for(annotations, PROTECT)):
             yield BuiltIn.ANNOTATION, lasts
+
+
+def may_be_protected(name: str, policy: Preemption) -> bool:
+    """True if the namespace is a protected one, unless its annotation says otherwise."""
+    return policy.protect_kube_system if name == KUBE_SYSTEM else among(name, policy.protected_namespaces)
+
+
+def _lets_pods_go(namespace: Namespace) -> bool:
+    """The descheduler asks only that the annotation be there. But whoever writes "false" means that."""
+    return dict(namespace.annotations).get(EVICT, "false").strip().lower() in ("", "true")
 
 
 def among(name: str, globs: Iterable[str]) -> bool:

@@ -12,7 +12,14 @@ from extender.kube.pod import Pod
 from extender.policy.cost_inputs import CostInputs
 from extender.policy.ignored_budgets import IgnoredBudgets
 from extender.policy.model import BuiltIn, Policy
-from extender.policy.namespace_policy import Matcher, NamespacePolicy, PodClass
+from extender.policy.namespace_policy import (
+    OPENSHIFT_LABEL,
+    PROTECT,
+    Matcher,
+    NamespacePolicy,
+    PodClass,
+    asked_for,
+)
 from extender.policy.workload_index import WorkloadIndex
 from scoring.arrays import NONE, Bools, Floats, Ints
 
@@ -44,6 +51,7 @@ class ProtectionIndex:
         self._owners_revision = cluster.owners.revision
         self._classes: Interner[tuple[str, PodClass]] = Interner()  # each with its namespace
         self._lasting = RaggedRows()  # by class: pairs of a protection's number and its seconds, by number
+        self._in_vain: set[int] = set()  # the classes whose protect annotation is ignored
         # By pod row.
         self._serials, self._class = ints(), ints()
         # These two are up to date only after `catch_up`.
@@ -52,14 +60,10 @@ class ProtectionIndex:
 
     def overridable_by(self, preemptor: Pod) -> frozenset[str]:
         """Return the names of the protections that this preemptor may override."""
-        # Any namespace can use a system priority class, so priority alone is not enough.
         home = self._matcher.in_namespace(self._cluster.namespace(preemptor.namespace))
-        names = frozenset(name for name, least in self._thresholds.items() if preemptor.priority >= least)
-        if home.protected or home.trusted:
-            return names
-        # A node may be of no use without such a pod, and the pod can go nowhere else.
-        pinned = preemptor.constraints and preemptor.constraints.placement.only_node()
-        return names & {BuiltIn.NAMESPACE} if pinned and preemptor.is_critical_daemon else frozenset()
+        if not home.may_override(is_openshift=self._cluster.nodes.has_label(OPENSHIFT_LABEL)):
+            return frozenset()
+        return frozenset(name for name, least in self._thresholds.items() if preemptor.priority >= least)
 
     def passable(self, overrides: frozenset[str]) -> Bools:
         """Mark, by number, the protections among these. The last item, which NONE picks, is true."""
@@ -67,7 +71,7 @@ class ProtectionIndex:
 
     def hard_budgets(self) -> list[Budget]:
         budgets = self._cluster.budgets.records.values() if self.policy.preemption.trusted_namespaces else ()
-        return list(filter(self._is_hard, budgets))
+        return list(filter(self.is_hard, budgets))
 
     def protection(self, rows: Ints, now: float, overrides: frozenset[str] = frozenset()) -> Ints:
         """Return, for each pod, the protection that holds now and is hardest to override; or NONE.
@@ -96,6 +100,13 @@ class ProtectionIndex:
         ends = np.where(lasts > 0, np.ceil(np.where(np.isinf(started), now, started)) + lasts, 0)
         return np.where(ends > now + _CENTURY, math.inf, ends)
 
+    def asking_in_vain(self) -> Ints:
+        """Return the rows of the pods whose protect annotation is ignored, unless a rule keeps them."""
+        if not self._in_vain:
+            return ints()
+        is_current = self._serials == self._cluster.pods.serials[: len(self._serials)]
+        return np.flatnonzero(is_current & np.isin(self._class[: len(self._serials)], list(self._in_vain)))
+
     def catch_up(self, most: int | None = None) -> bool:
         """Judge the pods that have changed, up to this many. Return whether that was all of them."""
         serials = self._cluster.pods.serials
@@ -122,7 +133,7 @@ class ProtectionIndex:
         (start, stop, pairs), classes = self._lasting.view, self._class[rows]
         return start[classes], stop[classes], pairs
 
-    def _is_hard(self, budget: Budget) -> bool:
+    def is_hard(self, budget: Budget) -> bool:
         return self._namespace_policy(budget.namespace).trusted and budget.key not in self.ignored_budgets
 
     def _namespace_policy(self, name: str) -> NamespacePolicy:
@@ -152,6 +163,8 @@ class ProtectionIndex:
                 self._judge(number)
         if old != NONE:
             self._classes.release(old)
+            if not self._classes.holders(old):
+                self._in_vain.discard(old)
         self.cost_inputs.set(row, pod, bool(pod and self._namespace_policy(pod.namespace).trusted))
         self.workloads.set(row, pod)
 
@@ -162,3 +175,9 @@ class ProtectionIndex:
             for name, lasts in self._namespace_policy(namespace).protections(pods)
         )
         self._lasting.set(number, [each for pair in pairs for each in pair])
+        is_ignored = not self._namespace_policy(namespace).heeds(PROTECT)
+        has_lasting_protection = any(seconds == _FOR_GOOD for _, seconds in pairs)
+        if is_ignored and asked_for(dict(pods.asking), PROTECT) and not has_lasting_protection:
+            self._in_vain.add(number)
+        else:
+            self._in_vain.discard(number)

@@ -21,9 +21,10 @@ from extender.policy.file import Loaded
 from extender.policy.model import Policy
 from extender.policy.plugins import modules
 from extender.policy.plugins.choice import Choice, Guard, unguarded
-from extender.policy.plugins.finding import file_of
+from extender.policy.plugins.finding import built_in_name, file_of
 from extender.policy.plugins.guard import PluginGuard
 from extender.policy.plugins.hangs import Hangs
+from extender.policy.plugins.trial import try_importing
 from extender.policy.plugins.warm_up import Sample, sample_of, warm_up
 from extender.policy.protection_index import ProtectionIndex
 from scoring.jit import require_thread_safety
@@ -57,6 +58,7 @@ class PolicyFile:
         self._modules: list[ModuleType] = []  # of the plugin files in force
         with modules.collecting(self._modules):
             self._first = _parse(path, self._last_read) if path else Loaded()
+        self._tried = _own_plugins(self._last_read) if path else set()  # safe to import again
         self._enforce(self._first, ProtectionIndex(cluster, self._first.policy))
 
     def source(self) -> bytes | None:
@@ -110,6 +112,7 @@ class PolicyFile:
         self._enforce(loaded, protections)
         self._release_later(self._modules)
         self._modules = made
+        self._tried = _own_plugins(self._last_tried)
         for listener in self.listeners:
             listener()
 
@@ -130,7 +133,13 @@ class PolicyFile:
         """Load in a thread: a plugin that hangs must not hold up the next edit, which may protect a pod."""
         sample, in_force = sample_of(self._cluster), self.loaded.policy.plugins()
 
+        untried = _own_plugins(contents) - self._tried
+        given_up = threading.Event()
+
         def load() -> Loaded:
+            with naming(path):
+                for name, _ in sorted(untried):
+                    try_importing(name, path.parent, given_up)
             with modules.collecting(made):
                 loaded = _parse(path, contents)
                 _warm(path, self._watched(loaded.policy), sample, in_force)
@@ -145,6 +154,7 @@ class PolicyFile:
                     self._last_tried = ()
                     raise InputError(f"{path}: edited again while its plugins were loading")
         finally:
+            given_up.set()
             if loading.cancel() and self._hangs:
                 self._hangs.abandon()
         raise InputError(f"{path}: its plugins did not load in {LOAD_TIMEOUT} s; only a restart stops them")
@@ -221,6 +231,12 @@ def _contents(path: Path) -> Contents:
     policy = _content(path)
     plugins = (file_of(name, path.parent) for name in _plugin_names(policy))
     return policy, *(_content(each) for each in plugins if each)
+
+
+def _own_plugins(contents: Contents) -> set[tuple[str, int]]:
+    """Return the name of each plugin that is not built in, with a hash of the plugin files."""
+    names = _plugin_names(contents[0])
+    return {(name, hash(contents[1:])) for name in names if not built_in_name(name)}
 
 
 def _content(path: Path) -> bytes | str:

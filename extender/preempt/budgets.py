@@ -52,6 +52,7 @@ def allowances_of(cluster: Cluster, protections: ProtectionIndex) -> Allowances:
         hard[budgets.numbers[budget.key]] = True
         if budget.outdated:
             allowed[budgets.numbers[budget.key]] = 0
+    allowed[budgets.overlapping()] = 0
     allowed[protections.ignored_budgets.numbers(budgets)] = UNLIMITED
     is_met = (budgets.healthy - uncounted >= budgets.desired) & (budgets.desired > 0)
     return Allowances(allowed, hard, budgets.always_allows_unready | is_met)

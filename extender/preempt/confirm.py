@@ -9,8 +9,10 @@ from extender.cache.cluster import Cluster
 from extender.kube.kinds import KINDS, AnyKind, Record, read, read_cautiously
 from extender.kube.owner import Owner
 from extender.kube.pod import Pod
+from extender.kube.trimming import trimmed
+from extender.policy.keys import keys_read
 from extender.policy.model import Preemption
-from extender.policy.namespace_policy import among
+from extender.policy.namespace_policy import among, may_be_protected
 from extender.sources.api import Api
 from extender.sources.owners import OwnerReflector, OwnerWatcher
 
@@ -45,12 +47,13 @@ async def read_again(
 ) -> Records:
     """Read the victims, their owners and namespaces where the policy looks at those, and their hard PDBs."""
     records: Records = {}
+    keys = keys_read(policy)
 
     async def pods() -> None:
         if len(victims) > CONNECTIONS:
             with suppress(TimeoutError):
                 async with asyncio.timeout(LIST_TIMEOUT):
-                    records.update(await _list(api, victims))
+                    records.update(await _list(api, victims, keys))
         unread = iter([victim for victim in victims if ("Pod", victim.uid) not in records])
         for _ in range(CONNECTIONS):
             group.create_task(in_turn(unread))
@@ -58,7 +61,7 @@ async def read_again(
     async def in_turn(unread: Iterator[Pod]) -> None:
         for victim in unread:
             raw = await api.pod(victim.namespace, victim.name)
-            current = None if raw is None else read("Pod", raw)
+            current = None if raw is None else read("Pod", trimmed(raw, keys))
             records["Pod", victim.uid] = current if current and current.key == victim.uid else None
 
     async def owners_in_turn(unread: Iterator[tuple[Owner, OwnerReflector]]) -> None:
@@ -85,7 +88,7 @@ async def read_again(
         for _ in range(CONNECTIONS):
             group.create_task(owners_in_turn(unread_owners))
         for name in {victim.namespace for victim in victims}:
-            if selects_namespaces or among(name, policy.protected_namespaces):
+            if selects_namespaces or may_be_protected(name, policy):
                 group.create_task(namespace(name))
             if among(name, policy.trusted_namespaces):
                 group.create_task(budgets(name))
@@ -106,7 +109,7 @@ def owners_to_read(
     }
 
 
-async def _list(api: Api, victims: Collection[Pod]) -> Records:
+async def _list(api: Api, victims: Collection[Pod], keys: frozenset[str]) -> Records:
     """Read the victims with one list of their node's pods."""
     namespaces, node = {victim.namespace for victim in victims}, next(iter(victims)).node
     selector = f"spec.nodeName={node},{KINDS['Pod'].field_selector}"
@@ -115,7 +118,8 @@ async def _list(api: Api, victims: Collection[Pod]) -> Records:
     )
     by_uid = {raw["metadata"]["uid"]: raw for raw in items}
     return {
-        ("Pod", each.uid): read("Pod", by_uid[each.uid]) if each.uid in by_uid else None for each in victims
+        ("Pod", each.uid): read("Pod", trimmed(by_uid[each.uid], keys)) if each.uid in by_uid else None
+        for each in victims
     }
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import ssl
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -15,8 +16,10 @@ from extender.cache.cluster import Cluster
 from extender.kube.kinds import Record
 from extender.kube.schema import InputError
 from extender.policy.plugins.hangs import Hangs
+from extender.server.access import Access
 from extender.server.recording.recording import Recording
 from extender.server.routes import Routes
+from extender.server.routing.webhook import Webhook, WebhookOptions
 from extender.server.service import Service
 from extender.server.tls import Tls
 from extender.sources.api import Api
@@ -55,6 +58,10 @@ async def serving(
     status: tuple[str, int] | None = None,
     hangs: Hangs | None = None,
     recording: Recording | None = None,
+    *,
+    access: Access = Access(),  # noqa: B008 (it cannot change)
+    scheduler_name: str = "",
+    webhook: WebhookOptions | None = None,
 ) -> AsyncIterator[URL]:
     """Listen at once, and enter when the kernels are compiled. A live source may not be in sync by then.
 
@@ -66,7 +73,7 @@ async def serving(
     async with AsyncExitStack() as stack, AsyncExitStack() as listeners:
         if watcher:
             stack.push_async_callback(watcher.api.close)
-        service = Service(cluster, watcher, policy, Clock(), hangs)
+        service = Service(cluster, watcher, policy, Clock(), hangs, scheduler_name)
         routes = Routes(service, recording)
         if recording:
             recording.follow(service)
@@ -79,7 +86,14 @@ async def serving(
         if status:
             url = await listeners.enter_async_context(listening(routes, routes.status_app(), *status))
             log.info("probes and metrics are on %s", url)
-        url = await listeners.enter_async_context(listening(routes, routes.app(), host, port, tls))
+        if webhook and watcher:
+            routing = Webhook(service, watcher.api, webhook, scheduler_name)
+            await listeners.enter_async_context(
+                listening(routes, routing.app(), webhook.host, webhook.port, routing.certificates.context)
+            )
+            service.tasks.spawn(routing.run(), vital=True)
+        context = tls.context if tls else None
+        url = await listeners.enter_async_context(listening(routes, routes.app(access), host, port, context))
         log.info("listening on %s; compiling kernels, unless they are cached", url)
 
         # By default, collections would come 30 times as often while the cache fills.
@@ -106,7 +120,7 @@ async def serving(
 
 @asynccontextmanager
 async def listening(
-    routes: Routes, app: web.Application, host: str, port: int, tls: Tls | None = None
+    routes: Routes, app: web.Application, host: str, port: int, tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[URL]:
     runner = web.AppRunner(
         app,
@@ -118,7 +132,7 @@ async def listening(
     )
     await runner.setup()
     try:
-        site = web.TCPSite(runner, host or None, port, ssl_context=tls.context if tls else None)
+        site = web.TCPSite(runner, host or None, port, ssl_context=tls)
         try:
             await site.start()
         except OSError as error:

@@ -113,6 +113,10 @@ class Metrics:
             "reprieve_clock_skew_seconds", "Our clock less the API server's.", registry=registry
         )
         self.ready = Gauge("reprieve_ready", "1 while it is ready.", registry=registry)
+        self.routed = Counter("reprieve_routed_pods", "Pods given our scheduler.", registry=registry)
+        self.not_routing = Gauge(
+            "reprieve_routing_down", "1 while its webhook cannot route pods.", registry=registry
+        )
         self.tls_is_current = Gauge(
             "reprieve_tls_last_reload_successful", "0 while the TLS files are bad.", registry=registry
         )

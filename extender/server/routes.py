@@ -19,6 +19,7 @@ from extender.offload import placements
 from extender.offload.query import read_query
 from extender.policy.prioritize import prioritize
 from extender.server import bodies, preempt, wire
+from extender.server.access import Access, Readers, refuse_foreign_hosts
 from extender.server.recording.recording import Recording
 from extender.server.service import NotReadyError, Service
 from extender.sources.clock import Deadline, HungUpError
@@ -50,8 +51,10 @@ class Routes:
         app.router.add_get("/metrics", self._scrape)
         return app
 
-    def app(self) -> web.Application:
+    def app(self, access: Access = Access()) -> web.Application:  # noqa: B008 (it cannot change)
         app = self.status_app()
+        if access.loopback_host:
+            app.middlewares.append(refuse_foreign_hosts)
         for path, answer in (
             ("/filter", self._filter),
             ("/offload/filter", self._offload_filter),
@@ -61,9 +64,14 @@ class Routes:
             verb = path.rpartition("/")[2]
             app.router.add_post(path, partial(self._serve, verb, self._metrics.seconds.labels(verb), answer))
             self._metrics.errors.labels(verb)
-        app.router.add_get("/decisions", self._decisions)
-        app.router.add_get("/held-back", self._held_back)
-        app.router.add_get("/placements", self._placements)
+        api = self._service.api
+        readers = Readers(api) if api and access.token else None
+        for path, read in (
+            ("/decisions", self._decisions),
+            ("/held-back", self._held_back),
+            ("/placements", self._placements),
+        ):
+            app.router.add_get(path, readers.guard(read) if readers else read)
         return app
 
     async def _filter(self, body: bytes, _: URL, deadline: Deadline) -> bytes:

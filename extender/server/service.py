@@ -6,11 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from extender.cache.cluster import Cluster
+from extender.events.ignored_annotations import IgnoredAnnotations
+from extender.events.other_schedulers import OtherSchedulers
 from extender.kube.schema import printable
 from extender.offload.filter import Offload
 from extender.pending.metrics import PendingMetrics
 from extender.pending.waiters import Waiters
 from extender.pending.writer import PodWriter
+from extender.policy.keys import keys_read
 from extender.policy.last_binding import LastBinding
 from extender.policy.owner_tally import unknown_owners
 from extender.policy.plugins.hangs import Hangs
@@ -46,10 +49,12 @@ class Service:
         policy: Path | None,
         clock: Clock,
         hangs: Hangs | None = None,
+        scheduler_name: str = "",
     ) -> None:
         self.started = False  # the kernels are compiled, and a snapshot is loaded
         self.judging = False  # the first pods have yet to be judged, which a request would have to wait for
         self.is_live = watcher is not None
+        self.api = watcher.api if watcher else None
         self.cluster = cluster
         self.clock = clock
         self.policy = PolicyFile(cluster, policy, hangs)
@@ -58,6 +63,7 @@ class Service:
         # Held during a preempt decision or a write of a nomination. Each must see the one before it.
         self.deciding = asyncio.Lock()
         self._watcher = watcher
+        self._scheduler_name = scheduler_name
         self._waits_for_scoring = True
 
         registry = self.metrics.registry
@@ -72,6 +78,10 @@ class Service:
         pending = PendingMetrics(registry)
         writer = PodWriter(watcher.api, cluster, clock, pending.writes, self.deciding) if watcher else None
         self.waiters = Waiters(cluster, self.policy, clock, self.tasks, self.offload, pending, writer)
+        events = self.waiters.events
+        self._other_schedulers = OtherSchedulers(
+            cluster, self.policy, clock, registry, events, self._own_schedulers, self._has_judged
+        )
 
         self.metrics.ready.set_function(self._is_ready)
         self.metrics.skew.set_function(clock.skew)
@@ -81,17 +91,19 @@ class Service:
             cluster.now = clock.wall
         cluster.binding_listeners.append(lambda pod: tell(cluster, self.policy.loaded.policy.plugins(), pod))
         self.policy.listeners.append(self.look_for_owners)
+        self.policy.listeners.append(self._keep_what_the_policy_reads)
         self.look_for_owners()
+        self._keep_what_the_policy_reads()
 
         self.tasks.periodically(self.policy.poll, when=lambda: self.started)
         self.tasks.periodically(self.policy.judge_ahead, when=lambda: self.started)
         self.tasks.periodically(self.evictions.write_settled, when=lambda: self.started)
         self.tasks.periodically(self.offload.tidy, when=self._is_ready)
         self.tasks.periodically(self.waiters.turn, when=self._is_ready)
-        if events := self.waiters.events:
-            self.tasks.periodically(
-                events.send_some, when=lambda: self._is_ready() and not self.policy.is_shadow
-            )
+        if events:
+            ignored = IgnoredAnnotations(cluster, self.policy, clock, events)
+            self.tasks.periodically(ignored.tell_some, when=self._is_enforcing)
+            self.tasks.periodically(events.send_some, when=self._is_enforcing)
         if hangs:
             self.tasks.periodically(hangs.beat)
 
@@ -134,5 +146,18 @@ class Service:
                     await self._watcher.knows_scoring.wait()
             self._waits_for_scoring = False
 
+    def _keep_what_the_policy_reads(self) -> None:
+        if self._watcher:
+            self._watcher.pods.keep(keys_read(self.policy.loaded.policy.preemption))
+
     def _is_ready(self) -> bool:
         return not self.not_ready()
+
+    def _is_enforcing(self) -> bool:
+        return self._is_ready() and not self.policy.is_shadow
+
+    def _has_judged(self) -> bool:
+        return self.started and not self.judging
+
+    def _own_schedulers(self) -> set[str]:
+        return {self._scheduler_name, *self.waiters.schedulers, *self.offload.schedulers} - {""}

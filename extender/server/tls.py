@@ -34,7 +34,7 @@ class _Connection(ssl.SSLObject):
             raise
 
 
-class _Latest(ssl.SSLContext):
+class LatestContext(ssl.SSLContext):
     """A listener keeps one context for life, and a context cannot forget a CA. So this one delegates."""
 
     current: ssl.SSLContext
@@ -48,7 +48,7 @@ class Tls:
 
     def __init__(self, files: TlsFiles) -> None:
         self.is_current = True  # the files as they stand are the ones in use
-        self.context = _Latest(ssl.PROTOCOL_TLS_SERVER)
+        self.context = LatestContext(ssl.PROTOCOL_TLS_SERVER)
         self._files = files
         self._last_read = self._last_tried = _contents(files)
         self.context.current = _load(files)

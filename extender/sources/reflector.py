@@ -19,7 +19,7 @@ from extender.sources.listing import parse
 log = logging.getLogger(__name__)
 
 # Buffered events arrive without a real await, so requests get a turn only when we give them one.
-EVENTS_PER_TURN = 16
+TURN = 0.002  # seconds
 # Bytes. etcd stores objects of 1.5 MiB by default, and JSON can take six bytes for one.
 MAX_EVENT = 64 * 2**20
 
@@ -167,13 +167,13 @@ class Reflector(ABC):
                 settled.cancel()
 
     async def _read(self, lines: aiohttp.StreamReader) -> None:
-        count = 0
+        turn_ends = 0.0
         while line := await lines.readline(max_line_length=MAX_EVENT):
             if line.strip():
                 self._apply(parse(line))
-            count += 1
-            if count % EVENTS_PER_TURN == 0:
+            if time.monotonic() > turn_ends:
                 await asyncio.sleep(0)
+                turn_ends = time.monotonic() + TURN
 
     def _apply(self, event: dict[str, Any]) -> None:
         raw = event.get("object")

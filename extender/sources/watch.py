@@ -5,11 +5,11 @@ import logging
 from collections.abc import Callable
 
 from extender.cache.cluster import Cluster
-from extender.kube.kinds import FOR_SCORING, KINDS, Kind, Resource, read, read_cautiously
-from extender.kube.schema import InputError
-from extender.sources.api import Api, ApiError, minor_version
+from extender.kube.kinds import FOR_SCORING, KINDS, Kind
+from extender.sources.api import Api, minor_version
+from extender.sources.kind_reflectors import KindReflector, PodReflector
 from extender.sources.owners import OwnerWatcher
-from extender.sources.reflector import Reflector, Timing, metadata
+from extender.sources.reflector import Timing
 
 log = logging.getLogger(__name__)
 
@@ -33,10 +33,12 @@ class Watcher:
         self.unavailable, self._timing = cluster.unavailable, timing
         self.unavailable |= FOR_SCORING  # until they are listed
         self._wants_scoring, self._has_asked_version = asyncio.Event(), False
+        self.pods = PodReflector(api, cluster, "Pod", timing, self._update_sync)
+        self.pods.on_read = on_pod
         self.reflectors = {
-            kind: _KindReflector(api, cluster, kind, timing, self._update_sync) for kind in KINDS
+            kind: self.pods if kind == "Pod" else KindReflector(api, cluster, kind, timing, self._update_sync)
+            for kind in KINDS
         }
-        self.reflectors["Pod"].on_read = on_pod
         self.owners = OwnerWatcher(api, cluster, timing)
 
     def want_scoring(self) -> None:
@@ -56,7 +58,8 @@ class Watcher:
 
     async def run(self) -> None:
         always = (each.run() for kind, each in self.reflectors.items() if kind not in FOR_SCORING)
-        await asyncio.gather(self.owners.run(), self._run_for_scoring(), *always)
+        others = self.owners.run(), self._run_for_scoring(), self.pods.follow_wanted_keys()
+        await asyncio.gather(self._learn_version(), *others, *always)
 
     async def list_once(self) -> None:
         for kind in self.followed():
@@ -67,7 +70,7 @@ class Watcher:
 
     async def _run_for_scoring(self) -> None:
         await self._wants_scoring.wait()
-        await asyncio.gather(self._learn_version(), *(self.reflectors[kind].run() for kind in FOR_SCORING))
+        await asyncio.gather(*(self.reflectors[kind].run() for kind in FOR_SCORING))
 
     async def _learn_version(self) -> None:
         """Once is enough: a new version of the scheduler comes with a new sidecar."""
@@ -89,53 +92,3 @@ class Watcher:
         (self.in_sync.clear if self.behind() else self.in_sync.set)()
         if self._has_asked_version and all(self.reflectors[kind].has_answer for kind in FOR_SCORING):
             self.knows_scoring.set()
-
-
-class _KindReflector(Reflector):
-    """For one row of the table of kinds."""
-
-    _kind: Kind
-    has_answer = False  # the first try to follow the kind is over
-    on_read: Callable[[str, object], object] | None = None
-
-    def __init__(
-        self, api: Api, cluster: Cluster, kind: Kind, timing: Timing, on_change: Callable[[], None]
-    ) -> None:
-        super().__init__(api, cluster, kind, timing)
-        self._on_change = on_change
-
-    async def resource(self) -> Resource:
-        return KINDS[self._kind].served_at
-
-    def _put(self, raw: object) -> str:
-        try:
-            record = read(self._kind, raw)
-        except InputError as error:
-            self.unreadable += 1
-            log.warning("cannot read %s %r: %r", self._kind, metadata(raw, "name"), str(error))
-            self._cluster.remove(self._kind, self._key(raw))
-            if salvaged := read_cautiously(self._kind, raw):
-                self._cluster.put(salvaged)
-            return self._key(raw)
-        self._cluster.put(record)
-        if self.on_read:
-            self.on_read(record.key, raw)
-        return record.key
-
-    def _key(self, raw: object) -> str:
-        name = metadata(raw, "name")
-        full_name = f"{metadata(raw, 'namespace') or 'default'}/{name}"
-        if self._kind == "Pod":
-            return metadata(raw, "uid") or full_name
-        return full_name if KINDS[self._kind].namespaced else name
-
-    def _can_do_without(self, refusal: ApiError) -> bool:
-        if KINDS[self._kind].optional:
-            self._cluster.unavailable.add(self._kind)
-        return KINDS[self._kind].optional
-
-    def _report(self) -> None:
-        self.has_answer = True
-        if self.is_watching:
-            self._cluster.unavailable.discard(self._kind)
-        self._on_change()

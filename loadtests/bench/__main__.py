@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from loadtests.bench import audit, bursts, closed_loop, mixed, report, rules, scheduling, serving, startup
+from loadtests.bench import (
+    audit,
+    bursts,
+    closed_loop,
+    mixed,
+    report,
+    rules,
+    scheduling,
+    serving,
+    startup,
+    tenants,
+)
 from loadtests.bench.figure import Figure
 
 PARTS: dict[str, Callable[[float], Iterator[Figure]]] = {
@@ -27,6 +38,7 @@ PARTS: dict[str, Callable[[float], Iterator[Figure]]] = {
     "round-trips": serving.round_trips,
     "plugin-swap": serving.plugin_swap,
     "memory": serving.memory,
+    "tenants": tenants.tenants,
     "churn": serving.churn,
     "audit": audit.audit,
     "startup": startup.startup,

@@ -8,18 +8,20 @@ import json
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import count, cycle
+from itertools import chain, count, cycle
 from pathlib import Path
 from typing import NamedTuple
 
 import orjson
+import typer
 import uvloop
 from aiohttp import web
 
 from extender.kube.kinds import KINDS
 from loadtests import objects
+from loadtests.bench.large_objects import TENANTS
 from loadtests.rig import reprieve
 from loadtests.rig.processes import free_port, loopback_session, running
 from loadtests.workload import Running, Workload
@@ -32,6 +34,7 @@ class Replayed(NamedTuple):
     workload: Workload
     extender: reprieve.Extender
     url: str
+    start_seconds: float  # until the extender was ready
 
     def send_events(self, per_second: int) -> None:
         """Until further notice."""
@@ -47,29 +50,40 @@ class Replayed(NamedTuple):
 
 @contextmanager
 def replayed(
-    folder: Path, nodes: int, pods: int, *options: str, unique_labels: bool = False, listen: int = 0
+    folder: Path,
+    nodes: int,
+    pods: int,
+    *options: str,
+    unique_labels: bool = False,
+    listen: int = 0,
+    tenant: str = "",
+    tenant_scale: float = 1,
 ) -> Iterator[Replayed]:
-    """options, listen: for `reprieve serve`."""
+    """options, listen: for `reprieve serve`. tenant: one of TENANTS, whose objects are added."""
     port = free_port()
     url, kubeconfig = f"http://127.0.0.1:{port}", folder / f"{port}.kubeconfig"
     context = {"name": "c", "context": {"cluster": "c"}}
     clusters = [{"name": "c", "cluster": {"server": url}}]
     kubeconfig.write_text(json.dumps({"clusters": clusters, "contexts": [context], "current-context": "c"}))
-    command = [sys.executable, "-m", __name__, *map(str, (port, nodes, pods, int(unique_labels)))]
-    with (
-        running(command, folder / f"{port}-api.log", lambda: loopback_session().post(f"{url}/rate/0").ok),
-        reprieve.serve(
+    arguments = port, nodes, pods, int(unique_labels), tenant, tenant_scale
+    command = [sys.executable, "-m", __name__, *map(str, arguments)]
+    with running(command, folder / f"{port}-api.log", lambda: loopback_session().post(f"{url}/rate/0").ok):
+        started = time.monotonic()
+        with reprieve.serve(
             folder / f"{port}.log", "--kubeconfig", str(kubeconfig), *options, port=listen
-        ) as extender,
-    ):
-        yield Replayed(Workload(nodes, pods, unique_labels=unique_labels), extender, url)
+        ) as extender:
+            seconds = time.monotonic() - started
+            yield Replayed(Workload(nodes, pods, unique_labels=unique_labels), extender, url, seconds)
 
 
 class _Server:
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: Workload, more: Iterable[objects.Object]) -> None:
+        self._pods: dict[str, bytes] = {}  # by name
         self._items: defaultdict[str, list[bytes]] = defaultdict(list)
-        for each in workload.everything():
-            self._items[each["kind"]].append(orjson.dumps(each))
+        for each in chain(workload.everything(), more):
+            self._items[each["kind"]].append(text := orjson.dumps(each))
+            if each["kind"] == "Pod":
+                self._pods[each["metadata"]["name"]] = text
         self._events, self._hosts = cycle(list(_lives(workload))), cycle(workload.names)
         self._numbers = count()
         self._sending: asyncio.Task[None] | None = None
@@ -89,6 +103,9 @@ class _Server:
         while True:
             await response.write(b"\n")  # a sign of life
             await asyncio.sleep(5)
+
+    async def get_pod(self, request: web.Request) -> web.Response:
+        return web.Response(body=self._pods[request.match_info["name"]])
 
     async def edit_namespace(self, request: web.Request) -> web.Response:
         await self._watches["Namespace"].write(b'{"type":"MODIFIED","object":%b}\n' % await request.read())
@@ -141,11 +158,11 @@ async def _version(_: web.Request) -> web.Response:
     return web.json_response({"major": "1", "minor": "34"})
 
 
-def main(port: int, nodes: int, pods: int, unique_labels: int) -> None:
-    server, app = (
-        _Server(Workload(nodes, pods, unique_labels=bool(unique_labels), volumes=True)),
-        web.Application(),
-    )
+def main(port: int, nodes: int, pods: int, unique_labels: int, tenant: str, tenant_scale: float) -> None:
+    workload = Workload(nodes, pods, unique_labels=bool(unique_labels), volumes=True)
+    server = _Server(workload, TENANTS[tenant](workload.names, tenant_scale) if tenant else ())
+    app = web.Application()
+    app.add_routes([web.get("/api/v1/namespaces/{namespace}/pods/{name}", server.get_pod)])
     app.add_routes(
         [web.get(f"/{prefix}/{{plural}}", server.list_or_watch) for prefix in ("api/v1", "apis/{group}/v1")]
     )
@@ -155,4 +172,4 @@ def main(port: int, nodes: int, pods: int, unique_labels: int) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    typer.run(main)

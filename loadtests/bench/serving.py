@@ -76,7 +76,7 @@ def memory(scale: float) -> Iterator[Figure]:
     for labels in ("shared", "unique"):
         with (
             tempfile.TemporaryDirectory() as folder,
-            replayed(Path(folder), nodes, pods, unique_labels=labels == "unique") as (workload, extender, _),
+            replayed(Path(folder), nodes, pods, unique_labels=labels == "unique") as (workload, extender, *_),
         ):
             offer = {
                 name: {"Pods": [{"UID": uid(pod.name)} for pod in workload.stock_victims(name)]}

@@ -39,6 +39,9 @@ class ControlPlane:
         self.folder, self._programs, self._for_kubelet = folder, find_programs(), for_kubelet
         self._host, self._port = (SERVICE_ADDRESS, 443) if for_kubelet else ("127.0.0.1", free_port())
         self.url, self.etcd_url = f"https://{self._host}:{self._port}", f"http://127.0.0.1:{free_port()}"
+        # There is no kube-proxy. On loopback, a test can listen at a Service's own address.
+        prefix = "10.0.0" if for_kubelet else f"127.{self._port // 256}.{self._port % 256}"
+        self._service_range = f"{prefix}.0/24"
         tokens = {user: secrets.token_hex() for user in GROUPS}
         ca = folder / "ca.pem"
 
@@ -110,7 +113,7 @@ class ControlPlane:
             f"--service-account-key-file={self.folder}/cert.pem",
             f"--service-account-signing-key-file={self.folder}/key.pem",
             "--service-account-issuer=kube-reprieve-rig",
-            "--service-cluster-ip-range=10.0.0.0/24",
+            f"--service-cluster-ip-range={self._service_range}",
             "--disable-admission-plugins=TaintNodesByCondition,RuntimeClass,StorageObjectInUseProtection"
             + ",ServiceAccount" * (not self._for_kubelet),
             *flags,
@@ -118,10 +121,11 @@ class ControlPlane:
         return running(command, self.folder / "apiserver.log", self.api.is_ready, **environment)
 
     def extender(
-        self, *options: str, user: str = SCHEDULER, port: int = 0
+        self, *options: str, user: str = SCHEDULER, port: int = 0, anonymous: bool = True
     ) -> AbstractContextManager[reprieve.Extender]:
         kubeconfig = str(self.kubeconfig(user))
-        return reprieve.serve(self.folder / "extender.log", "--kubeconfig", kubeconfig, *options, port=port)
+        log = self.folder / "extender.log"
+        return reprieve.serve(log, "--kubeconfig", kubeconfig, *options, port=port, anonymous=anonymous)
 
     def controllers(self, *names: str) -> AbstractContextManager[object]:
         """kube-controller-manager, with only these controllers."""

@@ -75,6 +75,10 @@ class KubeApi:
                 created += pool.map(self._create, batch)
         return created
 
+    def know_priority_class(self, name: str) -> None:
+        """For one that something else has made."""
+        self._priority_classes.add(name)
+
     def get(self, like: Object) -> Object | None:
         return self._send("GET", self._path(like), tolerate=(404,))
 

@@ -44,7 +44,9 @@ class Extender(Server):
 
 
 @contextmanager
-def serve(log: Path, *source: str, port: int = 0) -> Iterator[Extender]:
+def serve(log: Path, *source: str, port: int = 0, anonymous: bool = True) -> Iterator[Extender]:
+    """anonymous: its decisions can be read without a token."""
+    source += ("--allow-anonymous",) if anonymous else ()
     address = f"127.0.0.1:{port or free_port()}"
     extender = Extender(f"http://{address}")
     with running(

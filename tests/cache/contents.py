@@ -4,7 +4,7 @@ from extender.cache.node_texts import Field
 from extender.cache.storage import ints
 from extender.kube.kinds import KINDS
 from extender.kube.resources import PortSet
-from extender.kube.selectors import Requirement, matches
+from extender.kube.selectors import Requirement
 from tests import generate
 from tests.build import GPU
 
@@ -28,10 +28,12 @@ def contents(cluster):
         start, stop, budgets = cluster.budgets.of_pods(rows)
         terms = [
             sorted(
-                (uids(pods.terms.owners(ints([owned.affinity_class]))[0]), owned.position)
-                for owned in index.candidates(pod.namespace, pod.labels)
-                # The other candidates depend on the order in which terms came.
-                if matches(owned.term.selector, pod.labels)
+                (
+                    uids(pods.terms.owners(ints([owned.affinity_class]))[0]),
+                    owned.term.topology_key,
+                    owned.term.weight,
+                )
+                for owned in index.matching(pod.labels, cluster.namespace(pod.namespace))
             )
             for index in (pods.terms.blocking, pods.terms.scoring)
         ]

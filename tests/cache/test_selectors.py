@@ -37,4 +37,4 @@ def test_a_new_budget_does_not_match_the_others_again(monkeypatch):
         cluster.put(build.record(build.pdb(f"b{i}", {"matchLabels": {"app": "db"}}, 1)))
     assert len(calls) <= 50
     start, stop, _ = cluster.budgets.of_pods([cluster.pods.rows["p"]])
-    assert (stop - start).tolist() == [50]
+    assert (stop - start).tolist() == [budgets.MAX_OVERLAP + 1]

@@ -110,7 +110,7 @@ def test_serve_answers_from_a_snapshot_and_stops_cleanly(tmp_path):
             assert Extender(url).call("filter", Pod=build.pod("p"), NodeNames=["a"])["NodeNames"] == ["a"]
             for broken in (
                 b"\x16\x03\x01 not HTTP\r\n\r\n",
-                b"POST /filter HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n",
+                b"POST /filter HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n",
             ):
                 with socket.create_connection(("127.0.0.1", int(port))) as connection:
                     connection.sendall(broken)

@@ -8,7 +8,7 @@ import typer
 from typer.testing import CliRunner
 
 from extender.cli import app
-from extender.model.profile import DEFAULT_SCHEDULER
+from extender.kube.pod import DEFAULT_SCHEDULER
 from extender.tools.scheduler_config.merge import Profile
 
 TOP = typer.main.get_command(app)

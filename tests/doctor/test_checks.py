@@ -240,7 +240,7 @@ def test_the_permissions_checked_are_those_of_the_published_role():
     }
     assert {
         (each.verb, each.resource, each.group)
-        for each in (*access.NEEDED, *access.FOR_VOLUMES, *access.FOR_OFFLOAD)
+        for each in (*access.NEEDED, *access.FOR_READERS, *access.FOR_VOLUMES, *access.FOR_OFFLOAD)
     } == {each for each in granted if each[1] != "volumeattachments"}  # which it can do without
 
 

@@ -1,3 +1,4 @@
+import secrets
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,6 +9,7 @@ import yaml
 from loadtests.rig.control_plane import ControlPlane
 from loadtests.rig.reprieve import scheduler_config
 from tests import build
+from tests.e2e.helm import Release
 
 
 @pytest.fixture(scope="session")
@@ -65,3 +67,24 @@ def wire_up(plane, start, policy_file):
         return extender
 
     return wire_up
+
+
+@pytest.fixture
+def release(plane, tmp_path):
+    release = Release(plane, f"reprieve-{secrets.token_hex(3)}", tmp_path)
+    yield release
+    release.helm("uninstall", "--no-hooks", "--ignore-not-found", release.name)
+    plane.api.clear("ReplicaSet")  # there is no garbage collector
+
+
+@pytest.fixture
+def policy(policy_file):
+    """Gives helm's option for a policy that protects the games."""
+
+    def policy(**preemption):
+        policy_file.write_text(
+            build.policy(protect=[{"name": "games", "namespaces": ["games"]}], **preemption)
+        )
+        return f"--set-file=policy={policy_file}"
+
+    return policy

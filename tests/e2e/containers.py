@@ -16,7 +16,7 @@ from loadtests.rig import reprieve
 from loadtests.rig.binaries import find_programs
 from loadtests.rig.processes import free_port, loopback_session, running
 
-VERBS, STATUS, SCHEDULER = 8888, 8889, 10259
+VERBS, STATUS, WEBHOOK, SCHEDULER = 8888, 8889, 10250, 10259
 
 
 def project(folder, files):
@@ -36,8 +36,12 @@ def project(folder, files):
 
 
 class Pod:
-    def __init__(self, folder, spec, volumes, service_account=None):
-        """volumes: each one's path, by name. service_account: a kubeconfig, for the mounted token."""
+    def __init__(self, folder, spec, volumes, service_account=None, service_address=None):
+        """volumes: each one's path, by name. service_account: a kubeconfig, for the mounted token.
+
+        service_address: where its webhook listens, if it is to get its Service's calls.
+        """
+        self.webhook = (service_address, WEBHOOK) if service_address else ("127.0.0.1", free_port())
         self._folder, self._service_account = folder, service_account
         self._containers = {
             each["name"]: each for each in (*spec.get("initContainers", ()), *spec["containers"])
@@ -101,6 +105,7 @@ class Pod:
 
     def _localized(self, container, text):
         text = text.replace("/etc/", f"{self._folder}/{container}/etc/")
+        text = text.replace(f"=:{WEBHOOK}", "={}:{}".format(*self.webhook))
         address = rf"(127\.0\.0\.1)?:({VERBS}|{STATUS})\b"
         return re.sub(address, lambda found: f"127.0.0.1:{self.ports[int(found[2])]}", text)
 

@@ -54,7 +54,7 @@ class Release:
 
     def kubeconfig(self, service_account):
         """One that has only a token of that account."""
-        config, path = yaml.safe_load(self._admin.read_text()), self._folder / "token.kubeconfig"
+        config, path = yaml.safe_load(self._admin.read_text()), self._folder / f"{service_account}.kubeconfig"
         config["users"][0]["user"] = {"token": self.kubectl("create", "token", service_account).strip()}
         path.write_text(json.dumps(config))
         return path

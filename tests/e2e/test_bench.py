@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
@@ -18,10 +19,12 @@ def test_a_small_run_writes_its_figures(tmp_path, monkeypatch):
         "churn",
         "plugin-swap",
         "rules",
+        "tenants",
         "--scale=0.02",
         f"--output={tmp_path}",
     ]
     subprocess.run(command, check=True, timeout=600)
     figures = json.loads((tmp_path / "bench.json").read_text())["figures"]
-    assert [each["group"] for each in figures] == ["Preempt"] * 4 + ["Memory"] + ["Swap"] * 4 + ["Rules"] * 4
+    groups = Counter(each["group"] for each in figures)
+    assert groups == {"Preempt": 4, "Memory": 1, "Swap": 4, "Rules": 4, "Tenants": 16}
     assert all(each["baseline"] > 0 for each in figures)

@@ -1,7 +1,6 @@
 """The chart, installed on the real API server, and its pod run from what was installed."""
 
 import json
-import secrets
 import shutil
 import socket
 import subprocess
@@ -12,18 +11,17 @@ import requests
 import yaml
 
 from loadtests.rig.binaries import version
-from loadtests.rig.control_plane import SCHEDULER, STOCK_CONFIG, ControlPlane
+from loadtests.rig.control_plane import SCHEDULER, STOCK_CONFIG
 from loadtests.rig.kube_api import failure
 from loadtests.rig.processes import loopback_session, wait_for
 from loadtests.rig.reprieve import COMMAND, scheduler_config
 from tests import build
 from tests.build import HOST, namespace, node, pod
-from tests.e2e import containers
-from tests.e2e.helm import CHART, Release
+from tests.e2e.helm import CHART
+from tests.e2e.installed import leader, mount, replica, template_of
 from tests.e2e.kubelet import kubelet
 from tests.e2e.support import our_events, pod_names
 
-GAMES = [{"name": "games", "namespaces": ["games"]}]
 # Stock would take the game, which has the lower priority.
 FULL_NODE = [
     namespace("games"),
@@ -37,56 +35,12 @@ def preemptor(name="p", scheduler="kube-reprieve", **fields):
     return pod(name, cpu=2, priority=1000, schedulerName=scheduler, **fields)
 
 
-@pytest.fixture
-def release(plane, tmp_path):
-    release = Release(plane, f"reprieve-{secrets.token_hex(3)}", tmp_path)
-    yield release
-    release.helm("uninstall", "--ignore-not-found", release.name)
-    plane.api.clear("ReplicaSet")  # there is no garbage collector
-
-
-@pytest.fixture
-def policy(policy_file):
-    """Gives helm's option for a policy that protects the games."""
-
-    def policy(**preemption):
-        policy_file.write_text(build.policy(protect=GAMES, **preemption))
-        return f"--set-file=policy={policy_file}"
-
-    return policy
-
-
-def template_of(release):
-    return release.get("deployment", release.name)["spec"]["template"]
-
-
-def mount(release, folder):
-    """Bring the pod's ConfigMaps to the disk. Returns each volume's path."""
-    volumes = [each for each in template_of(release)["spec"]["volumes"] if "configMap" in each]
-    for each in volumes:
-        containers.project(folder / each["name"], release.get("configmap", each["configMap"]["name"])["data"])
-    return {each["name"]: folder / each["name"] for each in volumes}
-
-
-def replica(release, folder, name="pod"):
-    spec = template_of(release)["spec"]
-    token = release.kubeconfig(spec["serviceAccountName"])
-    return containers.Pod(folder / name, spec, mount(release, folder), token).started()
-
-
-def leader(release):
-    where, name = template_of(release)["metadata"]["annotations"]["kube-reprieve/lease"].split("/")
-    with suppress(RuntimeError):
-        return release.get("lease", name, f"--namespace={where}")["spec"].get("holderIdentity")
-    return None
-
-
 @pytest.mark.parametrize("profile", ["guard", "score", "offload"])
 def test_it_installs_without_a_warning_and_protects_a_pod(plane, release, policy, start, tmp_path, profile):
     said = release.install(policy(), f"--set=profile={profile}")
     assert "warn" not in said.lower()
     assert "PodSecurity" not in said
-    assert "ROUTE THE PREEMPTORS" in said
+    assert "go to it in place of the default scheduler" in said
 
     plane.api.create(*FULL_NODE, node("small-1", 1), node("small-2", 1))
     running_pod = start(replica(release, tmp_path))
@@ -133,7 +87,17 @@ def test_its_pods_are_admitted_and_placed_apart(plane, release, start, tmp_path)
     wait_for(lambda: len(plane.api.all("Pod")) == 2, "two pods")
     pods = release.get("pods", "--selector=kube-reprieve/sidecar=true")["items"]
     assert set(map(plane.api.wait_until_bound, pods)) == {"large", "small"}
-    assert {each["spec"]["priority"] for each in pods} == {2_000_000_000}
+    assert {each["spec"]["priority"] for each in pods} == {1_000_000_000}
+    assert {each["spec"]["preemptionPolicy"] for each in pods} == {"Never"}
+
+    def is_refused():
+        try:
+            plane.api.delete_each(plane.api.create(pod("tenant", priorityClassName=release.name)))
+        except RuntimeError as error:
+            return "only for kube-reprieve's own pods" in str(error)
+
+    plane.api.know_priority_class(release.name)
+    wait_for(is_refused, "the class to be kept from tenants")
 
 
 def test_its_account_can_do_little_beyond_scheduling(release):
@@ -146,7 +110,10 @@ def test_its_account_can_do_little_beyond_scheduling(release):
         return False
 
     assert may("update", f"leases/{release.name}")
+    assert may("patch", f"mutatingwebhookconfigurations/{release.name}")
     for action in ("update leases/other", "get secrets", "get configmaps", "create pods", "patch nodes"):
+        assert not may(*action.split()), action
+    for action in ("patch mutatingwebhookconfigurations/other", "create mutatingwebhookconfigurations"):
         assert not may(*action.split()), action
 
 
@@ -164,21 +131,11 @@ def test_the_flow_schemas_give_it_the_api_priority_of_kube_scheduler(plane, rele
             replies = [http.get(f"{plane.url}/{path}", headers=headers, verify=ca) for path in paths]
         return [names[each.headers["X-Kubernetes-PF-PriorityLevel-UID"]] for each in replies]
 
-    release.install()
+    release.install("--set=flowSchema.enabled=false")
     ours, stock = release.kubeconfig(release.name), levels_of(plane.kubeconfig(SCHEDULER))
     assert levels_of(ours) == ["workload-low", "workload-low"] != stock
-    release.install("--set=flowSchema.enabled=true")
+    release.install("--reset-values")
     wait_for(lambda: levels_of(ours) == stock, "the FlowSchemas to count")
-
-
-def test_a_preemptor_of_the_default_scheduler_is_not_held_back(plane, release, policy, start, tmp_path):
-    """What the chart's notes warn of."""
-    release.install(policy())
-    plane.api.create(*FULL_NODE)
-    start(replica(release, tmp_path))
-    start(plane.scheduler(STOCK_CONFIG))
-    plane.api.wait_until_bound(*plane.api.create(preemptor(scheduler="default-scheduler")))
-    assert pod_names(plane.api) == {"batch", "p"}
 
 
 def test_shadow_becomes_enforce_with_no_restart(plane, release, policy, start, tmp_path):
@@ -221,11 +178,11 @@ def test_doctor_finds_it_and_has_no_complaint(plane, release, policy, start, tmp
     forwarder.ports = {("leader", port): local for port, local in running_pod.ports.items()}
     leading = template_of(release) | {"kind": "Pod", "status": {"phase": "Running"}}
     leading["metadata"] |= {"name": "leader", "namespace": release.name}
-    # The Lease has the host's name. With no controller, the quota would refuse the priority class.
+    # The Lease has the host's name.
     leading["spec"] |= {"nodeName": "n1", "hostname": socket.gethostname().lower().partition(".")[0]}
     del leading["spec"]["priorityClassName"]
     plane.api.create(namespace("games"), forwarder.node("n1"), pod("game", "n1", namespace="games"), leading)
-    wait_for(lambda: leader(release), "a leader")
+    wait_for(lambda: not running_pod.status.metric("reprieve_routing_down"), "the webhook")
 
     command = [*COMMAND, "doctor", f"--kubeconfig={plane.kubeconfig('admin')}", "--output=json"]
     findings = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)["findings"]
@@ -284,48 +241,3 @@ def test_under_offload_a_dead_sidecar_gives_the_lease_away(plane, release, polic
     plane.api.wait_until_bound(*plane.api.create(preemptor()))
     assert pod_names(plane.api) == {"game", "plain", "p"}
     assert second.status.metric("reprieve_victims_total") == 1
-
-
-def test_routing_is_refused_where_the_api_is_off(release):
-    if version() >= (1, 36):
-        pytest.skip("MutatingAdmissionPolicy is on by default from 1.36")
-    with pytest.raises(RuntimeError, match="needs MutatingAdmissionPolicy"):
-        release.install("--set=routing.enabled=true")
-
-
-@pytest.fixture
-def plane_with_mutation(tmp_path):
-    if version() < (1, 32):
-        pytest.skip("there is no MutatingAdmissionPolicy before 1.32")
-    api = "v1alpha1" if version() < (1, 34) else "v1beta1"
-    flags = (
-        "--feature-gates=MutatingAdmissionPolicy=true",
-        f"--runtime-config=admissionregistration.k8s.io/{api}=true",
-    )
-    plane = ControlPlane(tmp_path)
-    with plane.etcd(), plane.api_server(*flags):
-        yield plane
-
-
-def test_routing_gives_new_pods_this_scheduler(plane_with_mutation, tmp_path):
-    api, release = plane_with_mutation.api, Release(plane_with_mutation, "reprieve", tmp_path)
-    release.kubectl("label", "namespace", "reprieve", "pod-security.kubernetes.io/enforce-")
-    api.create(namespace("chosen", routed="yes"))
-
-    def scheduler_of(**fields):
-        [created] = api.create(pod(f"p-{secrets.token_hex(4)}", **fields))
-        return created["spec"]["schedulerName"]
-
-    release.install("--set=routing.enabled=true")
-    wait_for(lambda: scheduler_of() == "kube-reprieve", "the admission policy")
-    assert scheduler_of(schedulerName="default-scheduler") == "kube-reprieve"
-    assert scheduler_of(schedulerName="volcano") == "volcano"
-    for fields in ({"namespace": "kube-system"}, {"namespace": "reprieve"}, {"on": "n1"}):
-        assert scheduler_of(**fields) == "default-scheduler", fields
-
-    release.install("--set=routing.enabled=true", "--set=routing.namespaceSelector.matchLabels.routed=yes")
-    wait_for(lambda: scheduler_of() == "default-scheduler", "the narrower policy")
-    assert scheduler_of(namespace="chosen") == "kube-reprieve"
-
-    release.helm("uninstall", "reprieve")
-    wait_for(lambda: scheduler_of(namespace="chosen") == "default-scheduler", "the policy to go")

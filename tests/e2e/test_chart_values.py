@@ -66,7 +66,8 @@ def test_its_options_are_those_of_scheduler_config(tmp_path):
 def test_the_sidecars_role_is_the_published_one_less_what_the_profile_never_uses(profile):
     published = yaml.safe_load((DEPLOY / "rbac.yaml").read_text())["rules"]
     for_offload = {"services", "replicasets"}
-    used = [each for each in published if profile == "offload" or for_offload.isdisjoint(each["resources"])]
+    unused = {"tokenreviews", "subjectaccessreviews"} | (set() if profile == "offload" else for_offload)
+    used = [each for each in published if unused.isdisjoint(each["resources"])]
     assert rendered(f"--set=profile={profile}")["ClusterRole", "reprieve-sidecar"]["rules"] == used
 
 
@@ -161,7 +162,32 @@ def test_an_older_cluster_is_refused():
         rendered(version="1.29.9")
 
 
-def test_routing_takes_the_newest_api_that_is_served():
-    served = (f"-aadmissionregistration.k8s.io/{each}/MutatingAdmissionPolicy" for each in ("v1", "v1beta1"))
-    policy = rendered("--set=routing.enabled=true", *served)["MutatingAdmissionPolicy", "reprieve"]
-    assert policy["apiVersion"] == "admissionregistration.k8s.io/v1"
+def test_it_renders_the_same_twice_and_holds_no_secret():
+    objects = rendered()
+    assert objects == rendered()
+    assert ("MutatingWebhookConfiguration", "reprieve") in objects
+    assert "Secret" not in {kind for kind, _ in objects}
+
+
+def test_without_routing_nothing_listens_for_it():
+    objects = rendered("--set=routing.enabled=false")
+    assert {"MutatingWebhookConfiguration", "Service"}.isdisjoint(kind for kind, _ in objects)
+    assert not any("webhook" in each for each in containers(objects)["reprieve"]["args"])
+
+
+@pytest.mark.parametrize(
+    ("given", "used"), [("", "reprieve"), ("system-cluster-critical", "reprieve"), ("mine", "mine")]
+)
+def test_the_saved_default_class_which_preempts_is_not_used(given, used):
+    objects = rendered(f"--set=priorityClassName={given}")
+    for key in (("Deployment", "reprieve"), ("Job", "reprieve-hand-back")):
+        assert objects[key]["spec"]["template"]["spec"]["priorityClassName"] == used
+    assert (("PriorityClass", "reprieve") in objects) == (used == "reprieve")
+
+
+@pytest.mark.parametrize(
+    ("version", "is_off"), [("v1.31.4", False), ("v1.32.3-gke.1", True), ("v1.33.4", False)]
+)
+def test_queueing_hints_are_off_where_they_keep_a_pod_from_being_woken(version, is_off):
+    arguments = containers(rendered(version=version))["kube-scheduler"]["args"]
+    assert ("--feature-gates=SchedulerQueueingHints=false" in arguments) == is_off

@@ -11,6 +11,7 @@ from tests.monitoring import ALERTS, ALERTS_FILE, PANEL_QUERIES
 ONE = {"job": "reprieve", "instance": "a"}
 OTHER = 'reprieve_policy_info{instance="b",job="reprieve",hash="%s"}'
 BUCKET = 'reprieve_request_seconds_bucket{verb="preempt",le="%s"}'
+PREEMPTED = 'reprieve_protected_preempted_%s{scheduler="%s"}'
 # A sample a minute, for an hour.
 ZERO, RISING, LATELY = "0x60", "0+1x60", "0x54 1x5"
 HEALTHY = {
@@ -34,6 +35,9 @@ HEALTHY = {
     OTHER % "1": "1x60",
     'reprieve_plugin_errors_total{kind="cost",plugin="mine.py"}': ZERO,
     'reprieve_overrides_total{rule="games"}': ZERO,
+    PREEMPTED % ("total", "default-scheduler"): "0x10 1x49",  # long ago
+    PREEMPTED % ("timestamp_seconds", "default-scheduler"): "0x10 660x49",
+    "reprieve_routing_down{}": "0x57 1 0 0",
     'reprieve_held_back_total{rule="games"}': LATELY,
 }
 # What differs from health, and the alert's labels.
@@ -74,6 +78,11 @@ TROUBLES = {
         {'reprieve_overrides_total{rule="games"}': LATELY},
         ONE | {"rule": "games"},
     ),
+    "ReprieveProtectedPodPreempted": (
+        {PREEMPTED % ("total", "new"): "_x55 1x4", PREEMPTED % ("timestamp_seconds", "new"): "_x55 3300x4"},
+        ONE | {"scheduler": "new"},
+    ),
+    "ReprieveRoutingDown": ({"reprieve_routing_down{}": "0x50 1x9"}, ONE),
     "ReprievePreemptorsBackingOff": (
         {'reprieve_preemptions_total{outcome="backing-off"}': LATELY},
         ONE | {"outcome": "backing-off"},

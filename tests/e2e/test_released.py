@@ -14,7 +14,6 @@ from tests.e2e.support import place, pod_names
 from tests.released.stored import each_file
 
 PROFILES = ("guard", "score", "offload")
-ROUTING_API = "--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy"
 
 
 @pytest.fixture
@@ -78,7 +77,11 @@ def in_effect(objects):
     config = yaml.safe_load(objects["ConfigMap", "reprieve-scheduler"]["data"]["scheduler.yaml"])
     [profile], [extender] = config["profiles"], config["extenders"]
     arguments = {each["name"]: each["args"] for each in profile["pluginConfig"]}
-    binding = objects.get(("MutatingAdmissionPolicyBinding", "reprieve"), {"spec": {}})["spec"]
+    [webhook] = objects.get(("MutatingWebhookConfiguration", "reprieve"), {"webhooks": [{}]})["webhooks"]
+    selector = webhook.get("namespaceSelector", {})
+    selector.get(
+        "matchExpressions", [None]
+    ).pop()  # the chart's own, for the namespaces that are never routed
 
     def image(container):
         return dict(zip(("repository", "tag"), container["image"].split(":"), strict=True))
@@ -90,7 +93,7 @@ def in_effect(objects):
         "candidatePercentage": arguments["DefaultPreemption"]["minCandidateNodesPercentage"],
         "policy": files["policy.yaml"],
         "plugins": files,
-        "routing": {"enabled": bool(binding), **binding.get("matchResources", {})},
+        "routing": {"enabled": bool(webhook), "namespaceSelector": selector},
         "logFormat": dict(each.partition("=")[::2] for each in sidecar["args"])["--log-format"],
         "resources": sidecar["resources"],
         "scheduler": {
@@ -126,9 +129,7 @@ def test_every_chart_value_takes_effect(file):
     for path, default in leaves(yaml.safe_load(file.with_name("values.yaml").read_text())):
         assert reduce(getitem, path, values) != default, f"{file.name} has to change {path}"
 
-    output = run(
-        "helm", "template", "reprieve", CHART, "--kube-version=1.34.3", ROUTING_API, "-f", file
-    ).stdout
+    output = run("helm", "template", "reprieve", CHART, "--kube-version=1.34.3", "-f", file).stdout
     objects = {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(output) if each}
     found = in_effect(objects)
     assert set(values["scheduler"].pop("extraArgs")) <= found["scheduler"]["extraArgs"]
@@ -153,8 +154,9 @@ def test_the_chart_needs_no_value_that_a_release_lacked(file, tmp_path):
 
 @each_file("chart/values.yaml")
 def test_a_chart_value_that_is_left_out_means_what_it_did(file):
-    # By default every node is still searched, though no longer offered.
-    then = in_effect(rendered("-f", file, "--set=candidatePercentage=0"))
+    # But for the defaults that CHANGELOG.md lists as changed.
+    changed = "--set=candidatePercentage=0,routing.enabled=true,flowSchema.enabled=true"
+    then = in_effect(rendered("-f", file, changed))
     now = in_effect(rendered())
     for values in (then, now):  # sizes may follow measurements, and comments may change
         del values["resources"], values["scheduler"]["resources"], values["plugins"]

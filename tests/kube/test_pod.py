@@ -175,3 +175,15 @@ def test_null_absent_and_empty_mean_the_same(path, empty):
             holder = holder.setdefault(key, {})
         holder[last] = value
         assert read_incoming(raw) == read_incoming(bare)
+
+
+@pytest.mark.parametrize(("minor_version", "millicores"), [(None, 4000), (36, 4000), (37, 3000)])
+def test_from_1_37_containers_that_are_resized_in_opposite_ways_count_by_their_totals(
+    minor_version, millicores
+):
+    containers = [container("growing", cpu="2"), container("shrinking", cpu="1")]
+    status = {"containerStatuses": [resized("growing", "1", "2"), resized("shrinking", "2", "1")]}
+    cluster = build.cluster()
+    cluster.minor_version = minor_version
+    cluster.put(record(pod("p", "n1", containers=containers, status=status)))
+    assert dict(cluster.pod("p").requests)["cpu"] == millicores

@@ -13,7 +13,7 @@ from tests.node.disk import DISK, INITRD, KERNEL, PAUSE, run
 NODE_ADDRESS, POD_RANGE = "10.0.0.2", "10.1.0.0/24"  # init.sh has the first too
 CONTROLLERS = (
     *("deployment", "replicaset", "disruption", "resourcequota", "garbagecollector", "namespace"),
-    *("serviceaccount", "root-ca-cert-publisher"),
+    *("serviceaccount", "root-ca-cert-publisher", "endpoint", "endpointslice", "job"),
 )
 KUBELET = {
     "apiVersion": "kubelet.config.k8s.io/v1beta1",
@@ -87,7 +87,9 @@ def plane(tmp_path_factory):
     plane.kubeconfig("admin").chmod(0o600)  # or helm warns
     with ExitStack() as stack:
         stack.enter_context(plane.etcd())
-        stack.enter_context(plane.api_server("--kubelet-preferred-address-types=InternalIP"))
+        # With no kube-proxy, the API server reaches a webhook at its Service's endpoints.
+        flags = "--kubelet-preferred-address-types=InternalIP", "--enable-aggregator-routing"
+        stack.enter_context(plane.api_server(*flags))
         stack.enter_context(plane.controllers(*CONTROLLERS))
         stack.enter_context(plane.scheduler(STOCK_CONFIG))
         stack.enter_context(machine(plane))

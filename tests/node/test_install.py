@@ -33,6 +33,7 @@ def from_readme(start):
 class Admin:
     def __init__(self, plane, folder):
         self.api, self._folder, self._numbers = plane.api, folder, itertools.count()
+        self.scheduler_name = None  # that of new pods. With none, they rely on the webhook
         programs = [Path(each).parent for each in (sys.executable, tool("helm"), tool("kubectl"))]
         path = os.pathsep.join(map(str, [*programs, os.environ["PATH"]]))
         self._environment = os.environ | {"PATH": path, "KUBECONFIG": str(plane.kubeconfig("admin"))}
@@ -74,8 +75,9 @@ class Admin:
     def start(self, name, priority, namespace="default"):
         """Return once its container runs."""
         containers = [build.container(**{SLOT: "1"}) | {"image": PAUSE}]
-        fields = {"namespace": namespace, "containers": containers, "schedulerName": "kube-reprieve"}
+        fields = {"namespace": namespace, "containers": containers, "schedulerName": self.scheduler_name}
         [pod] = self.api.create(build.pod(f"{name}-{next(self._numbers)}", priority=priority, **fields))
+        assert pod["spec"]["schedulerName"] == "kube-reprieve"
         wait_for(lambda: self.api.get(pod)["status"]["phase"] == "Running", f"{name} to run", PATIENCE)
         return pod
 
@@ -96,7 +98,7 @@ def admin(plane, tmp_path):
     yield admin
     print(admin.run("kubectl get pods,events -A -o wide", check=False))
     print(admin.run("kubectl -n kube-reprieve logs -l kube-reprieve/sidecar --all-containers", check=False))
-    admin.run("helm uninstall kube-reprieve -n kube-reprieve; kubectl delete pods -n games --all")
+    admin.run("helm uninstall --no-hooks kube-reprieve -n kube-reprieve; kubectl delete pods -n games --all")
     wait_for(lambda: not admin.replicas(), "the chart's pods to go", PATIENCE)
 
 
@@ -104,8 +106,8 @@ def test_the_readmes_install_then_a_policy_edit_then_the_leaders_death(admin):
     admin.write_policy("shadow")
     admin.run(from_readme("helm install"))
     admin.run(ROLLED_OUT)
-    game = admin.start("game", 0, "games")
     admin.wait_for_doctor("shadow")
+    game = admin.start("game", 0, "games")
     assert admin.victim(game) == ["game"]
     shadow = from_readme("reprieve explain --shadow")
     wait_for(
@@ -119,7 +121,9 @@ def test_the_readmes_install_then_a_policy_edit_then_the_leaders_death(admin):
     assert admin.victim(game) == ["batch"]
     assert admin.restarts() == before == {name: [0, 0] for name in before}
 
-    # The kubelet restarts the leader's sidecar alone.
+    # The kubelet restarts the leader's sidecar alone. Until its pod is seen to be unready, some calls to the
+    # webhook fail, so these pods name the scheduler.
+    admin.scheduler_name = "kube-reprieve"
     leader = admin.leader()
     admin.run(f"kubectl -n kube-reprieve exec {leader} -c reprieve -- sh -c 'kill 1'", check=False)
     wait_for(lambda: admin.restarts()[leader] == [1, 0], "the sidecar to be restarted", PATIENCE)
@@ -131,9 +135,20 @@ def test_the_readmes_install_then_a_policy_edit_then_the_leaders_death(admin):
     admin.run(ROLLED_OUT)
     admin.wait_for_doctor("enforce")
 
+    # The new pod has a certificate of its own. An uninstall gives a waiting pod to the default scheduler.
+    admin.scheduler_name = None
+    assert admin.victim(game) == ["batch"]
+    [waiting] = admin.api.create(build.pod("waiting", cpu=1000))
+    assert waiting["spec"]["schedulerName"] == "kube-reprieve"
+    admin.run(f"helm uninstall kube-reprieve -n kube-reprieve --timeout {PATIENCE}s")
+    assert admin.api.get(waiting)["spec"]["schedulerName"] == "default-scheduler"
+    assert admin.api.get(game)["status"]["phase"] == "Running"
+    admin.api.delete(waiting)
+
 
 @pytest.mark.parametrize("commit", RELEASES)
 def test_protection_holds_throughout_a_rolling_upgrade_from_a_release(admin, commit):
+    admin.scheduler_name = "kube-reprieve"  # those charts had no webhook
     admin.write_policy("enforce")
     install = from_readme("helm install").replace("deploy/chart", str(released(commit) / "deploy/chart"))
     admin.run(f"{install} --set-string image.tag={commit}")
@@ -143,6 +158,7 @@ def test_protection_holds_throughout_a_rolling_upgrade_from_a_release(admin, com
 
     # A user that the image does not know, as OpenShift would assign.
     options = f"--set image.tag={VERSION} --set podSecurityContext.runAsUser=1000660000"
+    options += " --set routing.enabled=true"
     admin.run(f"helm upgrade kube-reprieve deploy/chart -n kube-reprieve --reuse-values {options}")
     with ThreadPoolExecutor(1) as pool:
         rollout = pool.submit(admin.run, ROLLED_OUT)
@@ -153,3 +169,5 @@ def test_protection_holds_throughout_a_rolling_upgrade_from_a_release(admin, com
     assert admin.victim(game) == ["batch"]
     assert admin.run(f"kubectl -n kube-reprieve exec {admin.leader()} -c reprieve -- id -u") == "1000660000\n"
     admin.wait_for_doctor("enforce")
+    admin.scheduler_name = None
+    assert admin.victim(game) == ["batch"]

@@ -94,25 +94,54 @@ def test_protected_namespaces():
     assert rule_over({"protect": [GAMES]}, opted_out, labels=GAME, **dns) == "games"
 
 
+@pytest.mark.parametrize(("value", "lifts"), [("true", True), ("", True), ("false", False), ("No", False)])
+def test_the_evict_annotation_lifts_a_namespaces_protection_only_if_it_says_so(value, lifts):
+    rule = rule_over({}, namespace("kube-dns", {EVICT: value}), namespace="kube-dns")
+    assert rule == (None if lifts else "protected-namespace")
+
+
+@pytest.mark.parametrize(
+    ("policy", "rule"),
+    [
+        ({"protectedNamespaces": ["monitoring"]}, "protected-namespace"),
+        ({"protectedNamespaces": []}, "protected-namespace"),
+        ({"protectKubeSystem": False}, None),
+    ],
+)
+def test_kube_system_is_protected_unless_the_policy_says_otherwise(policy, rule):
+    assert rule_over(policy, namespace="kube-system") == rule
+
+
 @pytest.mark.parametrize("due", [None, 30])
 def test_a_static_pod_is_never_a_victim(due):
     scene = Scene(pod("static", "a", 4, annotations={MIRROR: ""}, due=due), overridePriority=0)
     assert scene.decide(**CRITICAL | {"priority": 2**31 - 1}).hold.rules == ("static-pod",)
 
 
+OPENSHIFT_NODE = node("other", 0, labels={"node.openshift.io/os_id": "rhcos"})
+NAMED = {"protectedNamespaces": ["kube-*", "openshift-*", "infra-*", "infra-opted-out", "kube-flannel"]}
+
+
 @pytest.mark.parametrize(
-    ("preemptor", "overrides"),
+    ("preemptor", "policy", "others", "overrides"),
     [
-        (CRITICAL, True),
-        (CRITICAL | {"namespace": "trusted"}, True),
-        (CRITICAL | {"namespace": "default"}, False),
-        (CRITICAL | {"namespace": "kube-opted-out"}, False),
-        (CRITICAL | {"priority": 1_999_999_999}, False),
+        (CRITICAL, {}, [], True),
+        (CRITICAL, {"protectedNamespaces": []}, [], True),
+        (CRITICAL | {"priority": 1_999_999_999}, {}, [], False),
+        (CRITICAL | {"namespace": "trusted"}, {}, [], True),
+        (CRITICAL | {"namespace": "default"}, {}, [], False),
+        (CRITICAL | {"namespace": "kube-anything"}, {}, [OPENSHIFT_NODE], False),
+        (CRITICAL | {"namespace": "kube-anything"}, NAMED, [], False),
+        (CRITICAL | {"namespace": "kube-flannel"}, NAMED, [], True),
+        (CRITICAL | {"namespace": "infra-dns"}, NAMED, [], True),
+        (CRITICAL | {"namespace": "infra-opted-out"}, NAMED, [], False),
+        (CRITICAL | {"namespace": "openshift-dns"}, {}, [], False),
+        (CRITICAL | {"namespace": "openshift-dns"}, {}, [OPENSHIFT_NODE], True),
     ],
 )
-def test_who_may_override(preemptor, overrides):
-    objects = [pod("game", "a", 4, labels=GAME), namespace("kube-opted-out", {EVICT: ""})]
-    decision = Scene(*objects, protect=[GAMES], trustedNamespaces=["trusted"]).decide(**preemptor)
+def test_who_may_override(preemptor, policy, others, overrides):
+    objects = [pod("game", "a", 4, labels=GAME), namespace("infra-opted-out", {EVICT: ""}), *others]
+    decision = Scene(*objects, protect=[GAMES], trustedNamespaces=["trusted"], **policy).decide(**preemptor)
     assert decision.overridden == ({"game": "games"} if overrides else {})
     assert len(decision.victims) == overrides
 
@@ -326,26 +355,8 @@ def test_a_status_for_an_earlier_spec_allows_nothing():
 
 DAEMON = {"priority": 2_000_001_000, "daemon": True, "affinity": on_its_node("a")}
 SYSTEM = pod("dns", "a", 4, namespace="kube-system", labels={"app": "dns"})
-DNS_RULE = {"podSelector": {"matchLabels": {"app": "dns"}}}
 
 
-@pytest.mark.parametrize(
-    ("fields", "policy", "passes"),
-    [
-        (DAEMON, {}, True),
-        (DAEMON | {"daemon": False}, {}, False),
-        (DAEMON | {"affinity": None}, {}, False),
-        (DAEMON | {"priority": 2_000_000_000}, {}, False),
-        (DAEMON, {"overridePriority": 2**31 - 1}, False),
-        (DAEMON, {"protect": [DNS_RULE]}, False),
-        (DAEMON, {"protect": [DNS_RULE | {"overridePriority": 5}]}, False),
-        (DAEMON, {"protect": [DNS_RULE], "trustedNamespaces": ["default"]}, True),
-    ],
-)
-def test_a_node_critical_daemon_set_passes_a_protected_namespace_and_nothing_else(fields, policy, passes):
-    assert Scene(SYSTEM, **policy).victims({"a": ["dns"]}, **fields) == ["dns"] * passes
-
-
-def test_it_does_so_only_as_a_last_resort():
-    scene = Scene(pod("dns", "a", 2, namespace="kube-system"), pod("web", "a", 2, 1000))
-    assert scene.victims(**DAEMON) == ["web"]
+@pytest.mark.parametrize(("trusted", "victims"), [([], []), (["default"], ["dns"])])
+def test_any_tenant_can_pose_as_a_node_critical_daemon_set_so_that_overrides_nothing(trusted, victims):
+    assert Scene(SYSTEM, trustedNamespaces=trusted).victims({"a": ["dns"]}, **DAEMON) == victims

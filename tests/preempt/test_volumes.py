@@ -26,6 +26,10 @@ def disk(kind, **fields):
     return [{"name": "disk", kind: fields}]
 
 
+def driver(**spec):
+    return {"kind": "CSIDriver", "metadata": {"name": build.DRIVER}, "spec": spec}
+
+
 SYSTEM = [*volume("system", "kube-system"), guarded(volumes=claim("system"))]
 ON_GUARDED = [*volume("system", "kube-system"), guarded(1, volumes=claim("system"))]
 # What there is, the preemptor, and its victims.
@@ -57,6 +61,17 @@ CASES = {
         ],
         {"volumes": claim("old")},
         ["x"],
+    ),
+    "a pod that adds no volume passes over the limit": (
+        [
+            other("keeper", 0, priority=2000, volumes=claim("own")),
+            other("x", 0, volumes=claim("one")),
+            other("y", 4),
+            *(attachment(name, "a") for name in ("own", "one")),
+            csi_node("a", 1),
+        ],
+        {},
+        ["y"],
     ),
     "an unbound claim counts under its class": (
         [*late_claims("new"), other("x", 0, volumes=claim("one")), csi_node("a", 1)],
@@ -160,11 +175,21 @@ def test_where_a_volume_can_be_had(objects, passing):
             False,
         ),
         (volume("data"), {"resourceClaims": [{"name": "gpu"}]}, False),
+        ([*volume("data"), driver(preventPodSchedulingIfMissing=False)], {}, True),
+        ([*volume("data"), driver(preventPodSchedulingIfMissing=True)], {}, False),
+        (volume("data"), {"containers": [{"restartPolicyRules": [{"action": "Restart"}]}]}, True),
+        (
+            volume("data"),
+            {"containers": [{"restartPolicyRules": [{"action": "RestartAllContainers"}]}]},
+            False,
+        ),
+        (volume("data"), {"hostUsers": False}, True),
+        (volume("data"), {"hostUsers": False, "hostNetwork": True}, False),
     ],
 )
 def test_which_pods_are_modelled(objects, fields, modelled):
     record = build.record(pod("p", volumes=claim(), **fields))
-    assert build.cluster(*objects).volumes.can_place(record) == modelled
+    assert build.cluster(*objects).knows_filters_of(record) == modelled
 
 
 def test_a_pod_that_waits_for_its_volume_may_hold_an_attach_slot():

@@ -107,3 +107,19 @@ async def test_many_victims_are_read_with_one_list_unless_that_is_slow(
         fake.put(pod("p39", "a", 0.1, labels={"app": "game"}), announce=False)
     found = await chosen(stage.client, offered=offer(a=[f"p{i}" for i in range(40)]))
     assert (found, len(fake.queries("get"))) == ([] if is_protected else ["a"], 40 * is_slow)
+
+
+@pytest.mark.parametrize("has_failed", [False, True])
+async def test_a_nominated_pod_of_lower_priority_may_hold_its_room_in_permit(stage, has_failed):
+    """From 1.35 such a pod is on its node for the scheduler, so evicting `batch` would not be enough."""
+    failed = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
+    waiting = pod("waiting", cpu=2, priority=5, nominated="a", status=failed if has_failed else None)
+    await stage.start(*OFFERED, pod("batch", "a", 2), waiting)
+    [name] = await chosen(stage.client)
+    assert name in NAMES
+
+
+async def test_a_pod_that_needs_a_feature_of_its_node_keeps_to_offered_ones(stage):
+    await stage.start(*OFFERED, running("batch"))
+    [name] = await chosen(stage.client, hostNetwork=True, hostUsers=False)
+    assert name in NAMES

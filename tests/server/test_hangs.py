@@ -1,5 +1,6 @@
 """Plugins that never return, in a real process."""
 
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -119,3 +120,31 @@ def test_a_warm_up_that_was_given_up_does_not_end_the_process_later(start, tmp_p
         time.sleep(EXIT_AFTER + 1)
         extender.process.send_signal(signal.SIGCONT)
         assert scores(extender, "good") == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("import re; re.match('(a+)+$', 'a' * 64 + 'b')", "kept the GIL"),
+        ("import os; os.abort()", "ended its process"),
+    ],
+)
+def test_an_import_that_would_stop_the_server_leaves_the_last_good_policy(start, tmp_path, code, cause):
+    with start("pass") as extender:
+        with healthy(extender):
+            build.plugin(tmp_path / "mine.py", "return -np.arange(len(view))", above=code)
+            wait_for(lambda: extender.metric("reprieve_policy_reload_errors_total"), "the refusal")
+            assert scores(extender, "good") == [0, 10]
+        assert re.search(rf"mine\.py, line \d+: importing it {cause}", (tmp_path / "log").read_text())
+
+        build.plugin(tmp_path / "mine.py", "return -np.arange(len(view))")
+        wait_for(lambda: scores(extender, "good") == [10, 0], "the mended plugin")
+
+
+def test_sigterm_is_heard_during_such_an_import(start, tmp_path):
+    with start("pass") as extender:
+        above = f"import pathlib, re; pathlib.Path({str(tmp_path / 'importing')!r}).touch(); "
+        build.plugin(tmp_path / "mine.py", "pass", above=above + "re.match('(a+)+$', 'a' * 64 + 'b')")
+        wait_for((tmp_path / "importing").exists, "the import")
+        extender.process.send_signal(signal.SIGTERM)
+        assert extender.process.wait(30) == 0

@@ -305,7 +305,7 @@ async def call_and_hang_up():
         _, writer = await asyncio.open_connection("127.0.0.1", site.port)
         body = json.dumps(args).encode()
         writer.write(
-            b"POST %b HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%b" % (route, len(body), body)
+            b"POST %b HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%b" % (route, len(body), body)
         )
         await until(once)
         writer.close()

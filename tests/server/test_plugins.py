@@ -132,6 +132,7 @@ async def test_a_plugin_that_hangs_does_not_hold_up_a_protection(
     serve, policy_file, tmp_path, monkeypatch, shared, times_out
 ):
     monkeypatch.setattr(policy_file_module, "LOOK_EVERY", 0.01)
+    monkeypatch.setattr(policy_file_module, "try_importing", lambda *_: None)  # it passed that, and hangs now
     monkeypatch.setattr(policy_file_module, "LOAD_TIMEOUT", 0.5 if times_out else 600)
     client = await serve(build.cluster(*OBJECTS))
     hang = "import shared_with_plugin as shared\nshared.entered.set(); shared.go_on.wait()"

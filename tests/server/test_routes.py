@@ -189,7 +189,7 @@ async def test_a_node_too_deep_to_send_back_is_refused(client):
 async def test_a_large_body_is_refused_before_it_is_sent(client):
     reader, writer = await asyncio.open_connection(client.host, client.port)
     writer.write(
-        f"POST /preempt HTTP/1.1\r\nHost: x\r\nContent-Length: {bodies.MAX_BODY + 1}\r\n\r\n".encode()
+        f"POST /preempt HTTP/1.1\r\nHost: localhost\r\nContent-Length: {bodies.MAX_BODY + 1}\r\n\r\n".encode()
     )
     assert b" 413 " in await reader.readline()
     writer.close()
@@ -286,3 +286,22 @@ async def test_nothing_is_answered_before_the_kernels_are_compiled(serve):
     assert [(await client.get(path)).status for path in ("/healthz", "/readyz")] == [200, 503]
     for verb in VERBS:
         assert "not ready" in await refusal(client, verb, json.dumps({"Pod": URGENT, "NodeNames": ["a"]}))
+
+
+@pytest.mark.parametrize(
+    ("host", "is_served"),
+    [
+        ("127.0.0.1:8888", True),
+        ("LocalHost", True),
+        ("[::1]:8888", True),
+        ("rebound.example:8888", False),
+        ("127.0.0.1.rebound.example", False),
+        ("localhost@rebound.example", False),
+        ("10.0.0.5:8888", False),
+    ],
+)
+async def test_a_foreign_host_header_is_refused(serve, host, is_served):
+    client = await serve(build.cluster())
+    read = await client.get("/decisions", headers={"Host": host})
+    call = await client.post("/filter", json={"Pod": pod("p"), "NodeNames": []}, headers={"Host": host})
+    assert read.status == call.status == (200 if is_served else 421)

@@ -47,7 +47,7 @@ async def test_events_are_sent_a_few_at_a_time_from_a_bounded_queue(monkeypatch)
     class PodWriter:
         sent = 0
 
-        async def warn(self, *_):
+        async def warn(self, *_, **__):
             self.sent += 1
             return True
 

@@ -29,6 +29,23 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{ .Values.scheduler.image.repository }}:{{ .Values.scheduler.image.tag | default $stock }}
 {{- end }}
 
+{{/* Saved values hold system-cluster-critical, which was the default, and which preempts. */}}
+{{- define "reprieve.priorityClass" -}}
+{{- $given := .Values.priorityClassName | default "" -}}
+{{ ternary (include "reprieve.name" .) $given (has $given (list "" "system-cluster-critical")) }}
+{{- end }}
+
+{{- define "reprieve.podSettings" -}}
+priorityClassName: {{ include "reprieve.priorityClass" . | quote }}
+{{- with pick .Values "imagePullSecrets" "nodeSelector" "tolerations" }}
+{{ toYaml . }}
+{{- end }}
+{{- /* Not in values.yaml, whose new defaults an upgrade with --reuse-values never sees. */}}
+{{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- $given := .Values.podSecurityContext | default (dict "runAsUser" 65532 "runAsGroup" 65532) }}
+securityContext: {{- mergeOverwrite $restricted $given | toYaml | nindent 2 }}
+{{- end }}
+
 {{- define "reprieve.containerSecurity" -}}
 allowPrivilegeEscalation: false
 readOnlyRootFilesystem: true

@@ -14,7 +14,8 @@ metadata:
 spec:
   replicas: {{ int .Values.replicas }}
   strategy:
-    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    # On a full cluster, a new pod has only the room of an old one. The last replica never makes way.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: {{ ternary 1 0 (gt (int .Values.replicas) 1) }}}
   selector:
     matchLabels: {{- include "reprieve.selector" . | nindent 6 }}
   template:
@@ -26,9 +27,7 @@ spec:
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
-      {{- with pick .Values "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" }}
-      {{- toYaml . | nindent 6 }}
-      {{- end }}
+      {{- include "reprieve.podSettings" . | nindent 6 }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -38,10 +37,6 @@ spec:
           labelSelector:
             matchLabels: {{- include "reprieve.selector" $ | nindent 14 }}
         {{- end }}
-      {{- /* Not in values.yaml, whose new defaults an upgrade with --reuse-values never sees. */}}
-      {{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
-      {{- $given := .Values.podSecurityContext | default (dict "runAsUser" 65532 "runAsGroup" 65532) }}
-      securityContext: {{- mergeOverwrite $restricted $given | toYaml | nindent 8 }}
       # A scheduler takes a free Lease whatever state its sidecar is in.
       # With a native sidecar, the scheduler starts only once the extender is in sync, and stops first.
       initContainers:
@@ -52,12 +47,23 @@ spec:
             - serve
             - --policy=/etc/reprieve/policy.yaml
             - --listen=127.0.0.1:8888
+            # From outside, only a port-forward reaches the pod's loopback, and the API server authorises that.
+            - --allow-anonymous
             - --status-listen=:8889
+            - {{ printf "--scheduler-name=%s" .Values.schedulerName | quote }}
+            {{- if .Values.routing.enabled }}
+            # The kubelet's port, since a private cluster's firewall lets the API server reach that one.
+            - --webhook-listen=:10250
+            - --webhook-service={{ .Release.Namespace }}/{{ $name }}
+            {{- end }}
             - --log-format={{ .Values.logFormat }}
           env:
             - {name: XDG_STATE_HOME, value: /var/lib/reprieve}
           ports:
             - {name: status, containerPort: 8889}
+            {{- if .Values.routing.enabled }}
+            - {name: webhook, containerPort: 10250}
+            {{- end }}
           startupProbe:
             httpGet: {path: /readyz, port: 8889}
             periodSeconds: 2
@@ -85,6 +91,10 @@ spec:
             - --config=/etc/kube-scheduler/scheduler.yaml
             # The scheduler then needs no permissions in kube-system. Its /metrics still accepts tokens.
             - --authentication-skip-lookup
+            {{- if regexMatch ":v?1\\.32\\." (include "reprieve.schedulerImage" .) }}
+            # With them, 1.32 cannot be prompted to retry a pod whose protection has ended.
+            - --feature-gates=SchedulerQueueingHints=false
+            {{- end }}
             {{- range .Values.scheduler.extraArgs }}
             - {{ quote . }}
             {{- end }}

@@ -1,4 +1,4 @@
-{{- if (.Values.flowSchema | default dict).enabled }}
+{{- if dig "enabled" true (.Values.flowSchema | default dict) }}
 {{- $name := include "reprieve.name" . }}
 # The priority levels and precedences of the cluster's own FlowSchemas for kube-scheduler.
 apiVersion: flowcontrol.apiserver.k8s.io/v1

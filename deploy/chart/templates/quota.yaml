@@ -1,4 +1,4 @@
-{{- if and (hasPrefix "system-" (.Values.priorityClassName | default "")) (ne .Release.Namespace "kube-system") }}
+{{- if and (hasPrefix "system-" (include "reprieve.priorityClass" .)) (ne .Release.Namespace "kube-system") }}
 # GKE admits a system priority class only where a quota names it. The number is not meant as a limit.
 apiVersion: v1
 kind: ResourceQuota

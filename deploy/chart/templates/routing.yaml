@@ -1,51 +1,73 @@
+{{- $name := include "reprieve.name" . }}
+{{- $installed := lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" $name }}
+{{- $routedTo := dig "metadata" "annotations" "kube-reprieve/scheduler-name" .Values.schedulerName $installed }}
+{{- if ne $routedTo .Values.schedulerName }}
+{{- fail (printf "pending pods would wait for %s for ever: to change schedulerName, uninstall first" $routedTo) }}
+{{- end }}
 {{- if .Values.routing.enabled }}
-{{- $apiVersion := "" }}
-{{- range list "v1alpha1" "v1beta1" "v1" }}
-{{- if $.Capabilities.APIVersions.Has (printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" .) }}
-{{- $apiVersion = printf "admissionregistration.k8s.io/%s" . }}
-{{- end }}
-{{- end }}
-{{- if not $apiVersion }}
-{{- fail "routing.enabled needs MutatingAdmissionPolicy, which this cluster does not serve. It is on from Kubernetes 1.36, and can be turned on from 1.32: see docs/install.md" }}
-{{- end }}
-apiVersion: {{ $apiVersion }}
-kind: MutatingAdmissionPolicy
+# Only pods that are ready are its endpoints.
+apiVersion: v1
+kind: Service
 metadata:
-  name: {{ include "reprieve.name" . }}
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "reprieve.labels" . | nindent 4 }}
 spec:
-  failurePolicy: Fail
-  reinvocationPolicy: Never
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-    # This scheduler cannot place its own pods, or those that a node needs before it can run them.
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: {{ list "kube-system" .Release.Namespace | uniq | toJson }}
-  matchConditions:
-    # By now a pod that named no scheduler has the default's name.
-    - name: for-the-default-scheduler
-      expression: object.spec.schedulerName == "default-scheduler"
-    - name: not-yet-placed
-      expression: "!has(object.spec.nodeName)"
-  mutations:
-    - patchType: JSONPatch
-      jsonPatch:
-        expression: >-
-          [JSONPatch{op: "replace", path: "/spec/schedulerName", value: {{ quote .Values.schedulerName }}}]
+  selector: {{- include "reprieve.selector" . | nindent 4 }}
+  ports:
+    - {name: webhook, port: 10250, targetPort: webhook}
 ---
-apiVersion: {{ $apiVersion }}
-kind: MutatingAdmissionPolicyBinding
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
 metadata:
-  name: {{ include "reprieve.name" . }}
+  name: {{ $name }}
   labels: {{- include "reprieve.labels" . | nindent 4 }}
-spec:
-  policyName: {{ include "reprieve.name" . }}
-  {{- with .Values.routing.namespaceSelector }}
-  matchResources:
-    namespaceSelector: {{- toYaml . | nindent 6 }}
-  {{- end }}
+  annotations:
+    kube-reprieve/scheduler-name: {{ quote .Values.schedulerName }}
+webhooks:
+  - name: route.kube-reprieve.invalid
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # While no sidecar answers, pods go to the default scheduler.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    # Each sidecar adds its own certificate to the caBundle.
+    clientConfig:
+      service: {namespace: {{ quote .Release.Namespace }}, name: {{ $name }}, port: 10250, path: /route}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    {{- $selector := .Values.routing.namespaceSelector | default dict }}
+    {{- $never := list "kube-system" .Release.Namespace | uniq }}
+    {{- $notIn := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" $never }}
+    namespaceSelector:
+      {{- with $selector.matchLabels }}
+      matchLabels: {{ toJson . }}
+      {{- end }}
+      matchExpressions: {{ append ($selector.matchExpressions | default list) $notIn | toJson }}
+    matchConditions:
+      # By now a pod that named no scheduler has the default's name.
+      - name: for-the-default-scheduler
+        expression: object.spec.schedulerName == "default-scheduler"
+      - name: not-yet-placed
+        expression: "!has(object.spec.nodeName)"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-webhook
+  labels: {{- include "reprieve.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}-webhook
+  labels: {{- include "reprieve.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-webhook}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
 {{- end }}

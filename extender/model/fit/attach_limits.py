@@ -43,6 +43,8 @@ def attach_limits(attempt: Attempt) -> Iterator[Need]:
 
         short, gives = np.zeros(len(most), np.int64), np.zeros(len(pods.serials), np.int64)
         for i in np.flatnonzero(most > driver.limits).tolist():
+            if _adds_none(attempt, driver, i):
+                continue
             here = slice(bounds[i], bounds[i + 1])
             users = rows[here][counts[here] > 0].tolist()
             held = [
@@ -60,6 +62,9 @@ def attachments(attempt: Attempt) -> Iterator[Need]:
     for driver in _drivers(attempt):
         counts = np.full(len(attempt.nodes), len(driver.wanted))
         counts[list(driver.attachments)] = [len(each | driver.wanted) for each in driver.attachments.values()]
+        for i in np.flatnonzero(counts > driver.limits).tolist():
+            if _adds_none(attempt, driver, i):
+                counts[i] = 0
         yield Need(ATTACH_LIMIT, _MESSAGE, counts - driver.limits)
 
 
@@ -78,9 +83,21 @@ def _drivers(attempt: Attempt) -> Iterator[_Driver]:
                     node in position
                     and (volume := volumes.volumes.get(volume_name))
                     and volume.driver == name
+                    and not volume.in_tree  # which counts only while a pod has it
                 ):
                     attached[position[node]].add((name, volume.handle))
             yield _Driver(name, {each for each in wanted if each[0] == name}, limits, attached)
+
+
+def _adds_none(attempt: Attempt, driver: _Driver, i: int) -> bool:
+    """True if pods that stay on this node have all the pod's volumes. It then passes even over the limit."""
+    pods = attempt.cluster.pods
+    rows, _ = pods.on_nodes(attempt.nodes[i : i + 1])
+    missing = set(driver.wanted)
+    for other in map(pods.records.__getitem__, rows[pods.facts["volumes"][rows] > 0].tolist()):
+        if not attempt.preempting or other.priority >= attempt.incoming.pod.priority:
+            missing -= _of(attempt, driver, other)
+    return not missing
 
 
 def _of(attempt: Attempt, driver: _Driver, pod: Pod) -> set[Attached]:

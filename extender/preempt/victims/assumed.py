@@ -16,15 +16,23 @@ BIND_TIMEOUT = 600  # seconds: how long the scheduler holds a pod's room while i
 MAX_SIZES = 16  # of pods that could be on any node. With more, they are taken to fill all the free room
 
 
-def waiting_for_volumes(cluster: Cluster, pod: Pod) -> list[Pod]:
-    """Return the pods whose claims name the node that they were placed on, as if nominated ahead of `pod`."""
-    placed = []
-    for other in _others(pod, cluster.pending.claiming):
+def on_known_nodes(cluster: Cluster, pod: Pod) -> list[Pod]:
+    """Return the placed pods whose nomination or claims name their node, as if nominated ahead of `pod`."""
+    # From 1.35, a pod that waits in Permit or PreBind is nominated. Any other nominated pod has failed.
+    waiting = {each.uid: each for each in _others(pod, cluster.pending.nominated) if not each.failure}
+    placed = [each._replace(priority=pod.priority) for each in waiting.values()]
+    for other in (each for each in _others(pod, cluster.pending.claiming) if each.uid not in waiting):
         # The annotation outlives the binding, so on a bound claim it says nothing of a pod that has failed.
         claims = (each for each in cluster.volumes.claims_of(other) if not (each.volume and other.failure))
         if node := next(filter(None, (each.selected_node for each in claims)), None):
             placed.append(other._replace(nominated_node=node, priority=pod.priority))
     return placed
+
+
+def perhaps_placed(cluster: Cluster, pod: Pod) -> list[Pod]:
+    """Return the nominated pods that failed once and wait for no victims. They may be waiting in Permit."""
+    nominated = _others(pod, cluster.pending.nominated)
+    return [each for each in nominated if each.failure and not cluster.awaits_victims(each)]
 
 
 def held_by(placed: list[Pod], pod: Pod, names: list[str], needs: Needs) -> IntTable:

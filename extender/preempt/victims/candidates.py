@@ -45,7 +45,7 @@ def candidates_for(
 ) -> Candidates:
     pod, known = incoming.pod, look_up(cluster, offer)
     count, keeps = len(known.names), scope.keeps_victims_of(pod)
-    all_nodes = scope.all_nodes and bool(offer) and not keeps and cluster.volumes.can_place(pod)
+    all_nodes = scope.all_nodes and bool(offer) and not keeps and cluster.knows_filters_of(pod)
     names = known.names + (_others(cluster, incoming, offer, scope) if all_nodes else [])
     # The victims of a recent reply cost nothing, whatever their priority.
     busy = {each.preemptor.nominated_node for each in cluster.expected.preemptions().values()}
@@ -59,7 +59,7 @@ def candidates_for(
     uncounted = frozenset(
         name for name, is_waived in zip(counted.resources, waived, strict=False) if is_waived
     )
-    placed = assumed.waiting_for_volumes(cluster, pod)
+    placed = assumed.on_known_nodes(cluster, pod)
     hosts_placed = among(names, {each.nominated_node for each in placed})
     modelled, for_volumes = _for_volumes(cluster, pod, modelled, offered, ~is_other, hosts_placed)
 
@@ -84,6 +84,8 @@ def candidates_for(
     # Something else decides where a resource that the scheduler does not count can be had.
     all_nodes &= not (everywhere or uncounted)
     skipped = seems_to_fit | (modelled.count_by_node(cluster.pods.facts["is_uncertain"][modelled.pods]) > 0)
+    if all_nodes:  # only an offer would show whether they hold their room
+        skipped |= np.any(assumed.held_by(assumed.perhaps_placed(cluster, pod), pod, names, modelled), axis=1)
     if all_nodes and placed:  # only their requests are in the needs
         skipped |= hosts_placed & bool(pod.ports or pod.has_volumes)
         skipped |= ruled_out_by(placed, cluster, incoming, modelled.nodes, preempting=True)

@@ -12,8 +12,9 @@ import orjson
 from extender.kube.kinds import AnyKind, kind_of
 from extender.kube.owner import GroupKind, read_owner
 from extender.kube.text import decode
+from extender.policy.keys import annotations_read
 from extender.server.recording.file import RecordingFile
-from extender.server.recording.scrub import annotations_read, scrubbed, scrubbed_request
+from extender.server.recording.scrub import scrubbed, scrubbed_request
 from extender.server.service import Service
 from extender.sources.snapshot import Found
 

@@ -9,26 +9,14 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 from typing_extensions import is_typeddict
 
 from extender.kube.constraints import ConstraintsSchema, with_tag
-from extender.kube.groups import GANG_KEYS, KUEUE_SERVING, LEADER_WORKER_SIZE
 from extender.kube.kinds import KINDS, Kind
-from extender.kube.storage import BETA_CLASS, SELECTED_NODE
 from extender.pending.writer import GIVEN_NODE
-from extender.policy.cost_inputs import CHECKPOINT, DELETION_COST
-from extender.policy.model import Preemption
-from extender.policy.namespace_policy import EVICT, MIRROR, PROTECT
 from extender.server import wire
 from extender.server.whole_objects import slimmed
 
 # What to keep of each key of an object, or of the objects in a list; or None, to keep a value whole.
 Shape = dict[str, "Shape"] | None
 _EVERY_KEY = "*"
-
-
-def annotations_read(policy: Preemption) -> set[str]:
-    """Plugins may read others."""
-    named = (key for rule in policy.protect for key in (rule.opt_in_annotation, *rule.annotations) if key)
-    built_in = (PROTECT, EVICT, MIRROR, CHECKPOINT, DELETION_COST, SELECTED_NODE, BETA_CLASS)
-    return {*built_in, *GANG_KEYS, KUEUE_SERVING, LEADER_WORKER_SIZE, *policy.gang_keys, *named}
 
 
 def scrubbed(kind: Kind, raw: object, annotations: Collection[str]) -> Any:

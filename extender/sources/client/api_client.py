@@ -1,15 +1,12 @@
 """Setting up kubernetes-asyncio's ApiClient. No other module imports that package."""
 
-import os
 import ssl
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from yarl import URL
 
 from extender.kube.schema import InputError
+from extender.sources.client.pem_file import as_file
 from extender.sources.client.proxies import proxy_login
 
 if TYPE_CHECKING:
@@ -47,9 +44,9 @@ def new_client(transport: Transport) -> "ApiClient":
         configuration.proxy = transport.proxy.with_user(None)  # aiohttp's errors would show the password
         configuration.proxy_headers = proxy_login(transport.proxy)
     with (
-        _as_file(transport.authority) as configuration.ssl_ca_cert,
-        _as_file(transport.certificate) as configuration.cert_file,
-        _as_file(transport.key) as configuration.key_file,
+        as_file(transport.authority) as configuration.ssl_ca_cert,
+        as_file(transport.certificate) as configuration.cert_file,
+        as_file(transport.key) as configuration.key_file,
     ):
         try:
             client = ApiClient(configuration)
@@ -60,16 +57,3 @@ def new_client(transport: Transport) -> "ApiClient":
     connector: Any = client.rest_client.pool_manager.connector
     connector._ssl.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     return client
-
-
-@contextmanager
-def _as_file(data: bytes) -> Iterator[str | None]:
-    """The library reads PEM only from paths. On Linux the file is in memory: no folder need be writable."""
-    if not data:
-        yield None
-        return
-    in_memory = hasattr(os, "memfd_create")
-    with os.fdopen(os.memfd_create("pem"), "wb") if in_memory else tempfile.NamedTemporaryFile() as file:
-        file.write(data)
-        file.flush()
-        yield f"/proc/self/fd/{file.fileno()}" if in_memory else file.name

@@ -50,6 +50,11 @@ _WITHOUT_VOLUMES = (
     "scheduler's victim is a protected pod with one"
 )
 _WITHOUT_SELECTORS = "under the offload profile the scheduler scores the nodes itself, which is slower"
+_UNREADABLE = "without --allow-anonymous or TLS, its decisions can be read only from its log"
+FOR_READERS = [
+    Permission("create", "tokenreviews", _UNREADABLE, "authentication.k8s.io"),
+    Permission("create", "subjectaccessreviews", _UNREADABLE, "authorization.k8s.io"),
+]
 FOR_VOLUMES, FOR_OFFLOAD = _to_watch(NEEDED_KINDS), _to_watch(FOR_SCORING)
 
 
@@ -91,7 +96,7 @@ async def check(
     """Ask the API server about each permission. `offload` is None if the profile is not known."""
     if user is None:
         return [ACCESS.unchecked("The extender's user name is not known.", "Give it with --user.")]
-    wanted = [*NEEDED, *FOR_VOLUMES, *([] if offload is False else FOR_OFFLOAD), *more]
+    wanted = [*NEEDED, *FOR_READERS, *FOR_VOLUMES, *([] if offload is False else FOR_OFFLOAD), *more]
     try:
         denied = [each for each in wanted if not await _allowed(session, user, each)]
     except RemoteError as error:
@@ -127,7 +132,8 @@ def _denial(user: str, denied: Permission) -> Finding:
         fix += f" With the chart, {denied.with_helm}."
     if denied.role:
         fix = f"Bind it to the ClusterRole {denied.role}, which has more that the scheduler needs."
-    return ACCESS.error(f"{message}: {denied.without}.", fix)
+    fault = ACCESS.warning if denied in FOR_READERS else ACCESS.error
+    return fault(f"{message}: {denied.without}.", fix)
 
 
 async def _allowed(session: Session, user: str, permission: Permission) -> bool:

@@ -200,7 +200,8 @@ class _Doctor:
     ) -> AsyncIterator[Finding]:
         targets = []
         if url := self._given.url:
-            targets.append(server.Target(url, lambda route: fetching.from_url(url + route), "its log"))
+            get = partial(fetching.from_url, get_token=self._session.reader_token)
+            targets.append(server.Target(url, lambda route: get(url + route), "its log"))
         for replica in () if url else self._replicas:
             target = self._target(replica, standby=leading is not None and replica is not leading)
             if isinstance(target, Finding):
@@ -218,6 +219,8 @@ class _Doctor:
                 yield SERVER.unchecked("No server was found.", "Mend the leader check, or give --url.")
             yield POLICY.unchecked("No server said which policy it runs.", "Mend the server check first.")
         probes = await asyncio.gather(*map(server.probe, targets))
+        for each in server.preempted_by_others((each for _, each in probes if each), self._session.now):
+            yield each
         digests = {}
         for target, (finding, running) in zip(targets, probes, strict=True):
             yield finding

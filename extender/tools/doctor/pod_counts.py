@@ -20,7 +20,14 @@ from extender.kube.selectors import matches
 from extender.kube.workload import workload_of
 from extender.policy.ignored_budgets import IgnoredBudgets
 from extender.policy.model import BuiltIn, Preemption
-from extender.policy.namespace_policy import MIRROR, PROTECT, Matcher, NamespacePolicy, asked_for
+from extender.policy.namespace_policy import (
+    MIRROR,
+    OPENSHIFT_LABEL,
+    PROTECT,
+    Matcher,
+    NamespacePolicy,
+    asked_for,
+)
 from extender.policy.owner_tally import OwnerTallies
 from extender.sources.reflector import metadata
 from extender.tools.doctor.owners import Listed
@@ -35,7 +42,7 @@ class PreemptorGroup(NamedTuple):
 
     scheduler: str
     priority: int
-    may_override: bool  # their namespace is protected or trusted
+    may_override: bool  # by their namespace
 
 
 class PodCounts:
@@ -61,13 +68,14 @@ class PodCounts:
         self.namespaces: dict[str, NamespacePolicy] = {}
         self._matcher = Matcher(policy)
         self._owners = owners
+        self._is_openshift = False
         self._opt_ins = {PROTECT, *filter(None, (rule.opt_in_annotation for rule in policy.protect))}
         self._ignored = IgnoredBudgets(policy.ignore_budgets)
         self._budgets: dict[str, Budget] = {}
         self._budget_index: SelectorIndex[str] = SelectorIndex()
 
     def add(self, kind: Kind, raw: Any) -> None:
-        """Count one object. Add the namespaces and PDBs before the pods, whose protection depends on them."""
+        """Count one object. Add the pods last, since their protection depends on the other kinds."""
         try:
             record = read(kind, raw)
         except InputError:
@@ -91,6 +99,7 @@ class PodCounts:
             self._add_pod(record, may_preempt)
         elif isinstance(record, Node):
             self.kubelets[record.name] = record.kubelet_version
+            self._is_openshift |= OPENSHIFT_LABEL in dict(record.labels)
         elif isinstance(record, Namespace):
             self._add_namespace(record)
         elif isinstance(record, Budget) and record.key not in self._ignored:
@@ -110,7 +119,8 @@ class PodCounts:
         if pod.due is None and (pod.created or 0) < self._listed_owners:
             self.owners.add(pod, namespace)
         self.used_classes.add(pod.priority_class)
-        may_override, annotations = namespace.protected or namespace.trusted, dict(pod.annotations)
+        may_override = namespace.may_override(is_openshift=self._is_openshift)
+        annotations = dict(pod.annotations)
         static = MIRROR in annotations  # no scheduler places or evicts a static pod
         age = 0 if pod.started is None else self._now - pod.started
         for name, lasts in self._protections(namespace, pod):

@@ -47,7 +47,7 @@ def rules(counts: PodCounts) -> Iterator[Finding]:
 
 
 def critical_daemon_sets(counts: PodCounts) -> Iterator[Finding]:
-    """Such a pod has only one node, and passes no protection but that of a protected namespace."""
+    """Such a pod has only one node. The pods of protected namespaces alone seldom fill one."""
     rules = counts.matched.keys() - {BuiltIn.NAMESPACE, BuiltIn.STATIC_POD}
     if rules and counts.critical:
         yield RULES.warning(

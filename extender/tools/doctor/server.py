@@ -1,20 +1,22 @@
 """Checks that a server answers, is in sync, and runs the policy that is on file."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import orjson
 from prometheus_client.parser import text_string_to_metric_families
 from pydantic import TypeAdapter
 
-from extender.kube.schema import List, printable, validate
+from extender.events.other_schedulers import REASON
+from extender.kube.schema import List, printable, timestamp, validate
 from extender.pending.waiters import HeldBack
-from extender.tools.doctor.findings import POLICY, SERVER, Finding, sentence
+from extender.tools.doctor.findings import OTHERS, POLICY, SERVER, Finding, sentence
 from extender.tools.sidecar.fetching import Reply
 from extender.tools.sidecar.session import RemoteError
 
 Get = Callable[[str], Awaitable[Reply]]  # sends a GET for a route
 
+RECENT = 86_400  # seconds
 MAX_HELD_BACK = 20  # pods that get a line each
 _HELD_BACK = TypeAdapter(List[HeldBack])
 
@@ -36,6 +38,9 @@ class Running(NamedTuple):
     reloaded: bool  # false if the server could not load the latest version of its policy file
     on_snapshot: bool
     lacks_owners: bool = False  # the watch of some kind of owner is down
+    is_routing_down: bool = False
+    # When each other scheduler last preempted a protected pod, in seconds since the epoch.
+    preempted: tuple[tuple[str, float], ...] = ()
 
 
 async def probe(target: Target) -> tuple[Finding, Running | None]:
@@ -64,7 +69,22 @@ async def probe(target: Target) -> tuple[Finding, Running | None]:
         return SERVER.warning(
             message, f"See access and rules, below. The cause is also in {target.log}."
         ), running
+    if running.is_routing_down:
+        message = f"The webhook of {target.name} routes no pods, so they go to the default scheduler."
+        fix = f"If it has not just started, see that a scheduler holds the Lease, and see {target.log}."
+        return SERVER.error(message, fix), running
     return SERVER.ok(f"{target.name} is ready, and in sync with the API server."), running
+
+
+def preempted_by_others(servers: Iterable[Running], now: float) -> Iterator[Finding]:
+    last = dict(sorted(each for running in servers for each in running.preempted))  # the latest wins
+    for scheduler, time in last.items():
+        if now - time < RECENT:
+            yield OTHERS.warning(
+                f"The scheduler {printable(scheduler)} preempted a protected pod, last at {timestamp(time)}.",
+                "Route its preemptors to the extender's scheduler. For the victims, see the sidecar's log, "
+                f"or `kubectl get events -A --field-selector reason={REASON}`.",
+            )
 
 
 async def held_back(target: Target) -> list[Finding]:
@@ -96,6 +116,12 @@ def _running(metrics: Reply) -> Running | None:
             bool(samples["reprieve_policy_last_reload_successful"].value),
             not any(sample.value for sample in every if sample.name == "reprieve_mirror_age_seconds"),
             any(sample.value for sample in every if sample.name == "reprieve_unwatched_owner_kinds"),
+            any(sample.value for sample in every if sample.name == "reprieve_routing_down"),
+            tuple(
+                (sample.labels["scheduler"], sample.value)
+                for sample in every
+                if sample.name == "reprieve_protected_preempted_timestamp_seconds"
+            ),
         )
     except (ValueError, LookupError):
         return None

@@ -195,9 +195,11 @@ def caveats(cluster: Cluster, loaded: Loaded, incoming: Incoming) -> Iterator[st
         yield "The pod has scheduling gates. The scheduler does not try it until they are removed."
     if pod.has_devices:
         yield "The pod has resource claims, whose filter is not modelled."
+    elif pod.needs_node_features:
+        yield "From Kubernetes 1.36 the pod needs features that a node declares, which are not modelled."
     elif not cluster.volumes.knows(pod):
         yield "Some of the pod's claims, volumes or storage classes were not found, so they were not checked."
     elif not cluster.volumes.can_place(pod):
-        yield "The pod has an unbound claim. Existing volumes and storage capacity were not checked for it."
+        yield "Existing volumes, storage capacity and a node's drivers were not checked for its claims."
     if pod.nominated_node:
         yield f"The pod is nominated to {pod.nominated_node}, and will not preempt while its victims leave."

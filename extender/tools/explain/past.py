@@ -4,6 +4,7 @@ import re
 import ssl
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, NotRequired
@@ -18,12 +19,16 @@ from extender.kube.text import open_text
 from extender.preempt.record.report import Eviction, Report, evicted
 from extender.server.logs import RECORDS
 from extender.tools.sidecar.fetching import Reply, from_url
-from extender.tools.sidecar.session import RemoteError
+from extender.tools.sidecar.session import RemoteError, reader_token
 
 # kubectl, the kubelet and journald each put their own prefix before ours.
 _FIELDS = {prefix.strip(): field for field, prefix in RECORDS.items()}  # by message
 _TEXT_LINE = re.compile(rf"\bINFO ({'|'.join(_FIELDS)}) (\{{.*)")
 _JSON_LINE = re.compile(rf'"message":"({"|".join(_FIELDS)})","(?:{"|".join(RECORDS)})":(\{{.*)')
+_REFUSALS = {
+    401: ": it does not know the token, so it may serve another cluster than the kubeconfig's",
+    503: ": it may lack the right to create tokenreviews",
+}
 
 
 class _Served(TypedDict):
@@ -79,9 +84,9 @@ class WhyEvicted(TypedDict):
     sparedBy: list[Report]  # decisions in which stock would have evicted it
 
 
-async def from_server(url: str, tls: ssl.SSLContext | None = None) -> History:
+async def from_server(url: str, tls: ssl.SSLContext | None = None, kubeconfig: Path | None = None) -> History:
     try:
-        return served(await from_url(f"{url}/decisions", tls), url)
+        return served(await from_url(f"{url}/decisions", tls, partial(reader_token, kubeconfig)), url)
     except RemoteError as error:
         raise InputError(f"cannot get decisions (see --url and --log): {error}") from None
 
@@ -94,7 +99,7 @@ def served(reply: Reply, server: str) -> History:
 def read_reply(reply: Reply, schema: TypeAdapter[T], what: str) -> T:
     try:
         if reply.status != 200:
-            raise InputError(f"it answered {reply.status}")
+            raise InputError(f"it answered {reply.status}" + _REFUSALS.get(reply.status, ""))
         return validate(schema, orjson.loads(reply.body))
     except ValueError as error:
         raise InputError(f"cannot get {what}: {error}") from None

@@ -20,10 +20,10 @@ from extender.kube.kinds import KINDS
 from extender.kube.owner import GroupKind, Owner, Value
 from extender.kube.schema import InputError, timestamp
 from extender.policy import file
+from extender.policy.keys import annotations_read
 from extender.policy.plugins.finding import built_in_name
 from extender.server.lifecycle import listening
 from extender.server.recording.recording import Entry
-from extender.server.recording.scrub import annotations_read
 from extender.server.routes import Routes
 from extender.server.service import Service
 from extender.sources.reflector import metadata

@@ -6,8 +6,9 @@ from enum import StrEnum
 from itertools import starmap
 from typing import NamedTuple
 
+from extender.kube.pod import DEFAULT_SCHEDULER
 from extender.kube.schema import InputError
-from extender.model.profile import DEFAULT_SCHEDULER, Config, listed, runs, scheduler_name
+from extender.model.profile import Config, listed, runs, scheduler_name
 from extender.model.scoring_config import WEIGHTS, read_scoring
 from extender.policy import duration
 from extender.tools.scheduler_config import config, scope, scoring

@@ -3,8 +3,9 @@
 import asyncio
 import io
 import ssl
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
+from functools import partial
 from http.client import HTTPException, parse_headers
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ MAX_REPLY = 256 * 2**20  # bytes
 _PROTOCOL = "v4.channel.k8s.io"
 _DATA, _ERROR = b"\0", b"\1"
 
+GetToken = Callable[[], Awaitable[str]]
+
 
 class Reply(NamedTuple):
     """The status and the body of an HTTP response."""
@@ -28,11 +31,29 @@ class Reply(NamedTuple):
     body: bytes
 
 
-async def from_url(url: str, tls: ssl.SSLContext | None = None) -> Reply:
+async def from_url(url: str, tls: ssl.SSLContext | None = None, get_token: GetToken | None = None) -> Reply:
+    return await _with_a_token_if_asked(partial(_from_url, url, tls), get_token)
+
+
+async def from_pod(session: Session, pod: Replica, port: int, route: str) -> Reply:
+    """GET a route through a port-forward. No local port is opened, since any local user could reach it."""
+    return await _with_a_token_if_asked(partial(_from_pod, session, pod, port, route), session.reader_token)
+
+
+async def _with_a_token_if_asked(
+    get: Callable[[dict[str, str]], Awaitable[Reply]], get_token: GetToken | None
+) -> Reply:
+    reply = await get({})
+    if reply.status == 401 and get_token:
+        return await get({"Authorization": f"Bearer {await get_token()}"})
+    return reply
+
+
+async def _from_url(url: str, tls: ssl.SSLContext | None, headers: dict[str, str]) -> Reply:
     with trying_to(f"get {url}"):
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT)) as http,
-            http.get(url, ssl=tls or True, allow_redirects=False) as response,
+            http.get(url, headers=headers, ssl=tls or True, allow_redirects=False) as response,
         ):
             body = bytearray()
             async for data in response.content.iter_any():
@@ -40,13 +61,13 @@ async def from_url(url: str, tls: ssl.SSLContext | None = None) -> Reply:
             return Reply(response.status, bytes(body))
 
 
-async def from_pod(session: Session, pod: Replica, port: int, route: str) -> Reply:
-    """GET a route through a port-forward. No local port is opened, since any local user could reach it."""
+async def _from_pod(session: Session, pod: Replica, port: int, route: str, headers: dict[str, str]) -> Reply:
     path = path_of("v1", pod.namespace, "pods", pod.name, "portforward")
+    lines = [f"GET {route} HTTP/1.0", f"Host: 127.0.0.1:{port}"]  # 1.0: no chunked reply
+    lines += [f"{name}: {value}" for name, value in headers.items()]
     with trying_to(f"get {route} from port {port} of pod {pod.full_name}"):
         async with asyncio.timeout(TIMEOUT), session.websocket(path, _PROTOCOL, ports=str(port)) as socket:
-            request = f"GET {route} HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\n\r\n"  # 1.0: no chunked reply
-            await socket.send_bytes(_DATA + request.encode())
+            await socket.send_bytes(_DATA + "\r\n".join([*lines, "", ""]).encode())
             async with aclosing(_forwarded(socket)) as pieces:
                 return await _reply(pieces)
 

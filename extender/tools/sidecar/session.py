@@ -10,10 +10,12 @@ from typing import Any
 import aiohttp
 
 from extender.kube.schema import InputError
-from extender.sources.api import Api, ApiError
+from extender.server.access import AUDIENCE, READER_ACCOUNT, READER_NAMESPACE
+from extender.sources.api import Api, ApiError, path_of
 from extender.sources.client.connection import Connection
 
 TIMEOUT = 30  # seconds for one call: half of the API server's own limit, since someone is waiting
+TOKEN_LIFE = 600  # seconds: the shortest that the API server gives
 
 
 class RemoteError(InputError):
@@ -50,6 +52,13 @@ class Session:
         async with asyncio.timeout(TIMEOUT):
             return await self.api.send("POST", path, body)
 
+    async def reader_token(self) -> str:
+        """Return a token that only a sidecar accepts. The user's own is never shown to one."""
+        path = path_of("v1", READER_NAMESPACE, "serviceaccounts", READER_ACCOUNT, "token")
+        with trying_to("get a token to read the server's records"):
+            made = await self.post(path, {"spec": {"audiences": [AUDIENCE], "expirationSeconds": TOKEN_LIFE}})
+        return str(made["status"]["token"])
+
     @asynccontextmanager
     async def websocket(
         self, path: str, protocol: str, **query: str
@@ -73,3 +82,8 @@ async def opened(kubeconfig: Path | None) -> AsyncIterator[Session]:
         yield Session(connection)
     finally:
         await connection.close()
+
+
+async def reader_token(kubeconfig: Path | None) -> str:
+    async with opened(kubeconfig) as session:
+        return await session.reader_token()

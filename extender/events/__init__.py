@@ -1,0 +1,1 @@
+"""Telling a pod's owner, and the admin, of protection that did not hold."""

@@ -1,0 +1,1 @@
+"""The admission webhook that gives new pods our scheduler in place of the default one."""
