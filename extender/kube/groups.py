@@ -41,6 +41,7 @@ _FRAMEWORKS = (
     _Framework("ray.io/cluster", "ray.io/node-type", "head"),
     _Framework("spark-app-selector", "spark-role", "driver"),
 )
+FRAMEWORK_KEYS = tuple(key for each in _FRAMEWORKS for key in (each.group_key, each.role_key))
 
 
 class Group(NamedTuple):

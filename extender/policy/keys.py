@@ -1,6 +1,12 @@
 """The keys of the labels and annotations that the extender reads under a policy. Plugins may read others."""
 
-from extender.kube.groups import GANG_KEYS, KUEUE_SERVING, LEADER_WORKER_SIZE
+from extender.kube.groups import (
+    FRAMEWORK_KEYS,
+    GANG_KEYS,
+    KUEUE_SERVING,
+    LEADER_WORKER_SET,
+    LEADER_WORKER_SIZE,
+)
 from extender.kube.storage import BETA_CLASS, SELECTED_NODE
 from extender.policy.cost_inputs import CHECKPOINT, DELETION_COST
 from extender.policy.model import Preemption
@@ -17,6 +23,8 @@ def annotations_read(policy: Preemption) -> set[str]:
 
 
 def keys_read(policy: Preemption) -> frozenset[str]:
-    """Return those annotations, and the labels that decide whether a rule matches a pod."""
+    """Return those annotations, and the labels that decide a pod's rules and its workload."""
     selected = (requirement.key for rule in policy.protect for requirement in rule.pod_selector)
-    return frozenset({*annotations_read(policy), *selected, "pod-template-hash"})
+    return frozenset(
+        {*annotations_read(policy), *selected, *FRAMEWORK_KEYS, LEADER_WORKER_SET, "pod-template-hash"}
+    )

@@ -21,6 +21,8 @@ from extender.tools.sidecar.session import TIMEOUT, Session, opened, trying_to
 
 ROUNDS = 4  # a pod that still comes back names the scheduler in its template
 PAUSE = 2  # seconds: for the API servers to drop the webhook, and for controllers to make new pods
+CREATE_PAUSE = 0.25  # seconds
+CREATE_ATTEMPTS = 240  # so a minute
 # These make a new pod for one that is deleted. Other controllers may take that for a failure.
 _REPLACING = {
     ("apps/v1", "ReplicaSet"),
@@ -54,7 +56,8 @@ async def hand_back(
         if left := await _waiting_for(session, scheduler):
             raise InputError(
                 f"these pods would wait for {scheduler} for ever: {some(map(_full_name, left))}. Take "
-                "schedulerName out of their workloads, or delete them, and uninstall again"
+                "schedulerName out of their workloads, or delete them, and uninstall again. Until then "
+                "no pod is routed; to stay, run `helm rollback` to the release's last revision"
             )
 
 
@@ -90,14 +93,17 @@ async def _replace(session: Session, pod: Any) -> str:
     }
     if not is_replaced:  # admission comes before the check for a name that is taken
         await _send(session, "POST", pods, copy, tolerated=(409,), dryRun="All")
-    await _delete(session, pod)
+    # A pod can own what it mounts, as a Spark driver does. But an ephemeral volume's claim, which is empty
+    # yet, has to go: the copy could use only one of its own.
+    has_own_claim = any("ephemeral" in each for each in pod["spec"].get("volumes", ()))
+    await _delete(session, pod, "Background" if is_replaced or has_own_claim else "Orphan")
     if is_replaced:
         return "deleted, for its controller to replace"
-    await _create(session, pods, copy)
+    await _create(session, copy, metadata["uid"])
     return f"created again, for {DEFAULT_SCHEDULER}"
 
 
-async def _delete(session: Session, pod: Any) -> None:
+async def _delete(session: Session, pod: Any, propagation: str) -> None:
     """Delete it, unless it has changed. It may have been bound."""
     metadata = pod["metadata"]
     path = path_of("v1", metadata["namespace"], "pods", metadata["name"])
@@ -109,7 +115,12 @@ async def _delete(session: Session, pod: Any) -> None:
         patch = {"metadata": {"resourceVersion": version, "finalizers": kept}}
         version = (await _send(session, "PATCH", path, patch))["metadata"]["resourceVersion"]
     try:
-        await _send(session, "DELETE", path, {"preconditions": {"resourceVersion": version}})
+        await _send(
+            session,
+            "DELETE",
+            path,
+            {"preconditions": {"resourceVersion": version}, "propagationPolicy": propagation},
+        )
     except ApiError:
         if is_tracked:  # or the Job would not count its end
             await _send(
@@ -118,13 +129,16 @@ async def _delete(session: Session, pod: Any) -> None:
         raise
 
 
-async def _create(session: Session, pods: str, copy: Any) -> None:
-    """Its controller may have been quicker."""
-    for _ in range(ROUNDS):
+async def _create(session: Session, copy: Any, old_uid: str) -> None:
+    """The name is taken until the garbage collector has let go. Then its controller may be the quicker."""
+    namespace = copy["metadata"]["namespace"]
+    for _ in range(CREATE_ATTEMPTS):
         with suppress(ApiError, OSError, aiohttp.ClientError):
-            await _send(session, "POST", pods, copy, tolerated=(409,))
-            return
-        await asyncio.sleep(PAUSE)
+            await _send(session, "POST", path_of("v1", namespace, "pods"), copy, tolerated=(409,))
+            current = await session.get(path_of("v1", namespace, "pods", copy["metadata"]["name"]))
+            if current["metadata"]["uid"] != old_uid:
+                return
+        await asyncio.sleep(CREATE_PAUSE)
     raise InputError(f"it was deleted, and its copy was refused. That is: {json.dumps(copy)}")
 
 

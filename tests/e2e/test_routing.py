@@ -39,7 +39,7 @@ def api(plane):
 def kubelets(api, plane, start):
     """Also starts the default scheduler and the controllers."""
     start(plane.scheduler(STOCK_CONFIG))
-    start(plane.controllers("deployment", "replicaset", "job"))
+    start(plane.controllers("deployment", "replicaset", "job", "garbagecollector"))
     return start(Kubelets(api).running())
 
 
@@ -209,6 +209,11 @@ def test_install_upgrade_and_uninstall_on_a_full_cluster_evict_and_strand_nothin
     named = deployment("named", 1, 1, schedulerName=OURS)
     api.create(deployment("web", 2, 1), job, named, pod("bare", cpu=1, labels={"app": "bare"}))
 
+    owner = workloads.reference_to(api.get(pod("bare")))
+    owned = {"kind": "ServiceAccount", "metadata": {"name": release.name, "namespace": "default"}}
+    owned["metadata"]["ownerReferences"] = [owner]
+    api.create(owned)
+
     def waiting():
         pods = api.all("Pod", "metadata.namespace=default")
         return Counter((app_of(each), each["spec"]["schedulerName"]) for each in pods if failure(each))
@@ -218,9 +223,13 @@ def test_install_upgrade_and_uninstall_on_a_full_cluster_evict_and_strand_nothin
     assert "would wait for kube-reprieve for ever: default/named-" in uninstall(api, release)
     assert release.get("deployment", release.name)  # its scheduler is still there for that pod
 
+    release.helm("rollback", release.name, "2")
+    wait_until_routing(api)
+
     api.patch(named, {"spec": {"replicas": 0}})
     assert "No pod waits" in uninstall(api, release)
     api.create(node("n3"))
     wait_for(lambda: bound(api) == {"game": 4, "web": 2, "job": 1, "bare": 1}, "the default scheduler")
+    assert api.get(owned)
     assert not api.get(job)["status"].get("failed")
     assert kubelets.evicted == {}

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import copy
+import io
 import json
 import ssl
 
@@ -79,7 +80,8 @@ async def look(hook, objects, times=1):
 async def routes(hook, operation="CREATE", **fields):
     raw = pod("p", **fields)
     request = {"uid": "u", "operation": operation, "namespace": raw["metadata"]["namespace"], "object": raw}
-    response = (await (await hook.http.post("/route", json={"request": request})).json())["response"]
+    body = io.BytesIO(json.dumps({"request": request}).encode())
+    response = (await (await hook.http.post("/route", data=body)).json())["response"]
     assert (response["uid"], response["allowed"]) == ("u", True)
     if "patch" in response:
         patch = json.loads(base64.b64decode(response["patch"]))
@@ -103,7 +105,7 @@ async def is_served(hook, objects, clock):
 
 async def test_it_changes_only_new_unplaced_pods_of_the_default_scheduler(hook):
     assert await routes(hook, schedulerName="default-scheduler")
-    assert await routes(hook, annotations={f"key-{i}": "" for i in range(30_000)})
+    assert await routes(hook, args="\0" * 3 * 2**20)  # JSON takes six bytes for each
     for fields in (
         {"schedulerName": "volcano"},
         {"on": "n1"},

@@ -20,7 +20,7 @@ metadata:
   labels: {{- include "reprieve.labels" . | nindent 4 }}
   annotations: {{- include "reprieve.hook" . | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [list, create, patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, create, patch, delete]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [{{ $name }}]

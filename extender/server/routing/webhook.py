@@ -28,9 +28,9 @@ LOOK_TIMEOUT = 5
 GIVE_UP_AFTER = 30
 READ_TIMEOUT = 3  # the webhook's timeoutSeconds
 # Bytes. Any pod can reach this port, so large bodies take turns.
-MAX_BODY = 8 * 2**20  # the API server takes objects of 3 MiB, and JSON escapes some characters
+MAX_BODY = 20 * 2**20  # the API server takes objects of 3 MiB, and JSON can take six bytes for one
 LARGE_BODY = 2**16
-LARGE_AT_ONCE = 4
+LARGE_AT_ONCE = 2
 
 
 class WebhookOptions(NamedTuple):
