@@ -1,5 +1,5 @@
 # All that the extender needs from the API server.
-# kube-scheduler's own roles already cover this, so a sidecar that shares its credentials needs no more.
+# kube-scheduler's own roles cover all but the PodGroups, so a sidecar that shares its credentials can do with those.
 # Under the guard and score profiles, leave out the rules that are for offload only, as the chart does.
 # A policy with ownerState rules needs more than either: see docs/install.md#owners.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -30,6 +30,12 @@ rules:
     verbs: [list, watch] # offload only, as is the next: default topology spreading goes by their selectors
   - apiGroups: [apps]
     resources: [replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh, scheduling.k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch] # with the next, for a gang's minimum. A kind is watched only once a pod names it
+  - apiGroups: [scheduling.k8s.io]
+    resources: [workloads]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods/status]

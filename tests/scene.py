@@ -55,8 +55,8 @@ class Scene:
         waiter = self.waiters.get(new.uid) or Waiter.of(new, after, NOW + after)
         scope = scope._replace(may_await_siblings=waiter.may_await_siblings(cluster, new, after))
         decision = preempt(cluster, self.protections, incoming, offer, NOW + after, scope, violations)
-        if decision.victims:
-            cluster.expect(decision.as_expected(new))
+        for change in decision.changes(new):
+            cluster.expect(change)
         self.waiters[new.uid] = after_reply(waiter, cluster, new, offer, decision, after)
         return decision
 

@@ -62,7 +62,7 @@ scheduler:
   pluginConfig: []
   # More of the KubeSchedulerConfiguration, such as clientConnection: {qps: 200, burst: 400}.
   config: {}
-  # More flags, such as --pod-max-in-unschedulable-pods-duration=1m.
+  # More flags, such as --v=2. They override the chart's own.
   extraArgs: []
 
 replicas: 2

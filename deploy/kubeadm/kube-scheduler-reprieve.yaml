@@ -9,7 +9,10 @@ spec:
   containers:
     - name: kube-scheduler
       # kubeadm's own flags are in `command`, so these add to them.
-      args: [--config=/etc/kubernetes/reprieve/scheduler.yaml]
+      args:
+        - --config=/etc/kubernetes/reprieve/scheduler.yaml
+        # Nothing else retries a pod that only anti-affinity keeps off a node, once a protection has ended.
+        - --pod-max-in-unschedulable-pods-duration=20s
       volumeMounts:
         - {name: reprieve, mountPath: /etc/kubernetes/reprieve, readOnly: true}
     - name: reprieve

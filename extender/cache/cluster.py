@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from extender.cache.budgets import Budgets
-from extender.cache.expected import Change, Expected, ExpectedBinding, ExpectedNomination
+from extender.cache.expected import Change, Expected, ExpectedBinding, ExpectedNomination, ExpectedPlan
 from extender.cache.mix import Mix
 from extender.cache.nodes import Nodes
 from extender.cache.owners import Owners
@@ -22,6 +22,7 @@ from extender.kube.kinds import KINDS, AnyKind, Kind, Record
 from extender.kube.namespace import Namespace
 from extender.kube.owner import GroupKind, Owner
 from extender.kube.pod import Pod
+from extender.kube.pod_group import PodGroup
 
 # Enough to cover the time by which the scheduler's cache can trail ours, at any real rate of deletion.
 DEPARTED_LIMIT = 10_000
@@ -101,7 +102,7 @@ class Cluster:
 
     def nominated(self) -> list[Pod]:
         """Return the unbound pods that hold room on a node, with the nominations that are expected."""
-        pods = dict(self.pending.nominated)
+        pods = self.expected.nominees() | self.pending.nominated
         pods |= {uid: each.pod for uid, each in self.expected.nominations().items()}
         pods |= {uid: each.preemptor for uid, each in self.expected.preemptions().items()}
         return [pod for pod in pods.values() if pod.nominated_node and not self.is_assumed(pod.uid)]
@@ -132,6 +133,8 @@ class Cluster:
             self._put_pod(record)
         elif isinstance(record, Owner):
             self.owners.put(record)
+        elif isinstance(record, PodGroup):
+            self._records[record.kind][record.key] = record
         elif (kind := self._kinds[type(record)]) not in self._indexes:
             self._records[kind][record.key] = record
         elif record != self._records[kind].get(record.key):  # so an unchanged record stays the same object
@@ -173,6 +176,8 @@ class Cluster:
             self._assume(change.pod, change.node)
         elif isinstance(change, ExpectedNomination):
             self.expected.add_nomination(change)
+        elif isinstance(change, ExpectedPlan):
+            self.expected.add_plan(change)
         else:
             self.expected.add_preemption(change)
 

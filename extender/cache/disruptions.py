@@ -35,7 +35,7 @@ def uncounted_disruptions(cluster: Cluster) -> Ints:
         return unchanged
     is_healthy = (pods.serials > 0) & pods.facts["ready"] & (pods.facts["due"] == np.inf)
     is_doomed = pods.facts["disrupted"].copy()
-    victims = disruptions.keys() | cluster.expected.victims()
+    victims = disruptions.keys() | cluster.expected.victims() | cluster.expected.planned_victims()
     is_doomed[[pods.rows[uid] for uid in victims if uid in pods.rows]] = True
     # A status from before an eviction counts too many healthy pods, unless another has become ready since.
     overcount = budgets.healthy - budgets.count(is_healthy)

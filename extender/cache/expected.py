@@ -6,9 +6,11 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from types import MappingProxyType
 from typing import NamedTuple
 
 from extender.kube.budget import Budget
+from extender.kube.groups import Group
 from extender.kube.pod import Pod
 
 # Seconds.
@@ -17,6 +19,9 @@ SHOWN_WITHIN = 5.0
 # For a PDB's status to count an eviction. The Eviction API gives the disruption controller the same. A victim
 # that is not terminating counts for as long, since the scheduler's delete may only be slow.
 STATUS_TIMEOUT = 120
+# Since the last call of a gang's member. It is twice the default grace period, which a member may have to sit
+# out before the scheduler lets it call.
+PLAN_LASTS = 60
 
 
 class ExpectedBinding(NamedTuple):
@@ -44,7 +49,25 @@ class ExpectedPreemption(NamedTuple):
     uncounted: frozenset[str] = frozenset()  # the preemptor's resources that the scheduler does not count
 
 
-Change = ExpectedBinding | ExpectedNomination | ExpectedPreemption
+class Nominee(NamedTuple):
+    """A gang's member, and the node that the plan has for it."""
+
+    pod: Pod  # with that `nominated_node`
+    shape: int  # members with the same number can take each other's node
+
+
+class ExpectedPlan(NamedTuple):
+    """The nodes and victims for those members of a gang that have yet to call. Their room is held."""
+
+    group: Group
+    nominees: tuple[Nominee, ...] = ()  # with none, the gang has no plan any more
+    victims: Mapping[str, tuple[str, ...]] = MappingProxyType({})  # UIDs, by node
+    violations: int = 0  # of PDBs, by those victims
+    placeable: int = 0  # members in all, when it was made
+    uncounted: frozenset[str] = frozenset()  # their resources that the scheduler does not count
+
+
+Change = ExpectedBinding | ExpectedNomination | ExpectedPreemption | ExpectedPlan
 
 
 class Disruption(NamedTuple):
@@ -65,6 +88,11 @@ class _Preemption(NamedTuple):
     since: float  # monotonic
 
 
+class _Plan(NamedTuple):
+    change: ExpectedPlan
+    since: float  # monotonic
+
+
 class Expected:
     """The changes that still count, by the pod's UID."""
 
@@ -76,6 +104,7 @@ class Expected:
         self._nominations: dict[str, _Nomination] = {}
         self._preemptions: dict[str, _Preemption] = {}
         self._disruptions: dict[str, Disruption] = {}  # by victim, so that none counts twice
+        self._plans: dict[Group, _Plan] = {}
 
     def add_nomination(self, change: ExpectedNomination) -> None:
         self._nominations[change.pod.uid] = _Nomination(change, self.monotonic())
@@ -90,6 +119,38 @@ class Expected:
         self._preemptions[uid] = _Preemption(change, now)
         for victim, budgets in change.budgets.items():
             self._disruptions[victim] = Disruption(uid, budgets, now)
+
+    def add_plan(self, change: ExpectedPlan) -> None:
+        self._plans[change.group] = _Plan(change, self.monotonic())
+
+    def plans(self) -> dict[Group, ExpectedPlan]:
+        if not self._plans:
+            return {}
+        oldest = self.monotonic() - PLAN_LASTS
+        self._plans = {
+            group: each
+            for group, each in self._plans.items()
+            if each.since > oldest and not all(self._is_settled(one.pod.uid) for one in each.change.nominees)
+        }
+        return {group: each.change for group, each in self._plans.items()}
+
+    def nominees(self) -> dict[str, Pod]:
+        """Return the unbound members of every plan, by UID."""
+        pods = (nominee.pod for plan in self.plans().values() for nominee in plan.nominees)
+        return {pod.uid: pod for pod in pods if not self._is_settled(pod.uid)}
+
+    def planned_victims(self) -> set[str]:
+        return {uid for plan in self.plans().values() for uids in plan.victims.values() for uid in uids}
+
+    @contextmanager
+    def showing(self, plan: ExpectedPlan) -> Iterator[None]:
+        """Put this in place of its gang's plan, for a block that must not await."""
+        plans = self._plans
+        self._plans = plans | {plan.group: _Plan(plan, self.monotonic())}
+        try:
+            yield
+        finally:
+            self._plans = plans
 
     def nominations(self) -> dict[str, ExpectedNomination]:
         self._nominations = {
@@ -129,13 +190,16 @@ class Expected:
         """For a block that must not await. In shadow mode, preemptions are only forecasts."""
         preemptions = self._preemptions
         disruptions = self._disruptions
+        plans = self._plans
         self._preemptions = {}
         self._disruptions = {}
+        self._plans = {}
         try:
             yield
         finally:
             self._preemptions = preemptions
             self._disruptions = disruptions
+            self._plans = plans
 
     def _is_recent(self, since: float) -> bool:
         return self.monotonic() - since < SHOWN_WITHIN

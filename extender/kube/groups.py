@@ -9,12 +9,13 @@ from extender.kube.pod import Pod
 KUEUE_SERVING = "kueue.x-k8s.io/pod-group-serving"
 LEADER_WORKER_SET = "leaderworkerset.sigs.k8s.io/name"
 LEADER_WORKER_SIZE = "leaderworkerset.sigs.k8s.io/size"  # pods in each group
+COSCHEDULING = "scheduling.x-k8s.io/pod-group"
+VOLCANO = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
 # These only ask a scheduler to start pods together. Volcano, KAI and Kueue put them on any workload.
 _SCHEDULERS_KEYS = (
-    "scheduling.x-k8s.io/pod-group",  # scheduler-plugins
+    COSCHEDULING,
     "pod-group.scheduling.sigs.k8s.io/name",  # its older label
-    "scheduling.k8s.io/group-name",  # Volcano
-    "scheduling.volcano.sh/group-name",
+    *VOLCANO,
     "gang.scheduling.koordinator.sh/name",
     "pod-group-name",  # KAI
     "kueue.x-k8s.io/pod-group-name",
@@ -25,6 +26,14 @@ _CONTROLLERS_KEYS = (
     "leaderworkerset.sigs.k8s.io/group-key",  # one leader and its workers, not the whole set
 )
 GANG_KEYS = (*_SCHEDULERS_KEYS, *_CONTROLLERS_KEYS)
+# With these a pod states how many members its gang needs.
+MINIMUM_KEYS = (
+    "kueue.x-k8s.io/pod-group-total-count",
+    "gang.scheduling.koordinator.sh/min-available",
+    "pod-group.scheduling.sigs.k8s.io/min-available",
+    "scheduling.volcano.sh/group-min-member",
+    LEADER_WORKER_SIZE,
+)
 _POD = GroupKind("", "pod")
 OWNED_BY = "ownerReferences"  # in place of a key, for the pods that one pod owns. The value is its UID
 
@@ -51,16 +60,46 @@ class Group(NamedTuple):
     key: str
     value: str
 
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.value}"
+
+
+def values_of(pod: Pod) -> dict[str, str]:
+    """Return the pod's labels and annotations, since projects differ in which they use."""
+    return dict(pod.annotations + pod.labels)
+
 
 def gang_of(pod: Pod, values: Mapping[str, str], more_keys: Iterable[str]) -> Group | None:
-    """values: the pod's labels and annotations. more_keys come before the built-in ones."""
+    """Return the pods that stop with this one. more_keys come before the built-in ones."""
     # A service's replica, an executor and a Ray worker each run alone, however they were started.
     runs_alone = pod.serves or values.get(KUEUE_SERVING) == "true" or _framework_of(values) is not None
-    for key in (*more_keys, *(_CONTROLLERS_KEYS if runs_alone else GANG_KEYS)):
+    if runs_alone:
+        return _first_group(pod, values, (*more_keys, *_CONTROLLERS_KEYS))
+    return _first_group(pod, values, more_keys) or named_group(pod, values)
+
+
+def named_group(pod: Pod, values: Mapping[str, str]) -> Group | None:
+    """Return the pods that are to start with this one, by a built-in key, even if each then runs alone."""
+    # Only the PodGroup says whether it is a gang. In doubt it is one.
+    by_spec = Group(pod.namespace, "", pod.pod_group) if pod.pod_group else None
+    return _first_group(pod, values, GANG_KEYS) or by_spec
+
+
+def stated_minimum(values: Mapping[str, str]) -> int | None:
+    return next(filter(None, (whole_number(values.get(key, "").strip()) for key in MINIMUM_KEYS)), None)
+
+
+def whole_number(text: str) -> int:
+    """Return 0 for a text that is none."""
+    return int(text) if text.isdecimal() and len(text) < 10 else 0
+
+
+def _first_group(pod: Pod, values: Mapping[str, str], keys: Iterable[str]) -> Group | None:
+    for key in keys:
         if values.get(key):
             return Group(pod.namespace, key, values[key])
-    # Only the PodGroup says whether it is a gang. In doubt it is one.
-    return Group(pod.namespace, "", pod.pod_group) if pod.pod_group and not runs_alone else None
+    return None
 
 
 def _framework_of(values: Mapping[str, str]) -> _Framework | None:

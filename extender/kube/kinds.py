@@ -15,6 +15,7 @@ from extender.kube.budget import (
     read_budget,
     read_unreadable_budget,
 )
+from extender.kube.groups import named_group, values_of
 from extender.kube.namespace import Namespace, NamespaceSchema, read_namespace
 from extender.kube.node import Node, NodeSchema, read_node
 from extender.kube.owner import GroupKind, Owner
@@ -26,6 +27,7 @@ from extender.kube.pod import (
     read_unreadable_pod,
     with_constraints,
 )
+from extender.kube.pod_group import PodGroup, PodGroupKind, PodGroupSchema, read_pod_group
 from extender.kube.schema import InputError, validate
 
 Kind = Literal[
@@ -43,9 +45,10 @@ Kind = Literal[
     "ReplicationController",
     "ReplicaSet",
     "StatefulSet",
+    PodGroupKind,
 ]
 AnyKind = Kind | GroupKind  # a row of the table, or a kind of owner that a policy names
-Record = Node | Pod | Namespace | Budget | storage.Record | selecting.Selecting | Owner
+Record = Node | Pod | Namespace | Budget | storage.Record | selecting.Selecting | PodGroup | Owner
 
 
 class Resource(NamedTuple):
@@ -74,7 +77,7 @@ class WatchedKind(NamedTuple):
     optional: bool = False  # the server is ready without it, if the cluster lacks it or RBAC denies it
     field_selector: str = ""
     salvage: Reader | None = None  # reads a cautious record of an object that `reader` refuses
-    for_scoring: bool = False  # it is watched only once the extender has to choose a node
+    on_demand: bool = False  # it is watched only once it is needed, and the server is ready without it
 
     @property
     def served_at(self) -> Resource:
@@ -95,7 +98,13 @@ def _selecting(record: type[selecting.Selecting], api_version: str, resource: st
         reads = reader(selecting.LabelsSchema, partial(selecting.read_labels, record))
     else:
         reads = reader(selecting.SelectorSchema, partial(selecting.read_selector, record))
-    return WatchedKind(record, reads, api_version, resource, namespaced=True, optional=True, for_scoring=True)
+    return WatchedKind(record, reads, api_version, resource, namespaced=True, optional=True, on_demand=True)
+
+
+def _pod_group(kind: PodGroupKind, api_version: str, resource: str = "podgroups") -> dict[Kind, WatchedKind]:
+    reads = reader(PodGroupSchema, partial(read_pod_group, kind))
+    row = WatchedKind(PodGroup, reads, api_version, resource, namespaced=True, optional=True, on_demand=True)
+    return {kind: row}
 
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"  # the scheduler's own selector
@@ -149,12 +158,22 @@ KINDS: dict[Kind, WatchedKind] = {
     "ReplicationController": _selecting(selecting.ReplicationController, "v1", "replicationcontrollers"),
     "ReplicaSet": _selecting(selecting.ReplicaSet, "apps/v1", "replicasets"),
     "StatefulSet": _selecting(selecting.StatefulSet, "apps/v1", "statefulsets"),
+    **_pod_group("PodGroup.scheduling.x-k8s.io", "scheduling.x-k8s.io/v1alpha1"),
+    **_pod_group("PodGroup.scheduling.volcano.sh", "scheduling.volcano.sh/v1beta1"),
+    **_pod_group("Workload.scheduling.k8s.io", "scheduling.k8s.io/v1alpha1", "workloads"),
+    **_pod_group("PodGroup.v1alpha2.scheduling.k8s.io", "scheduling.k8s.io/v1alpha2"),
+    **_pod_group("PodGroup.v1beta1.scheduling.k8s.io", "scheduling.k8s.io/v1beta1"),
 }
-FOR_SCORING = frozenset(kind for kind, watched in KINDS.items() if watched.for_scoring)
+ON_DEMAND = frozenset(kind for kind, watched in KINDS.items() if watched.on_demand)
+POD_GROUPS = frozenset(kind for kind, watched in KINDS.items() if watched.record is PodGroup)
+FOR_SCORING = ON_DEMAND - POD_GROUPS
 
 
 def kind_of(name: str, api_version: object) -> Kind | None:
     """Find a kind, spelt in any letter case. Knative's Service and Kruise's StatefulSet are other kinds."""
+    for each in POD_GROUPS:
+        if KINDS[each].api_version == api_version and each.lower().startswith(f"{name.lower()}."):
+            return each
     kind = next((each for each in KINDS if each.lower() == name.lower()), None)
     group = str(api_version or "").rpartition("/")[0].lower()
     is_custom = kind and "." in group and group != KINDS[kind].api_version.rpartition("/")[0]
@@ -164,10 +183,15 @@ def kind_of(name: str, api_version: object) -> Kind | None:
 def read(kind: Kind, raw: object, where: str = "") -> Record:
     """Turn an object's JSON into its record. Raises InputError, naming the field after `where`."""
     record = validate(KINDS[kind].reader.adapter, raw, where)
-    if isinstance(record, Pod) and (record.failure or record.nominated_node):
+    if isinstance(record, Pod) and _needs_constraints(record):
         with suppress(InputError):  # the verbs refuse such a pod too, so it has no need of them
             return with_constraints(record, raw, where)
     return record
+
+
+def _needs_constraints(pod: Pod) -> bool:
+    """True for a pod that waits, and for a gang's member, which is planned for before it is tried."""
+    return not pod.node and bool(pod.failure or pod.nominated_node or named_group(pod, values_of(pod)))
 
 
 def read_cautiously(kind: Kind, raw: object) -> Record | None:

@@ -32,6 +32,7 @@ from extender.kube.schema import (
     NamedMetadata,
     Present,
     Time,
+    read_time,
 )
 
 DEFAULT_SCHEDULER = "default-scheduler"
@@ -77,6 +78,7 @@ class Pod(NamedTuple):
     failure: Failure | None = None
     # Times are seconds since the epoch.
     created: float | None = None
+    first_failure: float | None = None  # when the scheduler first found no node for an unbound pod
     started: float | None = None
     # Seconds from then until its containers last started: images, init containers and crashes. None while
     # no container runs.
@@ -119,6 +121,7 @@ class Pod(NamedTuple):
             node=node,
             nominated_node="",
             failure=None,
+            first_failure=None,
             constraints=None,
             start_up=None,
             ready=False,
@@ -236,6 +239,15 @@ def _failure(status: _Status) -> Failure | None:
     return None
 
 
+def _first_failure(status: _Status) -> float | None:
+    """The condition keeps its time for as long as it stays false."""
+    for each in status.get("conditions") or ():
+        has_failed = each.get("type") == "PodScheduled" and each.get("status") == "False"
+        if has_failed and each.get("reason") != "SchedulingGated" and each.get("lastTransitionTime"):
+            return read_time(each["lastTransitionTime"])
+    return None
+
+
 def _preempted_by(disruption: Mapping[str, Any]) -> str:
     """The message is "NAME: preempting to accommodate a higher priority pod"."""
     if disruption.get("reason") != "PreemptionByScheduler":
@@ -304,6 +316,7 @@ def read_pod(pod: PodSchema) -> Pod:
         nominated_node="" if node else status.get("nominatedNodeName") or "",
         failure=None if node else _failure(status),
         created=metadata.get("creationTimestamp"),
+        first_failure=None if node else _first_failure(status),
         started=status.get("startTime"),
         start_up=_start_up(status),
         due=metadata.get("deletionTimestamp"),

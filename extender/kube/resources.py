@@ -97,6 +97,7 @@ class _Condition(TypedDict, total=False):
     status: str | None
     reason: str | None
     message: str | None
+    lastTransitionTime: object  # parsed for one condition only
 
 
 class ResourceStatus(TypedDict, total=False):

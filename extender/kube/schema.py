@@ -38,7 +38,7 @@ def timestamp(seconds: float, precision: str = "seconds") -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
 
 
-def _seconds(value: object) -> float:
+def read_time(value: object) -> float:
     try:
         # YAML hands over an unquoted time already parsed.
         time = value if isinstance(value, datetime) else datetime.fromisoformat(cast(str, value))
@@ -73,7 +73,7 @@ Map = Annotated[dict[str, T], Field(fail_fast=True)]
 Name = Annotated[str, Field(min_length=1)]
 Int32 = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
-Time = Annotated[float, PlainValidator(_seconds)]  # seconds since the epoch
+Time = Annotated[float, PlainValidator(read_time)]  # seconds since the epoch
 Present = Annotated[bool, PlainValidator(lambda _: True)]  # an object whose content we do not read
 LabelsField = Annotated[Labels, ValidateAs(Map[str | None], _labels)]
 AnnotationsField = Annotated[Labels, ValidateAs(Map[str | None], _annotations)]

@@ -17,7 +17,7 @@ from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.model.fit.filters import admitting
 from extender.model.fit.needs import Needs, needs_of
-from scoring.arrays import NONE, Bools, Ints
+from scoring.arrays import NONE, Bools, Floats, Ints
 from scoring.victims.reprieve import reprieve
 
 Offer = Mapping[str, Sequence[str]]  # the UIDs of the scheduler's victims, by node name
@@ -37,9 +37,9 @@ class Candidate(NamedTuple):
 NO_CANDIDATE = Candidate("", (), 0)
 
 
-def candidates(cluster: Cluster, incoming: Incoming) -> dict[str, Candidate]:
-    """Return DefaultPreemption's victims on every node where it finds some."""
-    nodes = admitting(cluster, incoming, cluster.nodes.all_rows())
+def candidates(cluster: Cluster, incoming: Incoming, nodes: Ints | None = None) -> dict[str, Candidate]:
+    """Return DefaultPreemption's victims on each of these node rows, or of all, where it finds some."""
+    nodes = admitting(cluster, incoming, cluster.nodes.all_rows() if nodes is None else nodes)
     names = list(map(cluster.nodes.names.key, nodes.tolist()))
     needs = needs_of(cluster, incoming, names)
     lower = cluster.pods.facts["priority"][needs.pods] < incoming.pod.priority
@@ -104,26 +104,38 @@ def victim_rows(cluster: Cluster, offer: Offer) -> tuple[Ints, Ints]:
 
 def best_nodes(cluster: Cluster, offer: Offer, violations: Mapping[str, int]) -> list[str]:
     """Return the nodes of an offer that tie as the scheduler's pick, as far as the cache has its victims."""
+    nodes, ranks = _ranks(cluster, offer, violations)
+    best = np.arange(len(nodes))
+    for rank in ranks:
+        best = best[rank[best] == rank[best].min()]
     names = list(offer)
+    return [names[at] for at in nodes[best].tolist()]
+
+
+def best_first(cluster: Cluster, found: dict[str, Candidate]) -> list[str]:
+    """Return these nodes in the order in which the scheduler would pick them."""
+    nodes, ranks = _ranks(cluster, *as_offer(found))
+    names = list(found)
+    return [names[at] for at in nodes[np.lexsort(ranks[::-1])].tolist()] if ranks else []
+
+
+def _ranks(cluster: Cluster, offer: Offer, violations: Mapping[str, int]) -> tuple[Ints, list[Floats | Ints]]:
+    """Return the positions of the nodes that have victims, and what the scheduler ranks them by."""
     rows, position = victim_rows(cluster, offer)
     position = position[rows != NONE]
     rows = rows[rows != NONE]
     if not len(rows):
-        return []
+        return ints(), []
     nodes, first, counts = np.unique(position, return_index=True, return_counts=True)
     priority = cluster.pods.facts["priority"][rows]
     # Victims come most important first.
-    ranks = (
-        np.fromiter(map(violations.get, names, repeat(0)), np.float64)[nodes],
+    return nodes, [
+        np.fromiter(map(violations.get, offer, repeat(0)), np.float64)[nodes],
         priority[first],
         np.add.reduceat(priority + 2**31, first),
         counts,
         -cluster.pods.facts["started"][rows[first]],
-    )
-    best = np.arange(len(nodes))
-    for rank in ranks:
-        best = best[rank[best] == rank[best].min()]
-    return [names[at] for at in nodes[best].tolist()]
+    ]
 
 
 def pick(cluster: Cluster, offer: Offer, violations: Mapping[str, int], favourite: str = "") -> Candidate:

@@ -12,13 +12,16 @@ from extender.pending.step import SCHEDULER_BACKOFF, Action, Context, Step
 from extender.pending.waiter import FIRST_CHECK, State, Waiter
 from extender.preempt.availability import Availability
 from extender.preempt.decision import Hold, Outcome
-from extender.preempt.room import STUCK_AFTER, has_room_but_for_spread, only_awaits_siblings
+from extender.preempt.delay import delay_ends
+from extender.preempt.room import STUCK_AFTER, awaited_on, has_room_but_for_spread, only_awaits_siblings
 from extender.sources.backoff import Backoff
 
 WAKES_IN_VAIN = Backoff(1, 3600)  # such a pod fails a filter that is not modelled
 # Seconds.
 LEADER_FIRST = 3  # for a pod that has not called us: we may be a standby, and the leader knows more
 WORTH_MOVING = 60  # a reservation gives up the room that it has gathered only for this much less waiting
+MAX_RESERVED = 1800  # reserved room is idle, so a node is reserved only this long before its protections end
+GANG_CHECKS = 5  # between the checks of a gang that cannot start
 
 
 def check(waiter: Waiter, incoming: Incoming, context: Context) -> Step:
@@ -29,6 +32,10 @@ def check(waiter: Waiter, incoming: Incoming, context: Context) -> Step:
             return Step(Action.WAIT, waiter.at_rest() if waiter.state is State.HELD_BACK else waiter)
         if waiter.state is not State.RESERVED:
             return Step(Action.WAIT, waiter)
+
+    for reason in (_for_room, _for_gang, _for_delay):
+        if step := reason(waiter, incoming, context):
+            return step
 
     found = context.availability(waiter, incoming)
     is_room_made = only_awaits_siblings(cluster, incoming, context.wall)
@@ -52,12 +59,55 @@ def check(waiter: Waiter, incoming: Incoming, context: Context) -> Step:
     if nodes:
         return _wake_in_time(waiter, int(nodes), context)
     waiter = replace(waiter, wakes=waiter.wakes.started_over())
-    return _review_reservation(_until_next_change(waiter, found, context), found, context)
+    waiter = _until_next_change(waiter, found, context)
+    if _delay_left(waiter, incoming, context) > 0:  # a nomination would hide it from the autoscaler
+        return Step(Action.WAIT, waiter)
+    return _review_reservation(waiter, found, context)
+
+
+def _for_room(waiter: Waiter, incoming: Incoming, context: Context) -> Step | None:
+    """Keep the room that terminating pods are about to leave. The scheduler tries the pod once they have."""
+    node = waiter.call.node if waiter.call and waiter.state is State.AWAITING_ROOM else ""
+    if not awaited_on(context.cluster, incoming, node, context.wall):
+        return None
+    if node == incoming.pod.nominated_node:
+        return Step(Action.WAIT, waiter)
+    return Step(Action.NOMINATE, waiter.check_at(context.now + SHOWN_WITHIN), node)
+
+
+def _for_gang(waiter: Waiter, incoming: Incoming, context: Context) -> Step | None:
+    """Wait while the pod's gang lacks members or room. No node is reserved for it meanwhile."""
+    is_reserved = waiter.state is State.RESERVED
+    if incoming.pod.nominated_node and not is_reserved:
+        return None
+    refusal = context.refusal_of_gang(waiter, incoming)
+    if refusal is None:
+        return None
+    # All the members are checked in one turn, in which they share the work.
+    period = GANG_CHECKS if refusal.outcome is Outcome.GANG_CANNOT_START else FIRST_CHECK / 2
+    waiter = waiter.with_hold(refusal.hold, context.now).check_at((context.now // period + 1) * period)
+    waiter = replace(waiter, state=State.AWAITING_GANG, wakes=waiter.wakes.started_over())
+    return Step(Action.CLEAR if is_reserved else Action.WAIT, waiter)
+
+
+def _for_delay(waiter: Waiter, incoming: Incoming, context: Context) -> Step | None:
+    """A pod that has not called this process is taken to be delayed, if its time is not up."""
+    left = _delay_left(waiter, incoming, context)
+    if left <= 0 or (waiter.call and waiter.state is not State.DELAYED):
+        return None
+    waiter = replace(waiter, state=State.DELAYED, wakes=waiter.wakes.started_over())
+    return Step(Action.WAIT, waiter.check_at(min(waiter.next_check, context.now + left)))
+
+
+def _delay_left(waiter: Waiter, incoming: Incoming, context: Context) -> float:
+    failed_at = waiter.failed_at(incoming.pod, context.wall)
+    return delay_ends(context.protections.policy.preemption, incoming, failed_at) - context.wall
 
 
 def is_due_a_node(waiter: Waiter, context: Context) -> bool:
     """True if the pod is held back, and has been for `reserveAfter`."""
-    return bool(waiter.hold.rules) and context.now >= _reserve_at(waiter, context)
+    is_held_back = bool(waiter.hold.rules) and waiter.state is not State.AWAITING_GANG
+    return is_held_back and context.now >= _reserve_at(waiter, context)
 
 
 def _reserve_at(waiter: Waiter, context: Context) -> float:
@@ -125,11 +175,11 @@ def _review_reservation(waiter: Waiter, found: Availability, context: Context) -
 
 
 def _free_first(waiter: Waiter, found: Availability, context: Context) -> str:
-    """Return the node whose protections end first, or nothing if none ever do."""
+    """Return the node whose protections end first, or nothing if none end soon enough."""
     nodes = context.cluster.nodes
     is_own = found.nodes == nodes.rows([waiter.pod.nominated_node])[0]
     # Only an offered node is known to pass the filters that are not modelled.
     is_offered = np.isin(found.nodes, nodes.rows(waiter.offered.nodes)) | waiter.offered.any_node
-    may_be_used = is_own | (is_offered & ~found.ruled_out)
+    may_be_used = (is_own | (is_offered & ~found.ruled_out)) & (found.free_at <= context.wall + MAX_RESERVED)
     free_at = np.where(may_be_used, found.free_at - WORTH_MOVING * is_own, math.inf)
     return nodes.names.key(found.nodes[free_at.argmin()]) if (free_at < math.inf).any() else ""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Hashable, Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -10,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.cache.cluster import Cluster
+from extender.cache.expected import ExpectedPlan
+from extender.kube.groups import Group
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.offload.sampling import Sampler
@@ -17,7 +20,11 @@ from extender.pending.ended_protections import EndedProtections
 from extender.pending.replicas import replica_key
 from extender.pending.waiter import Waiter
 from extender.policy.protection_index import ProtectionIndex
+from extender.policy.workloads import Workloads
 from extender.preempt.availability import Availability, availability
+from extender.preempt.decision import Decision
+from extender.preempt.gang.answer import refusal
+from extender.preempt.gang.members import gang_of_preemptor, named_by
 from extender.preempt.room import nodes_with_stuck_pods
 
 SCHEDULER_BACKOFF = 10  # seconds: its longest, by default. A pod that was woken has been tried by then
@@ -67,6 +74,7 @@ class Context:
     waiters: Iterable[Waiter]
     wakes: int = 0  # among these steps
     _availability: dict[Hashable, Availability] = field(default_factory=dict)
+    _refusals: dict[Group, Decision | None] = field(default_factory=dict)
 
     @property
     def is_shadow(self) -> bool:
@@ -84,8 +92,24 @@ class Context:
             nodes = self.cluster.nodes.all_rows() if since is None else self.ended.nodes_since(since)
             if only is not None:
                 nodes = np.intersect1d(nodes, self.cluster.nodes.rows(only))
-            self._availability[key] = availability(self.cluster, self.protections, incoming, nodes, self.wall)
+            named = named_by(self.cluster, self.protections, incoming.pod)
+            # The room that is held for its gang is its own.
+            with self.cluster.expected.showing(ExpectedPlan(named.group)) if named else nullcontext():
+                found = availability(self.cluster, self.protections, incoming, nodes, self.wall)
+            self._availability[key] = found
         return self._availability[key]
+
+    def refusal_of_gang(self, waiter: Waiter, incoming: Incoming) -> Decision | None:
+        """Return what a call would get, if the pod's gang is not ready to start. Members share one."""
+        named = named_by(self.cluster, self.protections, incoming.pod)
+        if named is None:
+            return None
+        if named.group not in self._refusals:
+            gang = gang_of_preemptor(self.cluster, self.protections, incoming)
+            workloads = Workloads(self.cluster, self.protections, self.wall)
+            found = gang and refusal(workloads, self.protections, gang.ignoring(waiter.uncounted))
+            self._refusals[named.group] = found or None
+        return self._refusals[named.group]
 
     def woken_replicas(self, pod: Pod) -> int:
         """Return how many pods like this one were woken, and have yet to call."""

@@ -1,6 +1,6 @@
 """The record of a pod that waits to be placed, and how a reply changes it. docs/design.md draws the states.
 
-Every time here is monotonic.
+Every time here is monotonic, unless it says otherwise.
 """
 
 import math
@@ -29,6 +29,9 @@ class State(Enum):
     PREEMPTING = auto()  # it was given victims, and waits for them to go
     AWAITING_SIBLINGS = auto()  # it gets victims only once the pods that it is tied to are bound
     ROOM_MADE = auto()  # it has its room, and its spread waits for its siblings in other domains
+    AWAITING_ROOM = auto()  # pods that it cannot preempt are about to leave, and we nominate it to their node
+    AWAITING_GANG = auto()  # its gang lacks members, or too few of them can be placed
+    DELAYED = auto()  # a node autoscaler has its chance
     HELD_BACK = auto()  # protections are in the way
     RESERVED = auto()  # so they are, and we have nominated it to the node where they end first
     REFUSED = auto()  # it got no victims for another reason
@@ -44,12 +47,20 @@ OFFLOAD_STATES = {State.REJECTED, State.RETRYING, State.NOMINATING, State.NOMINA
 # The nomination is ours, so it lasts until we take it back or the pod gets victims.
 _NOMINATED_BY_US = {State.RESERVED, State.NOMINATING, State.NOMINATED}
 
+_AFTER_OUTCOME = {
+    Outcome.AWAITING_ROOM: State.AWAITING_ROOM,
+    Outcome.AWAITING_MEMBERS: State.AWAITING_GANG,
+    Outcome.GANG_CANNOT_START: State.AWAITING_GANG,
+    Outcome.DELAYED: State.DELAYED,
+}
+
 
 class Call(NamedTuple):
     """A pod's last preempt call."""
 
     time: float
     outcome: Outcome
+    node: str = ""
 
 
 class Offered(NamedTuple):
@@ -90,6 +101,7 @@ class Waiter:
     paused_until: float = -math.inf  # after one of those
 
     call: Call | None = None  # None if this process has answered none
+    first_failure: float | None = None  # as its first call showed it; seconds since the epoch
     uncounted: frozenset[str] = frozenset()  # its resources that the scheduler does not count
     hold: Hold = Hold()  # noqa: RUF009 (it cannot change)
     held_since: float = math.inf
@@ -124,7 +136,9 @@ class Waiter:
 
     def at_rest(self) -> "Waiter":
         """Return it in the state that its last call left, for when nothing else applies any more."""
-        if self.hold.rules:
+        if self.call and self.call.outcome in _AFTER_OUTCOME:
+            state = _AFTER_OUTCOME[self.call.outcome]
+        elif self.hold.rules:
             state = State.HELD_BACK
         elif self.call and self.call.outcome is Outcome.AWAITING_SIBLINGS:
             state = State.AWAITING_SIBLINGS
@@ -140,6 +154,10 @@ class Waiter:
         """A pod that we have nominated is checked anyway."""
         return self if self.state in _NOMINATED_BY_US else replace(self, state=State.RETRYING)
 
+    def failed_at(self, pod: Pod, wall: float) -> float:
+        """A pod that had scheduling gates shows the time of its creation, but not at its first call."""
+        return self.first_failure or pod.first_failure or wall
+
     def may_await_siblings(self, cluster: Cluster, pod: Pod, now: float) -> bool:
         wait = self.sibling_wait
         return wait is None or not siblings.continued(wait, cluster, pod, now).is_over(now)
@@ -153,7 +171,7 @@ def after_reply(
     waiter = replace(
         waiter.with_hold(decision.hold, now),
         heard=now,
-        call=Call(now, outcome),
+        call=Call(now, outcome, decision.node),
         checks=0,
         uncounted=waiter.uncounted | decision.uncounted,
         offered=waiter.offered._replace(only_these=False),
@@ -161,7 +179,9 @@ def after_reply(
     waiter = waiter.check_at(now + FIRST_CHECK, is_routine=outcome in (Outcome.HELD_BACK, Outcome.NO_VICTIMS))
     if decision.victims:
         return _with_victims(waiter, cluster, offer, decision, now)
-    if decision.hold.rules:
+    if outcome is Outcome.AWAITING_ROOM:
+        return replace(waiter, sampling=None).at_rest().check_at(now)
+    if outcome is Outcome.HELD_BACK:
         waiter = _with_offer(waiter, cluster, pod, offer, decision)
     if waiter.sibling_wait or outcome is Outcome.AWAITING_SIBLINGS:
         waiter = replace(waiter, sibling_wait=siblings.continued(waiter.sibling_wait, cluster, pod, now))

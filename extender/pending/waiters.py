@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 
 from extender.cache.cluster import Cluster
 from extender.cache.expected import ExpectedNomination
+from extender.kube.groups import Group
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.kube.schema import timestamp
@@ -22,6 +23,7 @@ from extender.pending.waiter import FIRST_CHECK, OFFLOAD_STATES, State, Waiter, 
 from extender.pending.writer import PodWriter
 from extender.policy.reload import PolicyFile
 from extender.preempt.decision import Decision, Outcome
+from extender.preempt.gang.members import named_by
 from extender.preempt.request import Scope
 from extender.sources.clock import Clock, Deadline, wait_for_cache
 from extender.sources.tasks import Tasks
@@ -29,6 +31,8 @@ from extender.sources.tasks import Tasks
 # Seconds.
 FAILURE_SHOWS = 0.3  # a failure that repeats the last one never shows; this is well inside the 1 s backoff
 ONE_ATTEMPT = 5  # from a rejection to the preempt call that follows it, which may have every node to offer
+SAME_ANSWER = 1  # for a gang that was refused. Its members call one after another, and a plan takes a while
+USUAL_ARRIVAL = 10  # of a gang's members. A pod that waits longer for the others is told so
 
 
 class HeldBack(TypedDict):
@@ -66,6 +70,8 @@ class Waiters:
         self._by_uid = self._machine.waiters
         self.schedulers = self._machine.schedulers  # the names that have called preempt
         self._missed = MissedWorkloads()
+        self._policy = policy
+        self._refusals: dict[Group, tuple[float, Decision]] = {}  # of gangs, each with its monotonic time
         self.events = Events(writer, clock) if writer else None
         self._lost = (
             LostNominations(cluster, clock, tasks, offload, self._machine, writer) if writer else None
@@ -108,21 +114,54 @@ class Waiters:
             all_nodes=scope.all_nodes and not self._missed.has(pod, now),
             may_evict=not waiter.evictions.seconds_left(self._cluster, now),
             may_await_siblings=waiter.may_await_siblings(self._cluster, pod, now),
+            first_failure=waiter.failed_at(pod, self._clock.wall()),
         )
+
+    def refusal_of_gang(self, pod: Pod) -> Decision | None:
+        """Return what another member of the pod's gang has just been told, if that holds for all of them."""
+        oldest = self._clock.monotonic() - SAME_ANSWER
+        self._refusals = {group: each for group, each in self._refusals.items() if each[0] > oldest}
+        named = named_by(self._cluster, self._policy.protections, pod) if self._refusals else None
+        if named is None or named.group not in self._refusals or pod.nominated_node:
+            return None
+        return self._refusals[named.group][1]
 
     def replied(self, pod: Pod, offer: Offer, decision: Decision) -> None:
         now = self._clock.monotonic()
         self._machine.schedulers.add(pod.scheduler)
         self._machine.last_call = now
         waiter = after_reply(self._of(pod), self._cluster, pod, offer, decision, now)
-        self._by_uid[pod.uid] = replace(waiter, protections_ended=self._machine.ended.count)
+        self._by_uid[pod.uid] = replace(
+            waiter,
+            protections_ended=self._machine.ended.count,
+            first_failure=waiter.failed_at(pod, self._clock.wall()),
+        )
         if decision.victims and decision.node not in offer:
             self._metrics.unoffered.inc()
-        if self.events and decision.hold.rules:
-            self.events.held_back(pod, decision.hold)
-        elif self.events and decision.outcome is Outcome.BACKING_OFF:
+        if decision.gang and decision.outcome in (Outcome.GANG_CANNOT_START, Outcome.DELAYED):
+            self._refusals.setdefault(decision.gang.group, (now, decision))
+        for nominee in decision.plan.nominees if decision.plan else ():
+            member = self._by_uid.get(nominee.pod.uid)
+            if member and member.state in (State.AWAITING_GANG, State.DELAYED):  # it can have its victims now
+                self._by_uid[nominee.pod.uid] = member.check_at(now)
+        if self.events:
+            self._tell(self.events, waiter, pod, decision)
+
+    def _tell(self, events: Events, waiter: Waiter, pod: Pod, decision: Decision) -> None:
+        gang = decision.gang
+        if gang and decision.outcome is Outcome.GANG_CANNOT_START:
+            events.gang_cannot_start(pod, gang, decision.hold)
+        elif gang and gang.minimum and decision.outcome is Outcome.AWAITING_MEMBERS:
+            if self._clock.wall() > (pod.created or math.inf) + USUAL_ARRIVAL:
+                events.gang_incomplete(pod, gang)
+        elif decision.hold.rules:
+            events.held_back(pod, decision.hold)
+        elif decision.delayed_until:
+            events.delayed(pod, decision.delayed_until)
+        elif decision.outcome is Outcome.BACKING_OFF:
             rounds = waiter.evictions
-            self.events.backing_off(pod, rounds.total(self._cluster), rounds.seconds_left(self._cluster, now))
+            seconds = rounds.seconds_left(self._cluster, self._clock.monotonic())
+            events.backing_off(pod, rounds.total(self._cluster), seconds)
 
     # For the offload profile.
 

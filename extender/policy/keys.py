@@ -5,7 +5,7 @@ from extender.kube.groups import (
     GANG_KEYS,
     KUEUE_SERVING,
     LEADER_WORKER_SET,
-    LEADER_WORKER_SIZE,
+    MINIMUM_KEYS,
 )
 from extender.kube.storage import BETA_CLASS, SELECTED_NODE
 from extender.policy.cost_inputs import CHECKPOINT, DELETION_COST
@@ -13,7 +13,7 @@ from extender.policy.model import Preemption
 from extender.policy.namespace_policy import EVICT, MIRROR, PROTECT
 
 _OF_STORAGE = (SELECTED_NODE, BETA_CLASS)
-_OF_GANGS = (*GANG_KEYS, KUEUE_SERVING, LEADER_WORKER_SIZE)
+_OF_GANGS = (*GANG_KEYS, KUEUE_SERVING, *MINIMUM_KEYS)
 
 
 def annotations_read(policy: Preemption) -> set[str]:

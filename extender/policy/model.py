@@ -116,6 +116,10 @@ class Preemption(Section):
     """PDBs that preemption does not count. Each is a name or a namespace/name, or a glob of one."""
     reserve_after: fields.DurationOrNever = Field(default=cast(float, "5m"), validate_default=True)
     """When a preemptor has been held back this long, the node whose protections end first is kept for it."""
+    delay: fields.Duration | None = None
+    """A node autoscaler's chance: a pod evicts nobody for this long after it first fails. Default: none."""
+    delay_below_priority: Int32 | None = None
+    """Preemptors from this priority up have no delay. By default it is overridePriority."""
     protect: Annotated[
         tuple[Rule, ...], Field(max_length=MAX_RULES), AfterValidator(_named), AfterValidator(_in_one_version)
     ] = ()

@@ -14,6 +14,9 @@ from extender.kube.groups import (
     gang_of,
     leader_of,
     led_by,
+    named_group,
+    values_of,
+    whole_number,
 )
 from extender.kube.pod import GAME_SERVER, Pod
 from extender.kube.workload import workload_of
@@ -30,6 +33,7 @@ class WorkloadIndex:
         # Numbers among those names. The workload is its LeaderWorkerSet, else its gang, else its controller.
         self.workload = ints()
         self.gang = ints()  # or NONE
+        self.group = ints()  # its gang, or else the pods that it only has to start with; or NONE
         self.needs_majority = np.zeros(0, np.bool_)
         # How many pods there must be, by the pod's own word: in its StatefulSet, or in its gang. Else 0.
         self.least_size = ints()
@@ -45,6 +49,7 @@ class WorkloadIndex:
     def reserve(self, row: int) -> None:
         self.workload = with_row(self.workload, row, NONE)
         self.gang = with_row(self.gang, row, NONE)
+        self.group = with_row(self.group, row, NONE)
         self.needs_majority = with_row(self.needs_majority, row)
         self.least_size = with_row(self.least_size, row)
         self.works = with_row(self.works, row)
@@ -53,12 +58,13 @@ class WorkloadIndex:
 
     def set(self, row: int, pod: Pod | None) -> None:
         """Give None for an empty row."""
-        workload = gang = leader = None
+        workload = gang = starts_with = leader = None
         self._leading.pop(row, None)
         self._count(row, -1)
         if pod:
-            values = dict(pod.annotations + pod.labels)
+            values = values_of(pod)
             gang, leader = gang_of(pod, values, self._gang_keys), leader_of(pod, values)
+            starts_with = gang or named_group(pod, values)
             workload = gang or workload_of(pod)
             if gang and (name := values.get(LEADER_WORKER_SET)):
                 workload = Group(pod.namespace, LEADER_WORKER_SET, name)
@@ -66,18 +72,24 @@ class WorkloadIndex:
                 self._leading[row] = group
             self.needs_majority[row] = pod.is_stateful and not gang
             if gang:
-                self.least_size[row] = _whole_number(values.get(LEADER_WORKER_SIZE, ""))
+                self.least_size[row] = whole_number(values.get(LEADER_WORKER_SIZE, ""))
             else:  # a StatefulSet names each pod for its ordinal
-                self.least_size[row] = pod.is_stateful and _whole_number(pod.name.rpartition("-")[2]) + 1
+                self.least_size[row] = pod.is_stateful and whole_number(pod.name.rpartition("-")[2]) + 1
             self.works[row] = self._is_in_a_match(pod) if pod.is_game_server else not pod.serves
         _renumber(self.names, self.workload, row, workload)
         _renumber(self.names, self.gang, row, gang)
+        _renumber(self.names, self.group, row, starts_with)
         _renumber(self._leaders, self._leader, row, leader)
         self.replicas, self.ready = (with_row(each, self.names.limit) for each in (self.replicas, self.ready))
         # A ReplicaSet replaces a terminating pod at once. A StatefulSet waits until it is gone.
         self._is_replica[row] = bool(pod and pod.serves and (pod.due is None or pod.is_stateful))
         self._is_ready[row] = bool(pod and pod.serves and pod.ready and pod.due is None and not pod.disrupted)
         self._count(row, 1)
+
+    def members(self, group: Group) -> Ints:
+        """Return the rows of a group's bound pods."""
+        number = self.names.ids.get(group)
+        return ints() if number is None else np.flatnonzero(self.group == number)
 
     def ready_without(self, rows: Ints) -> Ints:
         """Return `ready` as it will be once these pods are evicted."""
@@ -118,7 +130,3 @@ def _renumber(names: Interner[K], numbers: Ints, row: int, name: K | None) -> No
         numbers[row] = NONE if name is None else names.acquire(name)
     if old != NONE:
         names.release(old)
-
-
-def _whole_number(text: str) -> int:
-    return int(text) if text.isdecimal() and len(text) < 10 else 0

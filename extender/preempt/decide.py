@@ -1,7 +1,7 @@
 """The decision: from an offer to a node and its victims. The scheduler deletes what it names, unchecked."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from types import MappingProxyType
 
@@ -11,6 +11,7 @@ from extender.cache.cluster import Cluster
 from extender.cache.disruptions import budgets_of
 from extender.cache.storage import ints
 from extender.kube.incoming import Incoming
+from extender.kube.pod import Pod
 from extender.model import default_preemption
 from extender.model.default_preemption import Offer
 from extender.model.fit.filters import ruled_out_by
@@ -18,9 +19,12 @@ from extender.model.fit.needs import Needs
 from extender.policy.protection_index import ProtectionIndex
 from extender.policy.workloads import Workloads
 from extender.preempt.decision import Decision, Hold, Mismatch, Outcome
+from extender.preempt.delay import are_worth_a_delay, delay_ends
+from extender.preempt.gang.answer import answer
+from extender.preempt.gang.members import gang_of_preemptor
 from extender.preempt.offer import among
 from extender.preempt.request import OFFERED_NODES, Scope
-from extender.preempt.room import fits_without, only_awaits_siblings
+from extender.preempt.room import awaited_on, fits_without, nodes_being_left, only_awaits_siblings
 from extender.preempt.victims.candidates import Candidates, candidates_for
 from extender.preempt.victims.costs import weigh
 from extender.preempt.victims.harm import VictimAttributes, attributes_of
@@ -49,16 +53,49 @@ def preempt(
         return Decision(Outcome.AWAITING_VICTIMS)
     if scope.may_await_siblings and only_awaits_siblings(cluster, incoming, now):
         return Decision(Outcome.AWAITING_SIBLINGS, cluster.nominated_node(pod))
+    if awaited := awaited_on(cluster, incoming, cluster.nominated_node(pod), now):
+        return Decision(Outcome.AWAITING_ROOM, cluster.nominated_node(pod), awaited=awaited)
 
     workloads = Workloads(cluster, protections, now)
-    decide = partial(_decide, workloads, protections, incoming, offer, violations)
-    if scope.all_nodes:
-        decision = screened(decide, workloads, protections, pod, offer, scope)
-    else:
-        decision = decide(scope)
+    decide = partial(_on_all_that_may_be_used, workloads, protections, incoming, offer, violations)
+    gang = gang_of_preemptor(cluster, protections, incoming)
+    decision = answer(decide, workloads, protections, gang, offer, scope) if gang else decide(scope)
     if not scope.may_evict and any(victim.due is None for victim in decision.victims):
         return Decision(Outcome.BACKING_OFF)
+    until = delay_ends(protections.policy.preemption, incoming, scope.first_failure)
+    if now < until and are_worth_a_delay(_begins_to_evict(cluster, decision)):
+        return Decision(Outcome.DELAYED, delayed_until=until, gang=decision.gang)
     return decision
+
+
+def _begins_to_evict(cluster: Cluster, decision: Decision) -> Iterator[Pod]:
+    """A gang has one delay, before any of its plan is carried out."""
+    if decision.plan and decision.plan.group in cluster.expected.plans():
+        return
+    yield from decision.victims
+    for uids in decision.plan.victims.values() if decision.plan else ():
+        yield from filter(None, map(cluster.pod, uids))
+
+
+def _on_all_that_may_be_used(
+    workloads: Workloads,
+    protections: ProtectionIndex,
+    incoming: Incoming,
+    offer: Offer,
+    violations: Mapping[str, int],
+    scope: Scope,
+) -> Decision:
+    """Decide on the offered nodes, and on those others that are worth it."""
+    decide = partial(_decide, workloads, protections, incoming, offer, violations)
+    if scope.nodes is not None:
+        return decide(scope)
+    if scope.all_nodes:
+        return screened(decide, workloads, protections, incoming.pod, offer, scope)
+    if scope.is_modelled:
+        being_left = nodes_being_left(workloads.cluster, incoming.pod.priority, workloads.now)
+        if being_left.any():
+            return decide(scope._replace(all_nodes=True, nodes=being_left))
+    return decide(scope)
 
 
 def _decide(
@@ -75,6 +112,11 @@ def _decide(
     pod = incoming.pod
     found = candidates_for(cluster, incoming, offer, scope, now)
     attributes = attributes_of(cluster, protections, pod, found.modelled.pods, now)
+    if scope.victims is not None:
+        planned = ints(cluster.pods.rows.get(uid, NONE) for uid in scope.victims)
+        may_be_named = np.isin(attributes.rows, planned) | ~attributes.harmful
+        found = found._replace(nameable=found.nameable & may_be_named)
+        attributes = attributes._replace(harmful=attributes.harmful & (may_be_named | found.offered))
     weighed = None
     if attributes.harmful.any():
         weighed = weigh(
@@ -134,7 +176,10 @@ def _decide(
 
     pods = {at: cluster.pods.records[attributes.rows[at]] for at in chosen.tolist()}
     order = sorted(pods, key=lambda at: (-pods[at].priority, pods[at].full_name))
-    victims = tuple(pods[at] for at in order)
+    victims = tuple(pods[at] for at in order if pods[at].priority < pod.priority)
+    decision = decision._replace(awaited=tuple(pods[at] for at in order if pods[at].priority >= pod.priority))
+    if decision.awaited and not victims:
+        return decision._replace(outcome=Outcome.AWAITING_ROOM, node=found.names[node])
     theirs = default_preemption.pick_among(cluster, offer, violations, stock_nodes, found.names[node])
     return decision._replace(
         outcome=Outcome.EVICT,

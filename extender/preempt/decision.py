@@ -1,12 +1,13 @@
 """What the preempt verb returns: the victims, and the reasons for them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from extender.cache.expected import ExpectedPreemption
+from extender.cache.expected import Change, ExpectedNomination, ExpectedPlan, ExpectedPreemption
 from extender.kube.budget import Budget
+from extender.kube.groups import Group
 from extender.kube.pod import Pod
 
 _EMPTY: Mapping[str, Any] = MappingProxyType({})
@@ -20,6 +21,10 @@ class Outcome(StrEnum):
     NOT_PENDING = "preemptor-not-pending"
     AWAITING_VICTIMS = "awaiting-victims"
     AWAITING_SIBLINGS = "awaiting-siblings"
+    AWAITING_ROOM = "awaiting-room"
+    AWAITING_MEMBERS = "awaiting-gang-members"
+    GANG_CANNOT_START = "gang-cannot-start"
+    DELAYED = "delayed"
     BACKING_OFF = "backing-off"
     FITS = "fits-without-victims"
     HELD_BACK = "held-back"
@@ -55,11 +60,20 @@ class Hold(NamedTuple):
     budgets: tuple[str, ...] = ()  # the keys of the hard PDBs among them
 
 
+class GangSummary(NamedTuple):
+    """How a preemptor's gang stands."""
+
+    group: Group
+    minimum: int | None  # None if it states none
+    members: int  # that exist
+    placeable: int | None = None  # with those that have a node already. None if no plan was made
+
+
 class Decision(NamedTuple):
     """The answer for one preemptor. `victims` is empty unless the outcome is EVICT."""
 
     outcome: Outcome
-    node: str = ""  # for AWAITING_SIBLINGS, the one where its room is made, if any
+    node: str = ""  # without victims, the one where its room is made or is coming, if any
     victims: tuple[Pod, ...] = ()  # highest priority first
     violations: int = 0  # of PDBs
     exact: bool = True  # false if the search ran out of steps
@@ -67,7 +81,11 @@ class Decision(NamedTuple):
     mismatch: Mismatch | None = None  # why the choice was limited: on its node or, with none, on some node
     unknown: Unknown | None = None  # the first part of the offer that the cache lacks
     short_of: Mapping[str, int] = _EMPTY  # what the node lacked
-    hold: Hold = Hold()  # for HELD_BACK
+    hold: Hold = Hold()  # for HELD_BACK and GANG_CANNOT_START
+    awaited: tuple[Pod, ...] = ()  # terminating pods that it counts on, and that it has no right to preempt
+    delayed_until: float | None = None  # seconds since the epoch
+    gang: GangSummary | None = None
+    plan: ExpectedPlan | None = None  # for its gang's other members
     all_nodes: bool = False  # the nodes that were not offered were searched too
     uncounted: frozenset[str] = frozenset()  # the preemptor's resources that the scheduler does not count
     # By a pod's UID.
@@ -76,6 +94,15 @@ class Decision(NamedTuple):
     cost_parts: Mapping[str, dict[str, float]] = _EMPTY  # what each of our victims adds to the cost
     stock_cost_parts: Mapping[str, dict[str, float]] = _EMPTY  # the same for those of stock's choice
     budgets: Mapping[str, tuple[Budget, ...]] = _EMPTY  # the PDBs that our victims spend
+
+    def changes(self, preemptor: Pod) -> Iterator[Change]:
+        """Yield what follows from this reply, for the cache to expect."""
+        if self.victims:
+            yield self.as_expected(preemptor)
+        elif self.outcome is Outcome.AWAITING_ROOM:
+            yield ExpectedNomination(preemptor._replace(nominated_node=self.node))
+        if self.plan:
+            yield self.plan
 
     def as_expected(self, preemptor: Pod) -> ExpectedPreemption:
         """Return what the scheduler does with a reply that names these victims."""

@@ -3,19 +3,22 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
+from extender.model.fit.filters import feasible
 from extender.policy.reload import PolicyFile
 from extender.preempt.confirm import Records, cached_records, overlay, owners_to_read, read_again
 from extender.preempt.decide import preempt
 from extender.preempt.decision import Decision, Mismatch, Outcome
+from extender.preempt.gang.members import named_by
 from extender.preempt.record.recorder import Recorder
 from extender.preempt.request import PreemptRequest
 from extender.sources.api import ApiError
-from extender.sources.clock import Clock, Deadline
+from extender.sources.clock import Clock, Deadline, wait_for_cache
 from extender.sources.watch import Watcher
 
 log = logging.getLogger(__name__)
@@ -23,6 +26,7 @@ log = logging.getLogger(__name__)
 MAX_READS = 4  # rounds of reading the victims, if each round changes the choice
 # Seconds. The scheduler places nothing while it waits for us, so both are short.
 PAUSES = (0.02, 0.1)  # for the watch to catch up on a cache mismatch: its usual lag, then a busy one
+FIRST_LIST = 1  # of a kind of PodGroup, which is watched only from when a pod names it
 MAX_BUSY = 1  # that we wait, once, after a 429: the Retry-After that the API server sends by default
 
 Decide = Callable[[Records], Decision]  # as if the cache had these records
@@ -43,9 +47,10 @@ class Enforcer:
     async def decide(self, incoming: Incoming, request: PreemptRequest, deadline: Deadline) -> Decision:
         """Raises an ExceptionGroup of the reads that failed."""
         decide = partial(self._decide, incoming, request, deadline)
-        decision = decide({})
         if self._watcher is None:
-            return decision
+            return decide({})
+        await self._until_gang_is_known(self._watcher, incoming, deadline)
+        decision = decide({})
         for pause in PAUSES:
             if _watch_may_be_behind(decision):
                 await asyncio.sleep(pause)
@@ -55,13 +60,28 @@ class Enforcer:
     def commit(self, incoming: Incoming, request: PreemptRequest, decision: Decision) -> None:
         """Record the decision that goes into the reply, and make the next one allow for it."""
         self._recorder.record(incoming, request, decision, "enforce")
-        if decision.victims:
-            self._cluster.expect(decision.as_expected(incoming.pod))
+        for change in decision.changes(incoming.pod):
+            self._cluster.expect(change)
         for victim in decision.victims:
             if rule := decision.overridden.get(victim.uid):
                 log.warning(
                     "%r overrides %r to evict %r", incoming.pod.full_name, str(rule), victim.full_name
                 )
+
+    async def _until_gang_is_known(self, watcher: Watcher, incoming: Incoming, deadline: Deadline) -> None:
+        """Before a plan is made, wait for the gang's PodGroup and for the scheduler's last bindings."""
+        cluster = self._cluster
+        if kinds := watcher.want_pod_groups_of(incoming.pod):
+            with suppress(TimeoutError):
+                async with deadline.within(FIRST_LIST).enforced():
+                    await watcher.until_answered(kinds)
+        named = named_by(cluster, self._policy.protections, incoming.pod)
+        if named and named.group not in cluster.expected.plans():
+            # The scheduler would not call if there were room, so a plan must not count on any.
+            def is_full() -> bool:
+                return not len(feasible(cluster, incoming, cluster.nodes.all_rows()))
+
+            await wait_for_cache(cluster, is_full, deadline.within(sum(PAUSES)))
 
     def _decide(
         self, incoming: Incoming, request: PreemptRequest, deadline: Deadline, fresh: Records

@@ -1,5 +1,7 @@
 """A preempt call, as the server hands it over, and what its decision may do."""
 
+import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 from extender.kube.pod import Pod
@@ -13,18 +15,23 @@ NO_CEILING = 2**31
 class Scope(NamedTuple):
     """What a decision may do. The default is for a config of which nothing is known, and a first call."""
 
-    # These two come from the scheduler's config, by the query of the verb's URL.
-    all_nodes: bool = False  # each of the scheduler's filters is modelled, so other nodes may be searched too
+    # These come from the scheduler's config, by the query of the verb's URL.
+    all_nodes: bool = False  # the offer is a sample, and the other nodes may be searched too
     # An earlier extender approves the victims of pods that request one of these resources.
     keep: frozenset[str] = frozenset()
+    is_modelled: bool = False  # each of the scheduler's filters is, so a node that was not offered will do
 
-    # These two come from the preemptor's earlier calls.
+    # These come from the preemptor's earlier calls.
     may_evict: bool = True  # false during its backoff, when only terminating pods may be named
     may_await_siblings: bool = True  # false once it has waited for them long enough
+    may_await_members: bool = True  # of its gang
+    first_failure: float = -math.inf  # `preemption.delay` counts from it; seconds since the epoch
 
     # Screening sets these two, for the nodes that were not offered.
     ceiling: int = NO_CEILING  # the highest priority of a victim
     nodes: Bools | None = None  # by row: the only ones that are worth searching
+    # A gang's plan sets this.
+    victims: Collection[str] | None = None  # UIDs: the only running pods that may be chosen
 
     def keeps_victims_of(self, pod: Pod) -> bool:
         return EVERY_POD in self.keep or not self.keep.isdisjoint(dict(pod.requests))

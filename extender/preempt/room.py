@@ -9,8 +9,9 @@ from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.model.fit.filters import admitting, ruled_out_by
 from extender.model.fit.needs import needs_of
+from extender.policy.workloads import LEAVING_WITHIN, OVERDUE_AFTER
 from extender.preempt.victims.uncounted import waive_unadvertised
-from scoring.arrays import NONE
+from scoring.arrays import NONE, Bools, Ints
 
 # Seconds past its grace period at which a victim is given up. That costs another victim elsewhere, so it is
 # twice the time that a healthy kubelet is allowed (`workloads.OVERDUE_AFTER`).
@@ -24,6 +25,39 @@ def fits_without(cluster: Cluster, incoming: Incoming, node: str, going: Collect
     needs = waive_unadvertised(cluster, incoming.pod, [node], needs_of(cluster, incoming, [node]))
     gone = np.isin(needs.pods, [cluster.pods.rows.get(pod.uid, NONE) for pod in going])
     return bool(needs.usable[0] and (needs.left_short(gone) <= 0).all())
+
+
+def nodes_being_left(cluster: Cluster, priority: int, now: float) -> Bools:
+    """Mark, by row, the nodes that a pod of at least this priority is about to leave.
+
+    The scheduler does not count on that room, so it may not offer them.
+    """
+    rows = _leaving(cluster, np.flatnonzero(cluster.pods.facts["due"] < np.inf), now)
+    marked = np.zeros(cluster.nodes.names.limit, np.bool_)
+    marked[cluster.pods.nodes_of(rows[cluster.pods.facts["priority"][rows] >= priority])] = True
+    return marked
+
+
+def awaited_on(cluster: Cluster, incoming: Incoming, node: str, now: float) -> tuple[Pod, ...]:
+    """Return the pods that the pod cannot preempt, and whose going is about to give it room on this node."""
+    if node not in cluster.nodes.records:
+        return ()
+    rows, _ = cluster.pods.on_nodes(cluster.nodes.rows([node]))
+    leaving = [cluster.pods.records[row] for row in _leaving(cluster, rows, now).tolist()]
+    lower = [pod for pod in leaving if pod.priority < incoming.pod.priority]
+    if len(lower) == len(leaving) or fits_without(cluster, incoming, node, lower):
+        return ()
+    is_admitted = len(admitting(cluster, _while_detaching(incoming, leaving), cluster.nodes.rows([node]))) > 0
+    if is_admitted and fits_without(cluster, incoming, node, leaving):
+        return tuple(pod for pod in leaving if pod.priority >= incoming.pod.priority)
+    return ()
+
+
+def _leaving(cluster: Cluster, rows: Ints, now: float) -> Ints:
+    due = cluster.pods.facts["due"][rows]
+    return rows[
+        (cluster.pods.serials[rows] > 0) & (now - OVERDUE_AFTER <= due) & (due <= now + LEAVING_WITHIN)
+    ]
 
 
 def nodes_with_stuck_pods(cluster: Cluster, now: float) -> set[str]:

@@ -56,6 +56,8 @@ class Shadow:
         )
         stock = self._recorder.record(incoming, request, decision, "shadow")
         self._evictions.offered(incoming.pod, request.offer)
+        if decision.plan:  # so that the gang's next member is answered from it
+            cluster.expect(decision.plan)
         if stock.victims:
             preemptor = incoming.pod._replace(nominated_node=stock.node)
             budgets = budgets_of(cluster, stock.victims, protections.ignored_budgets)

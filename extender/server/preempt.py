@@ -51,6 +51,8 @@ async def _decide(
             return Decision(Outcome.ASSUMED_POD)
         if not await service.offload.may_preempt(incoming, request.offer, deadline):
             return Decision(Outcome.ASSUMED_POD)
+    if refusal := service.waiters.refusal_of_gang(incoming.pod):
+        return refusal
     scope = service.waiters.narrowed(request.scope, incoming)
     return await service.enforcer.decide(incoming, request._replace(scope=scope), deadline)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from extender.cache.cluster import Cluster
 from extender.events.ignored_annotations import IgnoredAnnotations
 from extender.events.other_schedulers import OtherSchedulers
+from extender.kube.kinds import FOR_SCORING
 from extender.kube.schema import printable
 from extender.offload.filter import Offload
 from extender.pending.metrics import PendingMetrics
@@ -143,7 +144,7 @@ class Service:
             self._watcher.want_scoring()
             with suppress(TimeoutError):
                 async with deadline.within(READY_WAIT).enforced():
-                    await self._watcher.knows_scoring.wait()
+                    await self._watcher.until_answered(FOR_SCORING)
             self._waits_for_scoring = False
 
     def _keep_what_the_policy_reads(self) -> None:

@@ -141,9 +141,12 @@ def read_preempt_request(body: bytes, query: Mapping[str, str]) -> PreemptReques
             for node, each in whole.items()
         }
     violations = {node: each.get("NumPDBViolations") or 0 for node, each in (meta or whole).items() if each}
-    # An offer of fewer nodes has all those that can make room.
-    all_nodes = query.get("nodes") == "all" and len(offer) >= MIN_CANDIDATE_NODES
-    scope = Scope(all_nodes, keep=frozenset(filter(None, query.get("keep", "").split(","))))
+    is_modelled = query.get("nodes") == "all"
+    scope = Scope(
+        all_nodes=is_modelled and len(offer) >= MIN_CANDIDATE_NODES,  # a smaller offer is complete
+        keep=frozenset(filter(None, query.get("keep", "").split(","))),
+        is_modelled=is_modelled,
+    )
     field = "NodeNameToMetaVictims" if meta else "NodeNameToVictims"
     return PreemptRequest(args["Pod"], offer, violations, field, scope)
 

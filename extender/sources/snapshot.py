@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from extender.cache.sharing import with_shared_parts
 from extender.kube import streams
 from extender.kube.documents import OnRepeat, naming, refuse
-from extender.kube.kinds import FOR_SCORING, KINDS, Kind, Record, kind_of, read, read_cautiously
+from extender.kube.kinds import KINDS, ON_DEMAND, Kind, Record, kind_of, read, read_cautiously
 from extender.kube.owner import GroupKind, Owner, OwnerReference, read_owner
 from extender.kube.pod import Pod
 from extender.kube.schema import InputError
@@ -60,9 +60,9 @@ def _records(found: Iterable[Found], again: Iterable[Found]) -> list[Record]:
     others: list[tuple[str, bytes]] = []
     for each in found:
         kind = kind_of(each.kind, each.raw.get("apiVersion"))
-        if kind and kind in FOR_SCORING:  # a fault in one changes a score at most, so it stops nothing
-            if selecting := read_cautiously(kind, each.raw):
-                records.setdefault((kind, selecting.key), selecting)
+        if kind and kind in ON_DEMAND:  # the server does without these, so a fault in one stops nothing
+            if salvaged := read_cautiously(kind, each.raw):
+                records.setdefault((kind, salvaged.key), salvaged)
         elif kind:
             record = read(kind, each.raw, each.where)
             record = with_shared_parts(record) if isinstance(record, Pod) else record
@@ -71,7 +71,7 @@ def _records(found: Iterable[Found], again: Iterable[Found]) -> list[Record]:
                 raise InputError(f"{place}: an earlier, different {kind} is also {record.key!r}")
         if kind != "Pod":  # it may own one. Packed, it takes a tenth of the memory
             others.append((each.kind.lower(), zlib.compress(pickle.dumps(each), 1)))
-    if all(kind in FOR_SCORING for kind, _ in records):
+    if all(kind in ON_DEMAND for kind, _ in records):
         raise InputError("holds no nodes, pods, namespaces or PDBs")
     wanted = {
         each for record in records.values() if isinstance(record, Pod) for each in record.owner_references

@@ -1,6 +1,6 @@
 """The engine of every what-if: it stands in for kube-scheduler, with the extender or without it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -18,10 +18,16 @@ from extender.policy.plugins.choice import PluginError
 from extender.policy.plugins.views import CandidatesView
 from extender.policy.prioritize import weighted_sum
 from extender.policy.protection_index import ProtectionIndex
+from extender.policy.workloads import Workloads
 from extender.preempt.decide import preempt
 from extender.preempt.decision import Decision, Outcome
+from extender.preempt.gang.members import Gang, gang_of_preemptor
+from extender.preempt.gang.plan import Plan, plan_for
+from extender.preempt.request import Scope
 from scoring.arrays import Floats, Ints
 from scoring.scaling import whole_scores
+
+_SCOPE = Scope(is_modelled=True, may_await_members=False)  # every node is offered, and no time passes
 
 
 class Preemptions(NamedTuple):
@@ -92,7 +98,7 @@ class Engine:
         """For a pod that fits nowhere. Every node is offered."""
         found = default_preemption.candidates(self.cluster, incoming) if incoming.may_preempt else {}
         offer, violations = default_preemption.as_offer(found)
-        ours = preempt(self.cluster, self.protections, incoming, offer, now, violations=violations)
+        ours = preempt(self.cluster, self.protections, incoming, offer, now, _SCOPE, violations)
         return Preemptions(found, ours, default_preemption.pick(self.cluster, offer, violations, ours.node))
 
     def make_room(self, incoming: Incoming, now: float, as_stock: bool) -> Decision:
@@ -111,9 +117,23 @@ class Engine:
             found = default_preemption.sample(found, names, int(self._random.integers(len(names))))
         offer, violations = default_preemption.as_offer(found)
         if not as_stock:
-            return preempt(self.cluster, self.protections, incoming, offer, now, violations=violations)
+            return preempt(self.cluster, self.protections, incoming, offer, now, _SCOPE, violations)
         stock = default_preemption.pick(self.cluster, offer, violations)
         return Decision(Outcome.EVICT, stock.node, stock.victims, stock.violations)
+
+    def gang(self, members: Sequence[Incoming]) -> Gang | None:
+        """Return the gang of these unbound pods, with its other members from the cache; or None."""
+        gang = gang_of_preemptor(self.cluster, self.protections, members[0])
+        if gang is None:
+            return None
+        given = {member.pod.uid for member in members}
+        return gang._replace(
+            unbound=[*members, *(each for each in gang.unbound if each.pod.uid not in given)]
+        )
+
+    def plan(self, gang: Gang, now: float) -> Plan:
+        """Return the nodes and victims that the extender would give the gang's members."""
+        return plan_for(Workloads(self.cluster, self.protections, now), self.protections, gang)
 
     @contextmanager
     def trial(self) -> Iterator[None]:

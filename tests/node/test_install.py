@@ -106,8 +106,10 @@ def test_the_readmes_install_then_a_policy_edit_then_the_leaders_death(admin):
     admin.write_policy("shadow")
     admin.run(from_readme("helm install"))
     admin.run(ROLLED_OUT)
+    admin.scheduler_name = "kube-reprieve"
+    game = admin.start("game", 0, "games")  # doctor warns of a rule that matches no pod
     admin.wait_for_doctor("shadow")
-    game = admin.start("game", 0, "games")
+    admin.scheduler_name = None
     assert admin.victim(game) == ["game"]
     shadow = from_readme("reprieve explain --shadow")
     wait_for(

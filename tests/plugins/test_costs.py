@@ -92,7 +92,7 @@ def test_the_victims_are_the_least_harmful_by_a_plugins_costs_on_any_scale(tmp_p
         offer = {name: list(map(name_of, victims)) for name, victims in reference.offer().items()}
         decision = decide(objects, new, offer, folder=tmp_path, cost=cost, **policy)
         if decision.victims:
-            reference.check(decision.node, [victim.name for victim in decision.victims], offer)
+            reference.check(decision, offer)
             differing += decision.victims != decide(objects, new, offer, **policy).victims
         elif decision.outcome != "awaiting-siblings":
             assert reference.least_harm(offer) is None

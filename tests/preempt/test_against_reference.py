@@ -11,7 +11,7 @@ from extender.preempt.request import Scope
 from tests import build, generate
 from tests.build import NOW, name_of
 from tests.reference.affinity import AFFINITY, ANTI_AFFINITY, EXISTING, World
-from tests.reference.preemption import Preemption
+from tests.reference.preemption import Preemption, names_of
 from tests.scene import decide, filtered
 
 
@@ -57,8 +57,8 @@ def test_preempt(seed):
         offer = {node: list(map(name_of, victims)) for node, victims in reference.offer().items()}
         decision = decide(objects, pod, offer)
         assert decision.mismatch is None
-        if decision.victims:
-            reference.check(decision.node, [victim.name for victim in decision.victims], offer)
+        if decision.node:
+            reference.check(decision, offer)
             priorities = [victim.priority for victim in decision.victims]
             assert priorities == sorted(priorities, reverse=True)
             evictions += 1
@@ -79,9 +79,12 @@ def test_preempt_on_all_nodes_from_an_offer_of_one(seed):
             decision = decide(objects, pod, {node: list(map(name_of, full[node]))}, Scope(all_nodes=True))
             # The scheduler would not call for a pod that fits, so room is a sign that the cache is behind.
             assert decision.all_nodes or any(reference.fits(each, []) for each in reference.nodes)
-            searched = full if decision.all_nodes else [node]
-            if decision.victims:
-                reference.check(decision.node, [victim.name for victim in decision.victims], searched)
+            if not decision.all_nodes:
+                searched = [node]
+            else:  # the scheduler counts on no pod that it cannot preempt
+                searched = [each for each in reference.nodes if not reference.fits(each, [])]
+            if decision.node:
+                reference.check(decision, searched)
                 elsewhere += decision.node != node
             else:
                 assert reference.least_harm(searched) is None
@@ -108,7 +111,12 @@ def test_preempt_keeps_its_rules_whatever_is_offered(seed):
             assert len(victims) == len(names)
             if decision.uncounted:  # the offer shows that the scheduler does not count GPUs
                 del pod["spec"]["containers"][0]["resources"]["requests"][build.GPU]
-            assert reference.fits(decision.node, victims)
+            awaited = [
+                each
+                for each in reference.may_go(decision.node)
+                if name_of(each) in names_of(decision.awaited)
+            ]
+            assert reference.fits(decision.node, victims + awaited)
             assert decision.mismatch is None or names == set(offer[decision.node])
             evictions += 1
     assert evictions > 10

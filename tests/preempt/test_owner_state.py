@@ -232,7 +232,7 @@ def test_the_victims_are_the_least_harmful_with_owners_and_ignored_pdbs(seed):
         index = ProtectionIndex(cluster, build.loaded(cost=FEWEST_PODS, **policy).policy)
         decision = preempt(cluster, index, read_incoming(preemptor), offer, NOW)
         if decision.victims:
-            reference.check(decision.node, [victim.name for victim in decision.victims], offer)
+            reference.check(decision, offer)
         else:
             assert reference.least_harm(offer) is None
         seen[decision.outcome] += 1

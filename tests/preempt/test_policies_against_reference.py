@@ -41,7 +41,7 @@ def test_the_victims_are_the_least_harmful_that_the_policy_permits(seed):
         decision = decide(objects, pod, offer, **policy)
         names = [victim.name for victim in decision.victims]
         if names:
-            reference.check(decision.node, names, offer)
+            reference.check(decision, offer)
             overrides, _ = reference.breaches([each for each in reference.bound if name_of(each) in names])
             assert bool(decision.overridden) == bool(overrides)
         else:

@@ -59,7 +59,7 @@ def test_the_victims_cost_the_least_of_all_sets(seed):
     parts = Counter()
     for objects, reference in cases(seed, ByDefault, 60):
         decision, victims = decided(objects, reference, {"name": "default"})
-        reference.check(decision.node, list(map(name_of, victims)), reference.nodes)
+        reference.check(decision, reference.nodes)
         ours = Counter()
         for each in decision.cost_parts.values():
             ours.update(each)

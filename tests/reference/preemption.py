@@ -23,6 +23,10 @@ def seconds(text):
     return datetime.fromisoformat(text).timestamp()
 
 
+def names_of(pods):
+    return [pod.name for pod in pods]
+
+
 def ports_clash(pod, other):
     def ports(each):
         for port in each["spec"]["containers"][0].get("ports", ()):
@@ -45,6 +49,11 @@ class Preemption(World):
     def lower(self, node):
         on_node = (other for other in self.bound if other["spec"]["nodeName"] == node)
         return [other for other in on_node if other["spec"]["priority"] < self.pod["spec"]["priority"]]
+
+    def may_go(self, node):
+        """Those, and the others that are about to be gone."""
+        on_node = (other for other in self.bound if other["spec"]["nodeName"] == node)
+        return [other for other in on_node if other in self.lower(node) or 0 < self.due_in(other) <= 120]
 
     def fits(self, node, victims):
         gone = set(map(name_of, victims))
@@ -176,16 +185,19 @@ class Preemption(World):
         harms = [
             self.harm(victims)
             for node in nodes
-            for victims in subsets(self.lower(node))
+            for victims in subsets(self.may_go(node))
             if self.permitted(victims) and self.fits(node, victims)
         ]
         return min(harms, default=None)
 
-    def check(self, node, victims, offered_nodes):
-        """Assert that these victims, by name, are right in every way."""
+    def check(self, decision, offered_nodes):
+        """Assert that its victims, and the pods that it waits for, are right in every way."""
+        node, victims, awaited = decision.node, names_of(decision.victims), names_of(decision.awaited)
         chosen = [other for other in self.lower(node) if name_of(other) in victims]
         assert node in offered_nodes
         assert len(chosen) == len(victims), "a victim is elsewhere, or not of lower priority"
+        chosen += [other for other in self.may_go(node) if name_of(other) in awaited]
+        assert len(chosen) == len(victims) + len(awaited), "an awaited pod is not about to leave that node"
         assert self.permitted(chosen), "a victim is overdue or protected, or a hard budget is overspent"
         assert self.fits(node, chosen), "too few victims"
         for each in chosen:

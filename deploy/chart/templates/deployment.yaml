@@ -91,6 +91,8 @@ spec:
             - --config=/etc/kube-scheduler/scheduler.yaml
             # The scheduler then needs no permissions in kube-system. Its /metrics still accepts tokens.
             - --authentication-skip-lookup
+            # Nothing else retries a pod that only anti-affinity keeps off a node, once a protection has ended.
+            - --pod-max-in-unschedulable-pods-duration=20s
             {{- if regexMatch ":v?1\\.32\\." (include "reprieve.schedulerImage" .) }}
             # With them, 1.32 cannot be prompted to retry a pod whose protection has ended.
             - --feature-gates=SchedulerQueueingHints=false

@@ -9,6 +9,8 @@ from extender.kube.node import Node
 from extender.kube.pod import Pod
 from scoring.arrays import Bools, Ints
 
+TOPOLOGY_SPREAD = "topology-spread"  # the name of a need
+
 
 class Attempt(NamedTuple):
     """One pod, being tried on N nodes."""

@@ -9,12 +9,12 @@ from extender.cache.affinity import has_keys, sharing_a_domain
 from extender.cache.storage import ints
 from extender.kube.constraints import Spread
 from extender.kube.incoming import Incoming
-from extender.model.fit.need import Attempt, Need
+from extender.model.fit.need import TOPOLOGY_SPREAD, Attempt, Need
 from extender.model.fit.node import node_affinity, taints
 from extender.model.nominated import anywhere_ahead_of
 from scoring.arrays import Bools, Ints
 
-_NAME, _MESSAGE = "topology-spread", "node(s) didn't match pod topology spread constraints"
+_MESSAGE = "node(s) didn't match pod topology spread constraints"
 _NO_SKEW = -(2**31)  # with one domain, whatever is added
 
 
@@ -28,10 +28,10 @@ def topology_spread(attempt: Attempt) -> Iterator[Need]:
             excess[i] += spread.counts(other.namespace, other.labels)
 
         labelled = has_keys(cluster, [each.topology_key for each in incoming.spread], nodes)
-        yield Need(_NAME, f"{_MESSAGE} (missing required label)", ~labelled)
+        yield Need(TOPOLOGY_SPREAD, f"{_MESSAGE} (missing required label)", ~labelled)
         # The constraint leaves these nodes out for a taint or a label, which another filter reports.
-        yield Need(_NAME, lambda _: (), ~np.isin(nodes, eligible))
-        yield Need(_NAME, _MESSAGE, excess * labelled, partial(np.isin, test_elements=rows))
+        yield Need(TOPOLOGY_SPREAD, lambda _: (), ~np.isin(nodes, eligible))
+        yield Need(TOPOLOGY_SPREAD, _MESSAGE, excess * labelled, partial(np.isin, test_elements=rows))
 
 
 def spread_once_bound(attempt: Attempt) -> Iterator[Bools]:

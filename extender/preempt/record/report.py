@@ -43,6 +43,15 @@ class Stock(TypedDict):
     totals: NotRequired[Totals]  # older records lack it
 
 
+class GangEntry(TypedDict):
+    """How the preemptor's gang stood."""
+
+    name: str  # namespace/name
+    minimum: int | None
+    members: int  # that exist
+    placeable: int | None  # with those that had a node already. None if no plan was needed
+
+
 class Report(TypedDict):
     """The record. Its keys are public, and saved logs hold them, so none may be renamed or removed."""
 
@@ -66,6 +75,10 @@ class Report(TypedDict):
     heldUntil: NotRequired[str | None]
     heldByBudgets: NotRequired[list[str]]  # namespace/name
     totals: NotRequired[Totals]  # of our victims that were not leaving already. Older records lack it
+    # Each of these three is there only if it applies.
+    awaited: NotRequired[list[str]]  # terminating pods that it counts on, and has no right to preempt
+    delayedUntil: NotRequired[str]
+    gang: NotRequired[GangEntry]
     protected: dict[str, int]  # how many of the offered victims each rule covers
     stock: Stock
     exact: bool
@@ -138,7 +151,7 @@ def report(
         entry(pod, spared_by(pod), theirs.get(pod.uid), decision.stock_cost_parts.get(pod.uid))
         for pod in stock.victims
     ]
-    return Report(
+    made = Report(
         time=timestamp(now, "milliseconds"),
         pod=preemptor.full_name,
         uid=preemptor.uid,
@@ -167,6 +180,15 @@ def report(
         doubt=decision.mismatch,
         unknown=decision.unknown and decision.unknown._asdict(),
     )
+    if decision.awaited:
+        made["awaited"] = [pod.full_name for pod in decision.awaited]
+    if decision.delayed_until:
+        made["delayedUntil"] = timestamp(decision.delayed_until)
+    if gang := decision.gang:
+        made["gang"] = GangEntry(
+            name=gang.group.full_name, minimum=gang.minimum, members=gang.members, placeable=gang.placeable
+        )
+    return made
 
 
 def evicted(entry: Report) -> list[Victim]:

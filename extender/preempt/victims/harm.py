@@ -44,6 +44,16 @@ class VictimAttributes(NamedTuple):
             overspent = {pod for pod, budget in spent if totals[node[pod], budget] > self.allowed[budget]}
             yield from ((pod, BuiltIn.BUDGET) for pod in overspent if self.protection[pod] == NONE)
 
+    def under_spent_budget(self) -> Bools:
+        """Mark the pods of the hard PDBs that allow no disruption, unless the preemptor may pass those."""
+        is_spent = self.hard & (self.allowed == 0) & (BuiltIn.BUDGET not in self.overrides)
+        start, stop, budgets = self.budgets
+        if not is_spent.any():
+            return np.zeros(len(start), np.bool_)
+        before = np.append(0, np.cumsum(is_spent[budgets]))
+        marked: Bools = before[stop] > before[start]
+        return marked
+
     def spending(self, pods: Ints) -> Iterator[tuple[int, int]]:
         """Yield a (pod, PDB) pair for each PDB that evicting one of these pods would spend."""
         start, stop, budgets = self.budgets
@@ -67,8 +77,9 @@ def attributes_of(
     named = _about_to_leave(cluster)
     leaving = (seen_due <= now + LEAVING_WITHIN) | (named[rows] & (protection == NONE))
 
-    # The scheduler would wait for ever on a victim that is stuck terminating.
-    eligible = (facts["priority"][rows] < preemptor.priority) & (seen_due >= now - OVERDUE_AFTER)
+    # A pod that is about to be gone makes room whatever its priority. It is awaited, and never named.
+    eligible = (facts["priority"][rows] < preemptor.priority) | (seen_due <= now + LEAVING_WITHIN)
+    eligible &= seen_due >= now - OVERDUE_AFTER  # the preemptor would wait for ever on one that is stuck
     eligible &= ~facts["unreadable"][rows]
 
     allowances = allowances_of(cluster, protections)

@@ -37,6 +37,8 @@ def validate(cluster: Cluster, pod: Pod, known: Known, needs: Needs) -> Validati
     blind = needs.count_by_node(cluster.pods.facts["is_uncertain"][needs.pods]) > 0
 
     busy = {each.preemptor.nominated_node for each in pending}
+    busy |= {each.nominated_node for each in cluster.expected.nominees().values()}
+    busy |= {each.pod.nominated_node for each in cluster.expected.nominations().values()}
     unknown = [each for each in known.unknown if each.node not in busy]
     by_node = {node: Mismatch.UNKNOWN_POD if uid else Mismatch.UNKNOWN_NODE for node, uid in unknown}
     for mismatch, nodes in ((Mismatch.TOO_FEW_VICTIMS, too_few), (Mismatch.SPARE_VICTIM, spare)):

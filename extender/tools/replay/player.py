@@ -68,7 +68,9 @@ class _Player:
         )
         self._watcher = RecordedWatcher(self._api, self.cluster)
         self._watcher.in_sync.set()
-        self._watcher.knows_scoring.set()
+        self._watcher.has_asked_version = True
+        for reflector in self._watcher.reflectors.values():
+            reflector.has_answer = True
         self.service = Service(self.cluster, self._watcher if is_live else None, policy, self.clock)
 
     def note_gaps(self, first_policy: Entry) -> None:
