@@ -1,7 +1,7 @@
 """Turning a manifest into the pods that it would create, with the defaults that affect scheduling."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Required
 
@@ -13,6 +13,7 @@ from extender.kube.documents import naming
 from extender.kube.incoming import Incoming, read_incoming
 from extender.kube.schema import InputError, Int32, NamedMetadata, quote, validate
 from extender.sources import snapshot
+from extender.tools.explain.template import Field, Made
 from extender.tools.explain.workloads import Workload, is_custom, listed, picked, workloads_in
 from extender.tools.state import ClusterState
 
@@ -44,6 +45,9 @@ class Subject(NamedTuple):
     incoming: Incoming
     notes: list[str]
     title: str = ""  # of its workload, as --name takes it
+    count: int = 1  # type: ignore[assignment]  # of such pods, as the object is written. It can be 0
+    per_replica: int = 1  # the pods that one more of its `replicas` adds
+    selector: Mapping[str, str] = {}  # the labels of such pods that exist, if its controller tells them so
 
 
 def read_manifest(
@@ -59,11 +63,20 @@ def read_manifest(
         found = list(snapshot.objects(path, repeats.append))  # Helm often repeats a label
         workloads = list(map(workloads_in, found))
         classes = [raw for _, raw, _ in snapshot.of_kinds(found, ["PriorityClass"])] + state.priority_classes
-        for each in picked([workload for own in workloads for workload in own], name):
+        bare = listed(
+            each.kind for each, own in zip(found, workloads, strict=True) if is_custom(each.raw) and not own
+        )
+        if bare and not any(workloads):
+            raise InputError(
+                f"holds no pod, and no object with a pod template. If a controller makes pods for {bare}, it "
+                "does so by rules of its own. Explain one of its pending pods, or the workload that it makes"
+            )
+        for number, each in picked([workload for own in workloads for workload in own], name).items():
+            uid = f"manifest-{number}"
             try:
-                subjects.append(_subject(each, namespace, classes, state.cluster))
+                subjects.append(_subject(each, uid, namespace, classes, state.cluster))
             except InputError as error:
-                if not is_custom(each.raw):  # in a custom resource, it may only look like a pod template
+                if not is_custom(each.template.raw):  # the file's other workloads can still be explained
                     raise
                 unreadable.append(str(error))
         if not subjects:
@@ -71,9 +84,7 @@ def read_manifest(
     notes = [f"This was left out: {cause}." for cause in unreadable]
     if repeats:
         notes.append(f"Of a repeated key, the last value counts: {listed(repeats)}.")
-    if bare := listed(
-        each.kind for each, own in zip(found, workloads, strict=True) if is_custom(each.raw) and not own
-    ):
+    if bare:
         notes.append(f"These custom resources have no pod template, and were left out: {bare}.")
     return subjects, notes
 
@@ -81,33 +92,39 @@ def read_manifest(
 def subject_of(kind: str, raw: Any, state: ClusterState) -> Subject:
     """Return the pod of one of the cluster's own Deployments, StatefulSets or ReplicaSets."""
     workload = workloads_in(snapshot.Found(kind, raw, ""))[0]
-    return _subject(workload, None, state.priority_classes, state.cluster)
+    return _subject(workload, "manifest", None, state.priority_classes, state.cluster)
 
 
-def _subject(workload: Workload, namespace: str | None, classes: list[Any], cluster: Cluster) -> Subject:
+def _subject(
+    workload: Workload, uid: str, namespace: str | None, classes: list[Any], cluster: Cluster
+) -> Subject:
+    where = workload.template.where
     try:
-        pod = _pod_of(workload, namespace, cluster)
-        read_incoming(pod, workload.where)  # so that a bad field is named before the defaults trip on it
+        made = workload.make(workload.template)
+        pod = _pod_of(workload.template, made, uid, namespace, cluster)
+        read_incoming(pod, where)  # so that a bad field is named before the defaults trip on it
         _default_resources(pod["spec"])
         _merge_label_keys(pod)
-        notes = _admit_priority(pod["spec"], classes, cluster)
+        notes = [*made.notes, *_admit_priority(pod["spec"], classes, cluster)]
         if pod["spec"].pop("nodeName", None):
             notes.append("Its nodeName was left out. A pod that has one bypasses the scheduler.")
         if workload.kind.lower() == "daemonset":
             pod["spec"]["tolerations"] = [*(pod["spec"].get("tolerations") or ()), *_DAEMON_TOLERATIONS]
             notes.append("Each pod of a DaemonSet is tied to one node. This one is not.")
-        return Subject(read_incoming(pod, workload.where), notes, workload.title)
+        incoming = read_incoming(pod, where)
+        return Subject(incoming, notes, workload.title, made.count, made.per_replica, made.selector)
     except (AttributeError, KeyError, TypeError):
-        cause = f"{workload.where}: is not a pod with metadata and spec.containers"
+        cause = f"{where}: is not a pod with metadata and spec.containers"
     except InputError as error:
         cause = str(error)
     raise InputError(f"{workload.title}: {cause}")
 
 
-def _pod_of(workload: Workload, namespace: str | None, cluster: Cluster) -> dict[str, Any]:
-    template, own = workload.raw, workload.raw["metadata"]
-    for key in workload.keys:
-        template = template[key]
+def _pod_of(template: Field, made: Made, uid: str, namespace: str | None, cluster: Cluster) -> dict[str, Any]:
+    own = template.raw["metadata"]
+    annotations = _with(made.annotations, template.at("metadata", "annotations").value)
+    if isinstance(annotations, dict):  # YAML reads an unquoted time as one, where kubectl keeps its text
+        annotations = {key: _as_text(value) for key, value in annotations.items()}
     if namespace and own.get("namespace") not in (None, "", namespace):
         raise InputError(
             f"its namespace is {quote(own['namespace'])}, and --namespace says {quote(namespace)}"
@@ -116,11 +133,23 @@ def _pod_of(workload: Workload, namespace: str | None, cluster: Cluster) -> dict
         "name": own.get("name") or own.get("generateName"),
         "namespace": own.get("namespace") or namespace,
         # Unless it is a pending pod of this cluster, it stands for a new one.
-        "uid": own["uid"] if own.get("uid") in cluster.pending.records else "manifest",
-        "labels": (template.get("metadata") or {}).get("labels"),
+        "uid": own["uid"] if own.get("uid") in cluster.pending.records else uid,
+        "labels": _with({**made.labels, **made.selector}, template.at("metadata", "labels").value),
+        "annotations": annotations,
     }
     # A copy, since the defaults are written into it, and YAML aliases may share it between templates.
-    return {"metadata": metadata, "spec": copy.deepcopy({**template["spec"]})}
+    return {"metadata": metadata, "spec": copy.deepcopy({**(made.spec or template.at("spec").value)})}
+
+
+def _with(added: Mapping[str, str], own: object) -> object:
+    """The controller's keys win. They come first, since only so many are kept."""
+    if own is None:
+        return dict(added)
+    return {**added, **own, **added} if isinstance(own, dict) else own
+
+
+def _as_text(value: object) -> str:
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _default_resources(spec: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """`explain --replicas`: which workload is scaled, which pods that adds, and the answer for both sides."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from typing_extensions import TypedDict
@@ -10,12 +10,13 @@ from extender.kube.pod import Pod
 from extender.kube.schema import InputError, quote
 from extender.kube.workload import workload_of
 from extender.policy.file import Loaded
+from extender.tools.explain.controllers import GROUP_KEY
 from extender.tools.explain.dry_run import caveats, guarded
 from extender.tools.explain.manifest import Subject, subject_of
 from extender.tools.explain.scale_up import Side, play
 from extender.tools.state import ClusterState, ObjectName
 
-MAX_NEW = 5000  # replicas. Each takes a search of the whole cluster, for each side
+MAX_NEW = 5000  # pods. Each takes a search of the whole cluster, for each side
 _SCALABLE = {"Deployment": "deploy", "StatefulSet": "sts", "ReplicaSet": "rs"}
 
 
@@ -26,7 +27,8 @@ class ScaleUp(TypedDict):
     priority: int
     policy: str
     replicas: int
-    running: int  # before
+    podsPerReplica: int  # each side counts pods
+    running: int  # whole replicas, before
     ours: Side
     stock: Side
     notes: list[str]
@@ -81,14 +83,17 @@ def of_cluster(state: ClusterState, name: ObjectName) -> Target:
 
 def scale_up(state: ClusterState, loaded: Loaded, target: Target, replicas: int) -> ScaleUp:
     cluster, template = state.cluster, target.template.incoming
-    pods = list(_pods_of(state, target.name))
-    running = sum(bool(pod.node) for pod in pods)
-    if replicas - running > MAX_NEW:
+    size = target.template.per_replica
+    pods = list(_pods_of(state, target.name, target.template.selector))
+    bound = sum(bool(pod.node) for pod in pods)
+    running = bound // size if size else 0
+    if replicas * size - bound > MAX_NEW:
         raise InputError(f"--replicas may add at most {MAX_NEW:,} pods")
-    new = [_replica(template, target.name, number) for number in range(running, replicas)]
+    new = [_replica(target, number) for number in range(bound, replicas * size)]
     notes = [
         *target.template.notes,
         *caveats(cluster, loaded, template),
+        *_notes_on_counting(target, replicas),
         *_notes(template, running, replicas),
     ]
     policy = guarded(loaded, notes).policy
@@ -102,6 +107,7 @@ def scale_up(state: ClusterState, loaded: Loaded, target: Target, replicas: int)
         priority=template.pod.priority,
         policy=loaded.digest,
         replicas=replicas,
+        podsPerReplica=size,
         running=running,
         ours=ours,
         stock=stock,
@@ -109,17 +115,39 @@ def scale_up(state: ClusterState, loaded: Loaded, target: Target, replicas: int)
     )
 
 
-def _pods_of(state: ClusterState, name: ObjectName) -> Iterator[Pod]:
-    if name.kind not in _SCALABLE:
-        return
+def _pods_of(
+    state: ClusterState, name: ObjectName, selector: Mapping[str, str] | None = None
+) -> Iterator[Pod]:
     for pod in (*state.cluster.pods.records.values(), *state.cluster.pending.records.values()):
-        if pod.namespace == name.namespace and pod.due is None:
-            names = f"{pod.namespace}/{pod.controller}", workload_of(pod)
-            yield from [pod] * ("/".join(name) in names)
+        if pod.namespace != name.namespace or pod.due is not None:
+            continue
+        if selector:
+            if selector.items() <= set(pod.labels):
+                yield pod
+        elif name.kind in _SCALABLE and "/".join(name) in (
+            f"{pod.namespace}/{pod.controller}",
+            workload_of(pod),
+        ):
+            yield pod
 
 
-def _replica(template: Incoming, name: ObjectName, number: int) -> Incoming:
-    return template._replace(pod=template.pod._replace(uid=f"replica-{number}", name=f"{name.name}-{number}"))
+def _replica(target: Target, number: int) -> Incoming:
+    """Each replica of a LeaderWorkerSet is a group of its own."""
+    template, name = target.template.incoming, target.name
+    labels = template.pod.labels
+    if name.kind.lower() == "leaderworkerset":
+        group = f"{name.name}-{number // target.template.per_replica}"
+        labels = tuple((key, group if key == GROUP_KEY else value) for key, value in labels)
+    pod = template.pod._replace(uid=f"replica-{number}", name=f"{name.name}-{number}", labels=labels)
+    return template._replace(pod=pod)
+
+
+def _notes_on_counting(target: Target, replicas: int) -> Iterator[str]:
+    size = target.template.per_replica
+    if size != 1:
+        yield f"Each replica is {size:,} pods, so that is {replicas * size:,} in all. The table counts pods."
+    if not target.template.selector and target.name.kind not in (*_SCALABLE, "Pod"):
+        yield "The manifest does not tell which running pods are its own, so all count as new."
 
 
 def _notes(template: Incoming, running: int, replicas: int) -> Iterator[str]:

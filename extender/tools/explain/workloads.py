@@ -1,34 +1,31 @@
 """Finding the pod templates in a manifest's objects, whatever their kinds, and picking among them by name."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any, NamedTuple
 
+from extender.kube.owner import GroupKind
 from extender.kube.schema import InputError, quote
 from extender.sources.snapshot import Found
+from extender.tools.explain import controllers, unknown_kind
+from extender.tools.explain.known_kinds import KNOWN
+from extender.tools.explain.template import Field, Keys, Made
 
 MAX_WORKLOADS = 100  # each takes a search of the whole cluster
 MAX_LISTED = 20
-
-Keys = tuple[str | int, ...]  # the path to a field
-
-# Where these kinds must have a template, so that a broken one is refused and not passed over.
-_REQUIRED: dict[str, Keys] = {
-    "cronjob": ("spec", "jobTemplate", "spec", "template"),
-    **dict.fromkeys(("deployment", "replicaset", "statefulset", "daemonset", "job"), ("spec", "template")),
-}
 
 
 class Workload(NamedTuple):
     """A pod, or one pod template of an object."""
 
-    kind: str
-    raw: Any  # the object's JSON
-    keys: Keys  # from the object to the template
+    template: Field
+    make: Callable[[Field], Made]
     part: str = ""  # tells it from the object's other templates, if there are any
 
     @property
-    def where(self) -> str:
-        return self.kind + "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.keys)
+    def kind(self) -> str:
+        return self.template.kind
 
     @property
     def title(self) -> str:
@@ -47,42 +44,51 @@ class Workload(NamedTuple):
         return self._metadata("name") or self._metadata("generateName")
 
     def _metadata(self, key: str) -> str:
-        metadata = self.raw.get("metadata")
-        return str(metadata.get(key) or "") if isinstance(metadata, dict) else ""
+        return self.template.root.at("metadata", key).text
 
 
 def workloads_in(found: Found) -> list[Workload]:
-    kind, raw, _ = found
-    if kind.lower() == "pod":
-        return [Workload(kind, raw, ())]
-    paths = list(_templates(raw.get("spec"), ("spec",)))
-    if not paths and kind.lower() in _REQUIRED:
-        paths = [_REQUIRED[kind.lower()]]
-    return [Workload(kind, raw, keys, _part(keys) if len(paths) > 1 else "") for keys in paths]
+    """A known kind always has one, so that a broken template is refused and not passed over."""
+    root = Field(found.kind, found.raw)
+    if found.kind.lower() == "pod":
+        return [Workload(root, controllers.one_pod)]
+    known = KNOWN.get(GroupKind(_group(found.raw) if is_custom(found.raw) else "", found.kind.lower()))
+    if known is None:
+        return _named(list(unknown_kind.templates(root.at("spec"))), unknown_kind.as_written)
+    if templates := list(_matching(root, [path.split(".") for path in known.paths])):
+        return _named(templates, known.make)
+    cause = known.why_none or f"{found.kind}.{known.paths[0]}: is not a pod with metadata and spec.containers"
+    return [Workload(root, partial(_refuse, cause))]
 
 
-def _templates(value: object, keys: Keys) -> Iterator[Keys]:
-    """A pod template is known by its shape, so no list of custom kinds has to be kept."""
-    match value:
-        case {"spec": {"containers": list()}}:
-            yield keys
-        case dict():
-            for key, item in value.items():
-                yield from _templates(item, (*keys, key))
-        case list():
-            for i, item in enumerate(value):
-                yield from _templates(item, (*keys, i))
+def _refuse(cause: str, _: Field) -> Made:
+    raise InputError(cause)
+
+
+def _matching(field: Field, paths: list[list[str]]) -> Iterator[Field]:
+    """Yield what is at these paths of globs, in the file's order."""
+    if [] in paths:
+        yield field
+        return
+    for child in field.children():
+        rest = [path[1:] for path in paths if fnmatchcase(str(child.keys[-1]), path[0])]
+        if rest and child.value is not None:
+            yield from _matching(child, rest)
+
+
+def _named(templates: list[Field], make: Callable[[Field], Made]) -> list[Workload]:
+    return [Workload(each, make, _part(each.keys) if len(templates) > 1 else "") for each in templates]
 
 
 def _part(keys: Keys) -> str:
     return ".".join(str(key) for key in keys if key not in ("spec", "template")) or "template"
 
 
-def picked(workloads: list[Workload], name: str | None) -> list[Workload]:
-    """Return those with this name, or all of them. Raises InputError for none, or too many."""
+def picked(workloads: list[Workload], name: str | None) -> dict[int, Workload]:
+    """Return those with this name, or all, by their place in the list. Raises InputError."""
     if not workloads:
         raise InputError("holds no pod, and no object with a pod template")
-    chosen = [each for each in workloads if name is None or each.is_called(name)]
+    chosen = {i: each for i, each in enumerate(workloads) if name is None or each.is_called(name)}
     if not chosen:
         raise InputError(
             f"holds no workload named {quote(name)}. It has {listed(w.title for w in workloads)}"
@@ -92,9 +98,13 @@ def picked(workloads: list[Workload], name: str | None) -> list[Workload]:
     return chosen
 
 
+def _group(raw: Any) -> str:
+    return str(raw.get("apiVersion")).rpartition("/")[0]
+
+
 def is_custom(raw: Any) -> bool:
     """True for a custom resource, whose controller may make pods without a template."""
-    group = str(raw.get("apiVersion")).rpartition("/")[0]
+    group = _group(raw)
     return "." in group and not group.endswith(".k8s.io")
 
 
