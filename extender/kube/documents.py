@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from extender.kube.schema import InputError, printable, quote
+from extender.kube.spacing import RecentText, check_key, check_name
 
 MAX_SIZE = 2**20  # bytes, for a file that is meant to fit in a ConfigMap
 MAX_DEPTH = 200  # of YAML; libyaml's loader recurses in C
@@ -49,39 +50,54 @@ def refuse(cause: str) -> None:
     raise InputError(cause)
 
 
-def find_repeated_keys(root: yaml.Node, repeated: OnRepeat = refuse) -> None:
-    """Report each key that a mapping has twice. YAML keeps the later one, so a whole list could vanish."""
-    waiting = [root]
+def check_keys(root: yaml.Node, repeated: OnRepeat = refuse) -> None:
+    """Report each key that a mapping has twice, and refuse invisible characters in keys and names.
+
+    YAML keeps the later of two keys, so a whole list could vanish.
+    """
+    if isinstance(root, yaml.ScalarNode):  # its first key, if no plain space follows the colon
+        check_key(root)
+    waiting: list[tuple[str, Any]] = [("", root)]  # each node, after the key that it is under
     while waiting:
-        node: Any = waiting.pop()
+        outer_key, node = waiting.pop()
         # Once only. By the time of an alias, constructing it may have put the merged keys beside its own.
         if hasattr(node, "is_checked"):
             continue
         node.is_checked = True
         if isinstance(node, yaml.SequenceNode):
-            waiting += node.value
+            waiting += ((outer_key, item) for item in node.value)
         elif isinstance(node, yaml.MappingNode):
             keys = set()
             for key, value in node.value:
+                name = ""
                 if isinstance(key, yaml.ScalarNode):
-                    if key.value in keys:
-                        line = key.start_mark.line + 1
-                        repeated(f"line {line}: {printable(key.value[:80])}: given twice")
-                    keys.add(key.value)
-                waiting.append(value)
+                    name = key.value
+                    if not name.isascii():
+                        check_key(key)
+                    if name in keys:
+                        repeated(f"line {key.start_mark.line + 1}: {printable(name[:80])}: given twice")
+                    keys.add(name)
+                if not isinstance(value, yaml.ScalarNode):
+                    waiting.append((name, value))
+                elif not value.value.isascii():
+                    check_name(outer_key, name, value)
+
+
+def check_size(text: str) -> None:
+    size = YamlSize()
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        size.add(event)
 
 
 @contextmanager
-def reading_yaml(text: str = "") -> Iterator[None]:
-    """Check the YAML's size, and turn the errors of the loader that runs inside into InputError."""
+def reading_yaml(text: RecentText) -> Iterator[None]:
+    """Turn the errors of the loader that runs inside into InputError."""
     try:
-        size = YamlSize()
-        for event in yaml.parse(text, yaml.CSafeLoader):
-            size.add(event)
         yield
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"neither JSON nor YAML: line {line}: {error.problem}") from None
+        raise InputError(f"neither JSON nor YAML: {text.cause(error)}") from None
+    except yaml.reader.ReaderError:
+        raise InputError(f"neither JSON nor YAML: {text.control_character()}") from None
     except (LookupError, AttributeError):  # as PyYAML reports `!!bool maybe`
         raise InputError("a YAML value does not suit its !! tag") from None
 

@@ -6,6 +6,8 @@ from typing import Annotated, TypeVar, cast
 from pydantic import AfterValidator, Field, PlainValidator, TypeAdapter, ValidateAs, ValidationError
 from typing_extensions import TypedDict
 
+from extender.kube.invisible import invisible_in, to_retype
+
 T = TypeVar("T")
 
 
@@ -17,15 +19,20 @@ def validate(schema: TypeAdapter[T], value: object, where: str = "") -> T:
     try:
         return schema.validate_python(value, strict=True)
     except ValidationError as error:
-        first = error.errors(include_url=False, include_input=False)[0]
+        first = error.errors(include_url=False)[0]
         path = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:253]}" for part in first["loc"])
         cause = first["msg"].removeprefix("Value error, ")
+        if (found := invisible_in(first["input"])) and found not in cause:
+            cause += f". It {to_retype(first['input'])}"
         raise InputError(f"{(where + path).lstrip('.') or 'body'}: {cause}") from None
 
 
 def quote(value: object) -> str:
     """Shorten and escape a user's value, for use in a message."""
-    return repr(value[:80]) if isinstance(value, str) else type(value).__name__
+    if not isinstance(value, str):
+        return type(value).__name__
+    found = invisible_in(value[:80])
+    return repr(value[:80]) + (f", with {found}," if found else "")
 
 
 def printable(text: str) -> str:

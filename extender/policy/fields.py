@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidateAs
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, PydanticCustomError
 
+from extender.kube.invisible import invisible_in, to_retype
 from extender.kube.schema import MAX_ANNOTATION, quote
 from extender.kube.selectors import Operator, Selector, checked_key, having, requirement
 from extender.policy import duration
@@ -31,6 +32,14 @@ _CAUSES = {
 
 
 def cause_of(error: ErrorDetails) -> str:
+    value = error.get("input")
+    if invisible_in(value):
+        return f"{str(value)[:80]!r} {to_retype(value)}"
+    if error["type"] == "too_long":
+        count, limit = len(error["input"]), f"the list takes at most {error['ctx']['max_length']} items"
+        if error["loc"][-1] == "protect":
+            return f"has {count} rules; {limit}. One rule can list many namespaces or label values"
+        return f"has {count} items; {limit}"
     return _CAUSES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
 
 
@@ -115,6 +124,13 @@ def _seconds_or_never(value: object) -> float:
         raise ValueError(f"{error}, or never") from None
 
 
+def _as_it_looks(text: str) -> str:
+    """With an invisible character at either end, a value would match no pod, and nothing would say so."""
+    if invisible_in(text[:1] + text[-1:]):
+        raise ValueError(to_retype(text))
+    return text
+
+
 def _annotation_key(key: str) -> str:
     checked_key(key.lower(), "annotation")  # as the API server checks it
     return key
@@ -139,7 +155,7 @@ ApiVersion = Annotated[
     ),
 ]
 AnnotationKey = Annotated[str, AfterValidator(_annotation_key)]
-AnnotationValue = Annotated[str, Field(max_length=MAX_ANNOTATION)]
+AnnotationValue = Annotated[str, Field(max_length=MAX_ANNOTATION), AfterValidator(_as_it_looks)]
 Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str)]  # seconds
 DurationOrNever = Annotated[float, BeforeValidator(_seconds_or_never, json_schema_input_type=str)]
 

@@ -9,10 +9,11 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from extender.kube.documents import MAX_SIZE, find_repeated_keys, naming, read_bounded, reading_yaml
+from extender.kube.documents import MAX_SIZE, check_keys, check_size, naming, read_bounded, reading_yaml
 from extender.kube.namespace import NAME_LABEL
 from extender.kube.owner import GroupKind
 from extender.kube.schema import InputError, printable
+from extender.kube.spacing import RecentText
 from extender.kube.text import decode
 from extender.policy.fields import cause_of
 from extender.policy.model import DEFAULT, Policy, Rule
@@ -48,11 +49,12 @@ def parse(data: bytes, folder: Path | None = None) -> Loaded:
     if len(data) > MAX_SIZE:
         raise InputError("larger than 1 MiB")
     text = decode(data)
-    with reading_yaml(text):
+    with reading_yaml(RecentText(text)):
+        check_size(text)
         roots = [root for root in yaml.compose_all(text, _Loader) if root.value]
         if len(roots) != 1:
             raise InputError(f"holds {len(roots)} documents, and a policy is one" if roots else "is empty")
-        find_repeated_keys(roots[0])
+        check_keys(roots[0])
         value = _Loader("").construct_document(roots[0])
     try:
         return Loaded(Policy.model_validate(value, context=folder), hashlib.sha256(data).hexdigest()[:12])

@@ -83,7 +83,7 @@ ERRORS = [
     ("kind: Policy", "apiVersion: is required"),
     (HEAD.replace("v1", "v2"), "line 1: apiVersion: Input should be 'kube-reprieve/v1'"),
     (HEAD + "protect: []", "line 3: protect: unknown key; it belongs under preemption"),
-    (HEAD + "preemption:\n\tmode: shadow", "line 4: found character that cannot start any token"),
+    (HEAD + "preemption:\n\tmode: shadow", "line 4: is indented with a tab"),
     (HEAD + "preemption: {mode: dry-run}", "line 3: preemption.mode: Input should be 'enforce' or 'shadow'"),
     (
         HEAD + "preemption: {trustedNamespace: [a]}",

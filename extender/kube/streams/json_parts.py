@@ -10,6 +10,7 @@ from collections.abc import Generator, Iterator
 from typing import Any, NoReturn
 
 from extender.kube.documents import OnRepeat
+from extender.kube.invisible import invisible_in, to_retype
 from extender.kube.schema import InputError, quote
 from extender.kube.streams.parts import Part
 
@@ -118,6 +119,8 @@ class JsonReader:
 
     def _fail(self, cause: str, at: int) -> NoReturn:
         line, column = self._place(at)
+        if invisible_in(found := self._window[at : at + 1]):
+            raise InputError(f"line {line + 1} column {column + 1}: {to_retype(found)}") from None
         raise InputError(f"{cause}: line {line + 1} column {column + 1}") from None
 
     def _object(self, pairs: list[tuple[str, object]]) -> dict[str, object]:

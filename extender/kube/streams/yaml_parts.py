@@ -6,7 +6,8 @@ from typing import Any
 
 import yaml
 
-from extender.kube.documents import OnRepeat, YamlSize, find_repeated_keys, reading_yaml
+from extender.kube.documents import OnRepeat, YamlSize, check_keys, reading_yaml
+from extender.kube.spacing import RecentText
 from extender.kube.streams.parts import Part
 
 _MAP, _SEQUENCE = yaml.CSafeLoader.DEFAULT_MAPPING_TAG, yaml.CSafeLoader.DEFAULT_SEQUENCE_TAG
@@ -18,6 +19,8 @@ class YamlReader(yaml.composer.Composer, yaml.resolver.Resolver):
     def __init__(self, chunks: Iterator[str], repeated: OnRepeat, split: bool) -> None:
         yaml.composer.Composer.__init__(self)
         yaml.resolver.Resolver.__init__(self)
+        self._recent = RecentText()
+        chunks = self._recent.keeping(chunks)
         stream: Any = SimpleNamespace(read=lambda _: next(filter(None, chunks), ""))
         self._parser: Any = yaml.CSafeLoader(stream)
         self._repeated, self._split, self._size, self._document = repeated, split, YamlSize(), 0
@@ -31,7 +34,7 @@ class YamlReader(yaml.composer.Composer, yaml.resolver.Resolver):
         return event
 
     def parts(self) -> Iterator[Part]:
-        with reading_yaml():
+        with reading_yaml(self._recent):
             self.get_event()
             while isinstance(self.get_event(), yaml.DocumentStartEvent):
                 if self._opens(yaml.MappingStartEvent):
@@ -77,7 +80,7 @@ class YamlReader(yaml.composer.Composer, yaml.resolver.Resolver):
 
     def _values(self, nodes: list[yaml.Node]) -> list[Any]:
         for node in nodes:
-            find_repeated_keys(node, self._repeated)
+            check_keys(node, self._repeated)
         return [yaml.CSafeLoader("").construct_document(node) for node in nodes]
 
 

@@ -105,7 +105,8 @@ def _group(raw: Any) -> str:
 def is_custom(raw: Any) -> bool:
     """True for a custom resource, whose controller may make pods without a template."""
     group = _group(raw)
-    return "." in group and not group.endswith(".k8s.io")
+    # The Spark operator's group looks like one of Kubernetes' own.
+    return "." in group and (not group.endswith(".k8s.io") or group == "sparkoperator.k8s.io")
 
 
 def listed(names: Iterable[str]) -> str:
