@@ -47,6 +47,8 @@ class RecentText:
         at_tab = error.problem_mark and line[error.problem_mark.column :].startswith("\t")
         if at_tab and _TAB_INDENT.match(line):
             return f"line {number}: is indented with a tab, which YAML forbids; use spaces"
+        if line.startswith("```"):
+            return f"line {number}: is a Markdown code fence; delete it, and the one that pairs with it"
         for near in range(number, number - _LOOK_BACK, -1):
             if found := _FOR_A_SPACE.match(lines.get(near, "")):
                 return f"line {near}: {to_retype(found[0][-1])}"
@@ -67,7 +69,9 @@ def check_key(key: yaml.ScalarNode) -> None:
 
 def check_name(outer_key: str, key: str, value: yaml.Node) -> None:
     """Refuse a name in a Kubernetes object that would match nothing, though it looks right."""
-    if outer_key in _HOLD_NAMES or (key in _NAMES and outer_key not in ("annotations", "data")):
+    # With no plain space after its colon, a mapping of one entry is read as a text.
+    is_name = key in _NAMES or key in _HOLD_NAMES
+    if outer_key in _HOLD_NAMES or (is_name and outer_key not in ("annotations", "data")):
         _refuse_invisible(value)
 
 

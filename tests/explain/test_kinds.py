@@ -189,6 +189,8 @@ def test_a_game_servers_static_port_keeps_it_from_another(explain):
         (made("a.io/v1", "Db", resources={"limits": {"a.io/gpu": 1}}, template=T), "a.io/gpu is outside"),
         (made("a.io/v1", "Db", nodeSelector={"disk": "ssd"}, template=T), "nodeSelector.disk is outside"),
         (made("a.io/v1", "Db", plan="large", template=UNSIZED), "another field, such as Db.spec.plan"),
+        (job_set() | {"kind": "JobSet."}, "'JobSet.' is not a kind"),
+        (job_set() | {"metadata": None}, "JobSet: metadata.name is required"),
         (made("a.io/v1", "Db", plan="large"), "If a controller makes pods for Db"),
     ],
 )

@@ -125,6 +125,11 @@ def test_a_control_character_gets_its_line(sample):
     assert "line 2: has the control character U+001B" in refusal(read, text.replace("kind", "\x1b[0mkind"))
 
 
+def test_a_markdown_fence_is_named(sample):
+    text, read = sample
+    assert "line 1: is a Markdown code fence" in refusal(read, f"```yaml\n{text}```\n")
+
+
 def test_json_indented_with_no_break_spaces(load):
     text = json.dumps(build.node("a"), indent="\xa0")
     assert "line 2 column 1: has U+00A0 (no-break space)" in refusal(load, text)

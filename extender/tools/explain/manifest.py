@@ -101,6 +101,8 @@ def _subject(
     where = workload.template.where
     try:
         made = workload.make(workload.template)
+        if not workload.name:
+            raise InputError("metadata.name is required")
         pod = _pod_of(workload.template, made, uid, namespace, cluster)
         read_incoming(pod, where)  # so that a bad field is named before the defaults trip on it
         _default_resources(pod["spec"])

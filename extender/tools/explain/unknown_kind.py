@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from extender.kube.schema import InputError, printable
+from extender.kube.schema import InputError, printable, quote
 from extender.tools.explain.template import Field, Made
 
 # In a key's name, these suggest that the controller sizes or places the pod by it.
@@ -42,6 +42,8 @@ def _settings(field: Field) -> Iterator[Field]:
 
 def as_written(template: Field) -> Made:
     """Raises InputError if there is a sign that the template is only part of the pod."""
+    if not re.fullmatch("[A-Za-z0-9-]+", template.kind):
+        raise InputError(f"{quote(template.kind)} is not a kind: use only A-Z, a-z, 0-9 and -")
     settings = list(_settings(template.root.at("spec")))
     for each in settings:
         names = [key for key in each.keys if isinstance(key, str) and not _IS_FOR_AUTOSCALING.search(key)]

@@ -29,18 +29,18 @@ class Workload(NamedTuple):
 
     @property
     def title(self) -> str:
-        return "/".join(filter(None, (self.kind, self._name, self.part)))
+        return "/".join(filter(None, (self.kind, self.name, self.part)))
 
     def is_called(self, name: str) -> bool:
         """True for NAME, with KIND/ or NAMESPACE/ before it or not, and with /PART after it or not."""
         return name.lower() in (
-            f"{before}{self._name}{after}".lower()
+            f"{before}{self.name}{after}".lower()
             for before in ("", f"{self.kind}/", f"{self._metadata('namespace')}/")
             for after in ("", f"/{self.part}")
         )
 
     @property
-    def _name(self) -> str:
+    def name(self) -> str:
         return self._metadata("name") or self._metadata("generateName")
 
     def _metadata(self, key: str) -> str:
