@@ -22,7 +22,7 @@ from loadtests.rig.processes import free_port, loopback_session
 from loadtests.rig.reprieve import COMMAND, serve, write_scoring_policy
 from tests import build
 
-QUICK = ("--run-time=2s", "--latency-goal=60000")
+QUICK = ("--run-time=1s", "--latency-goal=60000")
 
 
 def loadtest(folder, *options):
@@ -47,14 +47,16 @@ def packing(tmp_path_factory):
 
 
 @contextmanager
-def spoiling(url, spoil):
-    """A proxy. `spoil` is given each verb's path and reply, and may change the reply."""
+def spoiling(url, spoil, sent=None):
+    """A proxy. `spoil` is given each verb's path and reply, and may change it. `sent` gets the URLs."""
+    sent = [] if sent is None else sent
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.answer(loopback_session().get(url + self.path).content)
 
         def do_POST(self):
+            sent.append(self.path)
             body = self.rfile.read(int(self.headers["Content-Length"]))
             spoil(self.path.partition("?")[0], reply := loopback_session().post(url + self.path, body).json())
             self.answer(json.dumps(reply).encode())
@@ -70,7 +72,7 @@ def spoiling(url, spoil):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield f"--host=http://127.0.0.1:{proxy.server_port}"
         finally:
@@ -107,7 +109,7 @@ def test_one_wrong_score_fails_a_run(tmp_path, packing):
 
 def test_a_report_that_was_not_written_is_not_announced(tmp_path, packing):
     (tmp_path / "loadtest.html").write_text("from an earlier run")
-    status, output = loadtest(tmp_path, f"--host={packing[0]}", "--no-such-option")
+    status, output = invoke(f"--host={packing[0]}", f"--html={tmp_path}/loadtest.html", "--no-such-option")
     assert (status, "The report" in output) == (2, False)
 
 
@@ -131,8 +133,10 @@ def test_a_plugin_that_fails_is_no_pass_whatever_its_file_is_called(tmp_path, mo
     (tmp_path / "policy.yaml").write_text(
         build.policy([{"name": build.plugin(tmp_path / "scoring.py", "1 / 0")}])
     )
-    status, output = invoke(*RAMP, "--policy=policy.yaml", "--max-rate=20", "--latency-goal=6e4")
-    assert (status, "ZeroDivisionError" in output, "left out: scorer scoring.py in" in output) == (
+    status, output = invoke(
+        *RAMP, "--profile=score", "--policy=policy.yaml", "--max-rate=20", "--latency-goal=6e4"
+    )
+    assert (status, "ZeroDivisionError" in output, "left out: scorer scoring.py" in output) == (
         1,
         True,
         True,
@@ -141,8 +145,31 @@ def test_a_plugin_that_fails_is_no_pass_whatever_its_file_is_called(tmp_path, mo
 
 def test_a_ramp_checks_the_scores_against_the_policy(tmp_path, packing, policy_file):
     write_scoring_policy(policy_file, "least-allocated")
-    status, output = invoke(*RAMP, f"--host={packing[0]}", f"--policy={policy_file}", f"--html={tmp_path}/r")
+    options = (*RAMP, f"--host={packing[0]}", f"--policy={policy_file}", f"--html={tmp_path}/r")
+    status, output = invoke(*options, "--profile=score", "--step-time=1")
     assert (status, "the scores are not the policy's" in output) == (1, True)
+    status, output = invoke(*options)  # no reply under guard shows the scorers
+    assert (status, "the server has the policy" in output) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "paths"),
+    [
+        (RAMP, {"/preempt?nodes=all"}),
+        (["--rate=20", "--profile=guard"], {"/preempt?nodes=all"}),
+        (["--rate=20", "--profile=score"], {"/preempt?nodes=all", "/prioritize"}),
+        (
+            ["--rate=20", "--profile=Offload"],
+            {"/preempt?nodes=all&profile=offload", "/offload/filter?nodes=one&weight=2"},
+        ),
+    ],
+)
+def test_a_profile_sends_the_calls_of_its_config_and_no_others(tmp_path, packing, options, paths):
+    sent = []
+    with spoiling(packing[0], lambda *_: None, sent) as host:
+        most = ["--max-rate=10"] * (options is RAMP)
+        status, output = invoke(*options, *most, host, "--step-time=0.2", QUICK[1], f"--html={tmp_path}/r")
+    assert (status, set(sent)) == (0, paths), output
 
 
 def test_sigterm_leaves_no_server_behind(tmp_path):
@@ -150,12 +177,12 @@ def test_sigterm_leaves_no_server_behind(tmp_path):
         url = next(found[1] for line in process.stderr if (found := re.match(r"Testing (\S+),", line)))
         process.terminate()
         assert process.wait(60) == 143
-    assert target.metrics(url) == {}
+    assert target.metrics(url).samples == []
 
 
 async def test_a_ramp_narrows_in_on_the_last_rate_that_holds(monkeypatch):
     async def step(_, rate):
-        return Step(rate, 1, 1, 1, 1, 1, 0, Counter(), rate < 300)
+        return Step(rate, 1, [], 0, 1, 1, 0, Counter(), rate < 300)
 
     monkeypatch.setattr(Ramp, "_step", step)
     steps = await Ramp(Plan([], [], {}, {}, {}), "", 1, 1).run(5000, lambda _: None)
@@ -175,7 +202,9 @@ async def test_a_ramp_narrows_in_on_the_last_rate_that_holds(monkeypatch):
 )
 def test_what_fails_a_ramp(tmp_path, packing, spoil, goal, cause):
     with spoiling(packing[0], spoil) as host:
-        status, output = invoke(*RAMP, host, f"--latency-goal={goal}", f"--html={tmp_path}/r")
+        status, output = invoke(
+            *RAMP, "--profile=offload", host, f"--latency-goal={goal}", f"--html={tmp_path}/r"
+        )
     assert (status, cause in output) == (1, True), output
 
 
@@ -183,6 +212,14 @@ def test_what_fails_a_ramp(tmp_path, packing, spoil, goal, cause):
     ("options", "status", "cause"),
     [
         ("--speed=2", 2, "needs --replay"),
+        ("--step-time=2", 2, "needs --ramp or --rate"),
+        ("--rate=0", 2, "above 0"),
+        ("--rate=1e308", 2, "and up to"),
+        ("--rate=5 --ramp", 2, "only one of --ramp and --rate"),
+        ("--rate=5 --json", 2, "Use -o json"),
+        ("--profile=all", 2, "guard"),
+        ("--replay=f --profile=guard", 2, "only one of --replay and --profile"),
+        ("--worker -o json", 2, "the master has the results"),
         ("--max-rate=2", 2, "needs --ramp"),
         ("--ramp --step-time=nan", 2, "above 0"),
         ("--ramp --users=3", 2, "--users=3 is not for --ramp"),

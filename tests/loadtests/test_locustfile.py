@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 import subprocess
 import sys
@@ -24,7 +25,7 @@ HEADLESS = [
     "--only-summary",
     "--users=5",
     "--spawn-rate=5",
-    "--run-time=2s",
+    "--run-time=1s",
     "--latency-goal=60000",
 ]
 
@@ -56,7 +57,7 @@ def test_every_scenario_and_both_forms_with_a_master_and_workers(host, tmp_path)
             "--master-bind-host=127.0.0.1",
             f"--master-bind-port={port}",
         ]
-        result = locust(host, *master, "--whole-objects=0.5", "--run-time=4s", "--csv", tmp_path / "run")
+        result = locust(host, *master, "--whole-objects=0.5", "--run-time=2s", "--csv", tmp_path / "run")
     assert result.returncode == 0, result.stdout + result.stderr
     names = {
         row["Name"].removesuffix(" refused") for row in csv.DictReader((tmp_path / "run_stats.csv").open())
@@ -73,6 +74,7 @@ def test_every_scenario_and_both_forms_with_a_master_and_workers(host, tmp_path)
         ("Rollout --seed=2", "calls failed or had a wrong answer"),
         ("OneScheduler --latency-goal=0.000001", "and the goal is 1e-06"),
         ("Steady --users=0", "no requests were made"),
+        pytest.param(f"--host=http://127.0.0.1:{free_port()}", "is not ready", id="a server that is refused"),
     ],
 )
 def test_what_fails_a_run(host, options, cause):
@@ -82,7 +84,7 @@ def test_what_fails_a_run(host, options, cause):
 
 def test_a_slow_start_does_not_use_up_the_run_time(host, tmp_path):
     (slow := tmp_path / "slow.py").write_text(
-        "import gevent.monkey\ngevent.monkey.get_original('time', 'sleep')(2.5)"
+        "import gevent.monkey\ngevent.monkey.get_original('time', 'sleep')(1.5)"
     )
     result = locust(host, "-f", f"{slow},{LOCUST[-1]}", "Steady")
     assert result.returncode == 0, result.stdout + result.stderr
@@ -100,7 +102,8 @@ def test_the_web_ui(host, tmp_path):
     assert total["num_failures"] == 0
 
 
-def test_make_loadtest_leaves_a_report(tmp_path):
+def test_make_loadtest_leaves_a_report_and_locusts_json_is_alone_on_stdout(tmp_path):
     options = [*SIZE, f"--html={tmp_path}/report.html", "--run-time=1s", "--latency-goal=60000", "Storm"]
-    subprocess.run([sys.executable, "-m", "loadtests.run", *options], check=True, timeout=120)
+    output = subprocess.check_output([sys.executable, "-m", "loadtests.run", *options, "--json"], timeout=120)
+    assert json.loads(output)[0]["name"].startswith("preempt")
     assert '"name": "preempt' in (tmp_path / "report.html").read_text()

@@ -6,7 +6,9 @@ import re
 import pytest
 
 from extender.sources import snapshot
+from extender.tools.loadtest import profiles
 from extender.tools.loadtest.calls import Calls
+from extender.tools.loadtest.plan import decode, encode
 from extender.tools.loadtest.planning import plan_for
 from tests import build
 from tests.build import node, pod, term
@@ -101,6 +103,24 @@ def test_a_victim_of_equal_priority_is_wrong():
     assert "priority" in fault(
         Calls(plan).preempt(0), {"NodeNameToMetaVictims": build.offer(**{"node-1": WORKERS})}
     )
+
+
+def test_a_plan_reaches_a_worker_unchanged():
+    plan = profiles.under("offload", planned(protectedNamespaces=["shop"])[0])
+    assert float("inf") in {each.protected_until for each in plan.running.values()}
+    assert decode(encode(plan)) == plan
+
+
+def test_a_profile_leaves_out_the_pods_that_the_scheduler_would_not_call_for(tmp_path):
+    plan, _ = planned()
+    assert {each.may_preempt for each in plan.preemptors} == {True, False}
+    assert {each.may_preempt for each in profiles.under("guard", plan).preemptors} == {True}
+    (path := tmp_path / "cluster.json").write_text(json.dumps([node("a"), pod("p", "a")]))
+    plan, _ = planned(path)
+    assert profiles.under("offload", plan).apps
+    for profile in ("guard", "score"):  # nothing can be evicted, and one node is no choice
+        with pytest.raises(ValueError, match="would never call the extender"):
+            profiles.under(profile, plan)
 
 
 def test_what_a_plan_lacks_is_said(tmp_path):

@@ -171,6 +171,17 @@ def test_it_replays_with_no_difference(recording, speed):
     assert (status, output.splitlines()[-1]) == (0, "0 of 6 answers differ from the recording."), output
 
 
+def test_a_replay_fails_if_a_plugin_does_and_says_so_as_json(recording, policy_file):
+    cost = build.plugin(policy_file.with_name("loud.py"), "print('costing'); 1 / 0", "cost")
+    policy_file.write_text(build.policy(cost={"name": cost}))
+    result = CliRunner().invoke(
+        app, ["loadtest", f"--replay={recording}", f"--policy={policy_file}", "-ojson"]
+    )
+    document = json.loads(result.stdout)
+    assert (result.exit_code, document["passed"], document["mode"]) == (1, False, "replay")
+    assert "a plugin failed and was left out: cost loud.py" in document["failures"][0]
+
+
 def test_another_policy_lists_what_differs_and_what_it_cannot_see(recording, policy_file):
     rules = [{"podSelector": {"matchLabels": {"app": "worker"}}}, {"optInAnnotation": "example.com/token"}]
     policy_file.write_text(build.policy([{"name": "bin-pack"}], protect=rules))

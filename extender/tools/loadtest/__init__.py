@@ -1,1 +1,1 @@
-"""`reprieve loadtest`. locust imports `plan`, `calls`, `users` and `verdict`, so those need no kernels."""
+"""`reprieve loadtest`. locust imports `locustfile` and all that it needs, so those modules use no kernels."""

@@ -40,6 +40,10 @@ class Call(NamedTuple):
             return "wrong answer: the reply is not in the protocol's form"
         return ""
 
+    def is_refusal(self, reply: bytes) -> bool:
+        """True if this is a preempt call, and its reply, which must be right, names no victims."""
+        return self.verb == "preempt" and not orjson.loads(reply)["NodeNameToMetaVictims"]
+
 
 def _require(holds: object, otherwise: str) -> None:
     if not holds:
@@ -58,6 +62,15 @@ class Calls:
         self.plan = plan
         self._offer = cache(self._encode_offer)  # so that the load generator is not the bottleneck
 
+    def for_pod(self, pod: Object, sample: Sample, *, whole: bool = False) -> list[Call]:
+        """Return the calls for a pod that needs no victims, in the scheduler's order."""
+        if self.plan.queries and "offload/filter" in self.plan.queries:
+            return [self.offload_filter(pod, sample)]  # it passes one node, so nothing is left to score
+        calls = [self.filter(pod, sample, whole=whole)] if self.plan.has_verb("filter") else []
+        if len(feasible := sample.feasible()) > 1:
+            calls.append(self.prioritize(pod, feasible, sample.scores, whole=whole))
+        return calls
+
     def filter(self, pod: Object, sample: Sample, *, whole: bool = False) -> Call:
         def check(reply: Any) -> None:
             passed = _passed(reply, sample, whole)
@@ -72,7 +85,8 @@ class Calls:
             _require(len(_failed(reply)) == len(sample.failing), "a node that can take the pod failed")
             _require(len(passed) == bool(sample.feasible()), "it does not name one node")
 
-        return Call("offload/filter", self._about_nodes(pod, sample.names, False), check, ONE_NODE)
+        body = self._about_nodes(pod, sample.names, False)
+        return Call("offload/filter", body, check, self._query("offload/filter", ONE_NODE))
 
     def prioritize(
         self, pod: Object, names: list[str], scores: list[int] | None, *, whole: bool = False
@@ -109,7 +123,10 @@ class Calls:
                 self._check_victims(preemptor, node, uids)
 
         body = orjson.dumps({"Pod": replica(preemptor.pod), field: self._offer(number, whole)})
-        return Call("preempt", body, check, "?nodes=all" * preemptor.all_nodes)
+        return Call("preempt", body, check, self._query("preempt", "?nodes=all" * preemptor.all_nodes))
+
+    def _query(self, verb: str, without_profile: str) -> str:
+        return self.plan.queries[verb] if self.plan.queries else without_profile
 
     def _check_victims(self, preemptor: Preemptor, node: str, uids: list[str]) -> None:
         victims = [pod for uid in set(uids) if (pod := self.plan.running.get(uid)) and pod.node == node]

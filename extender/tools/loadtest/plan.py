@@ -2,9 +2,13 @@
 
 from typing import Any, NamedTuple
 
-PREEMPTOR_SHARE = 0.01  # of the pods that a scheduler sees
+from pydantic import ConfigDict, TypeAdapter
+
+PREEMPT_EVERY = 100  # of the pods that a scheduler sees, one in this many preempts
 LATENCY_GOAL = 250  # milliseconds, for the 99th percentile
-PLAN_FILE = "REPRIEVE_PLAN"  # the environment variable that tells locust where the plan is
+MANY_PREEMPTORS = 20  # fewer can all find the room held by an earlier run
+FOLDER = "REPRIEVE_LOADTEST"  # the environment variable that tells locust where these two files are
+PLAN_FILE, RESULT_FILE = "plan.json", "result.json"
 
 Object = dict[str, Any]
 Amounts = dict[str, int]  # by resource
@@ -59,6 +63,23 @@ class Plan(NamedTuple):
     nodes: dict[str, bytes]  # their JSON
     is_shadow: bool = False
     expects_victims: bool = True  # some preemptor has an offered set that nothing protects
+    policy_hash: str = ""  # of the policy that the server must have, if that is known
+    queries: dict[str, str] | None = None  # of each verb that the profile has. None: any verb is called
+
+    def has_verb(self, verb: str) -> bool:
+        return self.queries is None or verb in self.queries
+
+
+# JSON and not pickle, since a worker reads it from the network. A protection may end at infinity.
+_JSON = TypeAdapter(Plan, config=ConfigDict(ser_json_inf_nan="constants"))
+
+
+def encode(plan: Plan) -> bytes:
+    return _JSON.dump_json(plan)
+
+
+def decode(text: bytes) -> Plan:
+    return _JSON.validate_json(text)
 
 
 def sample_size(nodes: int) -> int:

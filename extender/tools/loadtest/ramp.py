@@ -7,17 +7,17 @@ each wait for their last reply would slow down with the server, and hide its que
 import asyncio
 import random
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from functools import partial
 from itertools import cycle
 from typing import NamedTuple
 
 import aiohttp
 import numpy as np
 
+from extender.tools.loadtest import server_faults
 from extender.tools.loadtest.calls import Call, Calls, replica
-from extender.tools.loadtest.plan import PREEMPTOR_SHARE, Plan
+from extender.tools.loadtest.plan import PREEMPT_EVERY, Plan
 from extender.tools.loadtest.target import TIMEOUT, metrics
 
 FIRST_RATE = 10.0  # pods a second
@@ -27,39 +27,67 @@ OVERDUE = 4  # a step ends early once a pod has waited this many times the goal
 BUSY = 0.9  # cores, at which the one thread that sends the load is the limit
 
 
+class Timing(NamedTuple):
+    """The calls of one verb in a step. Times are milliseconds from when the pod was due."""
+
+    verb: str
+    calls: int
+    median: float
+    p99: float
+
+
 class Step(NamedTuple):
-    """One rate. Times are milliseconds for all of a pod's calls."""
+    """One rate."""
 
     rate: float
     pods: int
-    median: float
-    p99: float
-    cores: float | None  # the server's, like its memory: unknown without its metrics
+    timings: list[Timing]  # apart, since the p99 of all calls would hide a verb that one pod in 100 needs
+    refused: int  # preemptors that got no victims
+    cores: float | None  # the server's, like its memory: unknown if its system has no /proc
     megabytes: float | None
     own_cores: float
     faults: Counter[str]
     is_held: bool
 
+    @property
+    def slowest(self) -> Timing:
+        return max(self.timings, key=lambda each: each.p99)
+
+    @property
+    def preemptors(self) -> int:
+        return sum(each.calls for each in self.timings if each.verb == "preempt")
+
+
+class _Reply(NamedTuple):
+    """It is checked after the step, so that checking takes no time from sending."""
+
+    call: Call
+    milliseconds: float
+    body: bytes
+    failure: str  # why there is no body
+
 
 class Ramp:
-    """Each pod is the offload profile's filter call, or now and then a preempt call."""
+    """Sends the pods of a plan that has a profile. Under each profile, a pod makes one call."""
 
     def __init__(self, plan: Plan, url: str, goal: float, seconds: float) -> None:
-        self._calls, self._url, self._goal, self._seconds = Calls(plan), url, goal, seconds
-        self._rng = random.Random(0)
+        self._calls = Calls(plan)
+        self._url = url
+        self._goal = goal
+        self._seconds = seconds
         pods = [(replica(app.pod, "ramp"), sample) for app in plan.apps for sample in app.samples]
-        self._rng.shuffle(pods)
-        self._exact = [
-            self._calls.prioritize(pod, each.feasible(), each.scores) for pod, each in pods if each.scores
-        ]
-        self._pods = cycle([self._calls.offload_filter(pod, sample) for pod, sample in pods])
+        random.Random(0).shuffle(pods)
+        self._fitting = cycle([call for pod, sample in pods for call in self._calls.for_pod(pod, sample)])
+        self._preemptors = cycle(range(len(plan.preemptors)))
 
-    async def run(self, most: float, on_step: Callable[[Step], object]) -> list[Step]:
+    async def run(
+        self, most: float, on_step: Callable[[Step], object], first: float = FIRST_RATE
+    ) -> list[Step]:
         """most: the highest rate to try."""
         steps: list[Step] = []
         connector, timeout = aiohttp.TCPConnector(limit=CONNECTIONS), aiohttp.ClientTimeout(sock_read=TIMEOUT)
         async with aiohttp.ClientSession(connector=connector, timeout=timeout) as self._http:
-            rate, narrowed = min(FIRST_RATE, most), 0
+            rate, narrowed = min(first, most), 0
             while True:
                 steps.append(step := await self._step(rate))
                 on_step(step)
@@ -71,29 +99,61 @@ class Ramp:
                 )
 
     async def _step(self, rate: float) -> Step:
-        times, faults, replies = list[float](), Counter[str](), list[tuple[Call, bytes]]()
+        wanted = max(1, round(rate * self._seconds))
+        before = await asyncio.to_thread(metrics, self._url)
+        started = time.perf_counter()
+        own_before = time.thread_time()
+        replies = await self._send_at(rate, wanted)
+        took = max(time.perf_counter() - started, len(replies) / rate)
+        own_cores = (time.thread_time() - own_before) / took
+        after = await asyncio.to_thread(metrics, self._url)
+
+        faults = server_faults.between(before, after, self._calls.plan.policy_hash)
+        times = defaultdict[str, list[float]](list)
+        refused = 0
+        for call, milliseconds, body, failure in replies:
+            times[call.verb].append(milliseconds)
+            if fault := failure or call.fault(body):
+                faults[f"{call.verb}: {fault}"] += 1
+            else:
+                refused += call.is_refusal(body)
+        timings = [
+            Timing(verb, len(each), *np.percentile(each, [50, 99]).tolist())
+            for verb, each in sorted(times.items())
+        ]
+        cpu_before, cpu_after = (each.value("process_cpu_seconds_total") for each in (before, after))
+        memory = after.value("process_resident_memory_bytes")
+        return Step(
+            rate=rate,
+            pods=len(replies),
+            timings=timings,
+            refused=refused,
+            cores=(cpu_after - cpu_before) / took if cpu_before and cpu_after else None,
+            megabytes=memory and memory / 1e6,
+            own_cores=own_cores,
+            faults=faults,
+            is_held=len(replies) == wanted and all(each.p99 <= self._goal for each in timings) and not faults,
+        )
+
+    async def _send_at(self, rate: float, wanted: int) -> list[_Reply]:
+        replies: list[_Reply] = []
         waiting: dict[int, float] = {}  # when each unanswered pod was due, the oldest first
 
         async def arrive(number: int) -> None:
+            call = self._call_for(number, wanted)
+            body, failure = b"", ""
             try:
-                await self._schedule(replies)
+                async with self._http.post(self._url + call.path, data=call.body) as response:
+                    body = await response.read()
+                if response.status != 200:
+                    failure = f"the call failed: {response.status}"
             except (aiohttp.ClientError, TimeoutError) as error:
-                faults[f"a call failed: {getattr(error, 'status', type(error).__name__)}"] += 1
-            times.append(1000 * (time.perf_counter() - waiting.pop(number)))
+                failure = f"the call failed: {type(error).__name__}"
+            replies.append(_Reply(call, 1000 * (time.perf_counter() - waiting.pop(number)), body, failure))
 
-        # Once, and untimed: the filter's answer does not show the policy's scores.
-        while self._exact:
-            try:
-                await self._send(self._exact.pop(), replies)
-            except (aiohttp.ClientError, TimeoutError):  # the timed calls will show it
-                self._exact.clear()
-        before, own, started = (
-            await asyncio.to_thread(metrics, self._url),
-            time.thread_time(),
-            time.perf_counter(),
-        )
+        started = time.perf_counter()
         async with asyncio.TaskGroup() as group:
-            for number in range(wanted := max(1, round(rate * self._seconds))):
+            for number in range(wanted):
                 due = waiting[number] = started + number / rate
                 while (early := due - time.perf_counter()) > 0:  # noqa: ASYNC110 (a timer can fire early)
                     await asyncio.sleep(early)
@@ -101,29 +161,16 @@ class Ramp:
                 await asyncio.sleep(0)
                 if 1000 * (time.perf_counter() - next(iter(waiting.values()), due)) > OVERDUE * self._goal:
                     break
-        took, own = max(time.perf_counter() - started, len(times) / rate), time.thread_time() - own
-        after, cpu = await asyncio.to_thread(metrics, self._url), "process_cpu_seconds_total"
-        faults.update(f"{call.verb}: {fault}" for call, reply in replies if (fault := call.fault(reply)))
-        median, p99 = np.percentile(times, [50, 99]).tolist()
-        cores = (after[cpu] - before[cpu]) / took if cpu in before and cpu in after else None
-        memory = after.get("process_resident_memory_bytes")
-        is_held = len(times) == wanted and p99 <= self._goal and not faults
-        return Step(
-            rate, len(times), median, p99, cores, memory and memory / 1e6, own / took, faults, is_held
-        )
+        return replies
 
-    async def _schedule(self, replies: list[tuple[Call, bytes]]) -> None:
-        send = partial(self._send, replies=replies)
-        if (preemptors := len(self._calls.plan.preemptors)) and self._rng.random() < PREEMPTOR_SHARE:
-            await send(self._calls.preempt(self._rng.randrange(preemptors)))
-        else:
-            await send(next(self._pods))
-
-    async def _send(self, call: Call, replies: list[tuple[Call, bytes]]) -> bytes:
-        """The replies are checked after the step, so that this takes little time from sending."""
-        async with self._http.post(self._url + call.path, data=call.body, raise_for_status=True) as response:
-            replies.append((call, reply := await response.read()))
-        return reply
+    def _call_for(self, number: int, wanted: int) -> Call:
+        """In a short step more pods preempt, up to every other one, so that each preemptor gets a turn."""
+        plan = self._calls.plan
+        if plan.preemptors:
+            every = min(PREEMPT_EVERY, max(2, wanted // len(plan.preemptors))) if plan.apps else 1
+            if number % every == 0:
+                return self._calls.preempt(next(self._preemptors))
+        return next(self._fitting)
 
 
 def held(steps: list[Step]) -> Step | None:

@@ -7,11 +7,11 @@ import sys
 import tempfile
 import time
 import urllib.request
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPException
 from pathlib import Path
+from typing import NamedTuple
 
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
@@ -30,49 +30,48 @@ def _get(url: str) -> str:
         return str(response.read().decode())
 
 
-def _samples(url: str) -> list[Sample]:
+class Metrics(NamedTuple):
+    """One scrape. It is empty if the server gave none."""
+
+    samples: list[Sample]
+
+    def series(self, name: str) -> list[Sample]:
+        return [each for each in self.samples if each.name == name]
+
+    def value(self, name: str, labels: dict[str, str] | None = None) -> float | None:
+        return next((each.value for each in self.series(name) if each.labels == (labels or {})), None)
+
+
+def metrics(url: str) -> Metrics:
     with suppress(OSError, HTTPException, ValueError):
-        return [
-            each
-            for family in text_string_to_metric_families(_get(f"{url}/metrics"))
-            for each in family.samples
-        ]
-    return []
-
-
-def metrics(url: str) -> dict[str, float]:
-    """Return the last sample of each name, or nothing if there are no metrics."""
-    return {each.name: each.value for each in _samples(url)}
-
-
-def plugin_errors(url: str) -> Counter[str]:
-    """Count the answers that each plugin was left out of. Those still keep the verbs' rules."""
-    errors = (each for each in _samples(url) if each.name == "reprieve_plugin_errors_total")
-    return Counter({f"{each.labels['kind']} {each.labels['plugin']}": int(each.value) for each in errors})
+        families = text_string_to_metric_families(_get(f"{url}/metrics"))
+        return Metrics([each for family in families for each in family.samples])
+    return Metrics([])
 
 
 def _why_not_ready(url: str) -> Exception | None:
     try:
         _get(f"{url}/readyz")
-    except (OSError, HTTPException) as error:
-        return None if getattr(error, "code", 503) != 503 else error  # a proxy may serve only the verbs
+    except (OSError, HTTPException, ValueError) as error:
+        return error
     return None
 
 
-@contextmanager
-def at_url(url: str) -> Iterator[str]:
-    """Raises InputError."""
+def check(url: str) -> None:
+    """Wait until the server is ready. Raises InputError if it must not be given load, or cannot be judged."""
     deadline = time.monotonic() + READY_WITHIN
     while error := _why_not_ready(url):
-        if not hasattr(error, "code") or time.monotonic() > deadline:
+        if getattr(error, "code", None) != 503 or time.monotonic() > deadline:
             raise InputError(f"{url} is not ready: {getattr(error, 'reason', error)}")
         time.sleep(0.2)
-    if metrics(url).get("reprieve_mirror_age_seconds"):  # a snapshot's is 0
+    ages = metrics(url).series("reprieve_mirror_age_seconds")
+    if not ages:
+        raise InputError(f"{url}/metrics has none of kube-reprieve's, so a plugin that fails would go unseen")
+    if any(each.value for each in ages):  # a snapshot's are 0
         raise InputError(
             f"{url} watches a live cluster, where the load would hold up real preemptions. "
             "Aim at one that was started with --snapshot"
         )
-    yield url
 
 
 @contextmanager

@@ -4,34 +4,29 @@ Never aim one at an extender that a scheduler uses: each preempt reply holds roo
 """
 
 import random
-from argparse import ArgumentParser
-from collections.abc import Callable
 from itertools import count
 from typing import Any
 
-import gevent  # type: ignore[import-untyped]
-import locust.stats
-import orjson
-from locust import FastHttpUser, events, task
-from locust.env import Environment
-from locust.runners import WorkerRunner
+from locust import FastHttpUser, task
 
-from extender.tools.loadtest.calls import Call, Calls, replica
-from extender.tools.loadtest.plan import LATENCY_GOAL, PREEMPTOR_SHARE, App
-from extender.tools.loadtest.verdict import REFUSED, summary, why_it_failed
+from extender.tools.loadtest.calls import Call, replica
+from extender.tools.loadtest.plan import PREEMPT_EVERY, App
+from extender.tools.loadtest.verdict import REFUSED
+from extender.tools.loadtest.workers import PlanSource
 
 _user_numbers = count()
 
 
 class Caller(FastHttpUser):
-    """What the scenarios share. A locustfile sets `calls_for`, which is given locust's options."""
+    """What the scenarios share."""
 
     abstract = True
-    calls_for: Callable[[Any], Calls]
+    source: PlanSource  # harness.install sets it
 
     def on_start(self) -> None:
         self.options: Any = self.environment.parsed_options
-        self.calls = Caller.calls_for(self.options)
+        self.calls = Caller.source.calls()
+        self.pod_numbers = count()
         worker = getattr(self.environment.runner, "worker_index", 0)
         self.rng = random.Random(f"{self.options.seed} user-{worker}-{next(_user_numbers)}")
 
@@ -39,34 +34,31 @@ class Caller(FastHttpUser):
         return self.rng.choice(self.calls.plan.apps)
 
     def schedule(self, app: App) -> None:
-        """One pod: filter on a sample, then prioritize on the nodes that pass."""
-        whole, pod = self.rng.random() < self.options.whole_objects, replica(app.pod)
-        sample = self.rng.choice(app.samples)
-        self.send(self.calls.filter(pod, sample, whole=whole), whole)
-        if len(feasible := sample.feasible()) > 1:
-            self.send(self.calls.prioritize(pod, feasible, sample.scores, whole=whole), whole)
+        """One pod that needs no victims."""
+        whole = self.rng.random() < self.options.whole_objects
+        for call in self.calls.for_pod(replica(app.pod), self.rng.choice(app.samples), whole=whole):
+            self.send(call, whole and call.verb != "offload/filter")
 
-    def next_pod(self, preemptor_share: float = PREEMPTOR_SHARE) -> None:
-        if (preemptors := len(self.calls.plan.preemptors)) and self.rng.random() < preemptor_share:
+    def next_pod(self, preempt_every: int = PREEMPT_EVERY) -> None:
+        """The first pod preempts, so that even a short run times that verb."""
+        plan = self.calls.plan
+        if plan.preemptors and (next(self.pod_numbers) % preempt_every == 0 or not plan.apps):
             whole = self.rng.random() < self.options.whole_objects
-            self.send(self.calls.preempt(self.rng.randrange(preemptors), whole=whole), whole)
+            self.send(self.calls.preempt(self.rng.randrange(len(plan.preemptors)), whole=whole), whole)
         else:
             self.schedule(self.any_app())
 
-    def send(self, call: Call, whole: bool = False) -> bytes:
-        """Return the reply if it is right."""
+    def send(self, call: Call, whole: bool = False) -> None:
         name = f"{call.verb} (whole objects)" if whole else call.verb
         headers = {"Content-Type": "application/json"}
         body: Any = call.body  # locust takes bytes, although its annotation does not say so
         with self.client.post(call.path, body, name=name, headers=headers, catch_response=True) as response:
-            if response.status_code != 200:
-                return b""
-            if fault := call.fault(reply := response.content or b""):
+            if response.status_code != 200:  # locust would pass a 204, and the scheduler does not
+                response.failure(getattr(response, "error", None) or f"status {response.status_code}")
+            elif fault := call.fault(reply := response.content or b""):
                 response.failure(fault)
-                return b""
-            if call.verb == "preempt" and not orjson.loads(reply)["NodeNameToMetaVictims"]:
+            elif call.is_refusal(reply):
                 response.request_meta["name"] = f"{name} {REFUSED}"
-            return reply
 
 
 class OneScheduler(Caller):
@@ -102,7 +94,7 @@ class Storm(Caller):
 
     @task
     def run_one(self) -> None:
-        self.next_pod(preemptor_share=1)
+        self.next_pod(preempt_every=1)
 
 
 class Offload(Caller):
@@ -112,40 +104,3 @@ class Offload(Caller):
     def run_one(self) -> None:
         app = self.any_app()
         self.send(self.calls.offload_filter(replica(app.pod), self.rng.choice(app.samples)))
-
-
-def _add_options(parser: ArgumentParser, **_: object) -> None:
-    parser.add_argument("--seed", type=int, default=0, help="Of the calls, and of a generated cluster")
-    parser.add_argument(
-        "--whole-objects", type=float, default=0.02, help="Share of pods sent without nodeCacheCapable"
-    )
-    parser.add_argument(
-        "--latency-goal",
-        type=float,
-        default=LATENCY_GOAL,
-        help="Most milliseconds for any verb's 99th percentile",
-    )
-
-
-def _set_the_clock(**_: object) -> None:
-    """gevent's timers count from its loop's last turn, so imports would use up --run-time."""
-    gevent.get_hub().loop.update_now()
-
-
-def _judge(environment: Environment, **_: object) -> None:
-    if isinstance(environment.runner, WorkerRunner):  # the master has the totals
-        return
-    options: Any = environment.parsed_options
-    failures = why_it_failed(
-        environment.stats, options.latency_goal, Caller.calls_for(options).plan.expects_victims
-    )
-    print(*summary(environment.stats), *(f"FAILED: {each}" for each in failures), sep="\n")
-    if failures:
-        environment.process_exit_code = 1
-
-
-# Three significant digits. By default, anything under half a millisecond counts as 0.
-locust.stats.bucket_response_time = lambda response_time: float(f"{response_time:.3g}")  # type: ignore[assignment,return-value]
-events.init_command_line_parser.add_listener(_add_options)  # type: ignore[no-untyped-call]
-events.init.add_listener(_set_the_clock)  # type: ignore[no-untyped-call]
-events.quitting.add_listener(_judge)  # type: ignore[no-untyped-call]

@@ -51,6 +51,7 @@ class Played(NamedTuple):
     milliseconds: dict[str, list[float]]  # of each call, by route
     differences: list[Difference]
     behind: float  # the most seconds by which a call was late, for the speed that was asked
+    plugin_errors: dict[str, int]  # by the plugin's kind and name
 
 
 class _Player:
@@ -191,4 +192,10 @@ async def _play(
                 name = f"{metadata(pod, 'namespace') or 'default'}/{metadata(pod, 'name')}"
                 differences.append(Difference(timestamp(entry["time"], "milliseconds"), route, name, change))
             await player.service.tasks.finish_spawned()
-    return Played(milliseconds, differences, behind)
+    return Played(milliseconds, differences, behind, _plugin_errors(player))
+
+
+def _plugin_errors(player: _Player) -> dict[str, int]:
+    samples = (each for family in player.service.policy.guard.collect() for each in family.samples)
+    errors = (each for each in samples if each.name == "reprieve_plugin_errors_total" and each.value)
+    return {f"{each.labels['kind']} {each.labels['plugin']}": int(each.value) for each in errors}
