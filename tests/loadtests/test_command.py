@@ -1,13 +1,9 @@
 """`reprieve loadtest`, as a load tester runs it."""
 
-import json
 import re
 import subprocess
-import threading
 import time
 from collections import Counter
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from unittest.mock import patch
 
@@ -18,9 +14,10 @@ from extender.cli import app
 from extender.tools.loadtest import target
 from extender.tools.loadtest.plan import Plan
 from extender.tools.loadtest.ramp import Ramp, Step
-from loadtests.rig.processes import free_port, loopback_session
+from loadtests.rig.processes import free_port
 from loadtests.rig.reprieve import COMMAND, serve, write_scoring_policy
 from tests import build
+from tests.loadtests.proxy import spoiling
 
 QUICK = ("--run-time=1s", "--latency-goal=60000")
 
@@ -44,39 +41,6 @@ def packing(tmp_path_factory):
     write_scoring_policy(policy := folder / "policy.yaml", "bin-pack")
     with serve(folder / "log", "--sample", f"--policy={policy}") as extender:
         yield extender.url, f"--policy={policy}"
-
-
-@contextmanager
-def spoiling(url, spoil, sent=None):
-    """A proxy. `spoil` is given each verb's path and reply, and may change it. `sent` gets the URLs."""
-    sent = [] if sent is None else sent
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.answer(loopback_session().get(url + self.path).content)
-
-        def do_POST(self):
-            sent.append(self.path)
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            spoil(self.path.partition("?")[0], reply := loopback_session().post(url + self.path, body).json())
-            self.answer(json.dumps(reply).encode())
-
-        def answer(self, body):
-            self.send_response(200)
-            self.send_header("Content-Length", str(len(body)))
-            self.send_header("Connection", "close")
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
-        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield f"--host=http://127.0.0.1:{proxy.server_port}"
-        finally:
-            proxy.shutdown()
 
 
 def once(verb, change):

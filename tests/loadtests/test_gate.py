@@ -1,6 +1,9 @@
 """A run's exit status and JSON, on a saved snapshot: what must pass, and what must not."""
 
 import json
+import os
+import signal
+import socket
 import subprocess
 import sys
 from collections import Counter
@@ -103,14 +106,33 @@ def test_a_scorer_that_raises_fails_the_plain_locustfile(faulty):
     assert {each["num_failures"] for each in json.loads(result.stdout)} == {0}  # no reply shows it
 
 
-def test_a_scorer_that_raises_shows_in_the_web_ui_and_fails_the_command(faulty, tmp_path):
+def test_a_scorer_that_raises_shows_in_the_web_ui_and_fails_the_command_at_ctrl_c(faulty):
     port, http = free_port(), loopback_session()
     url = f"http://127.0.0.1:{port}"
-    command = [*COMMAND, "loadtest", *faulty, NO_GOAL, "-ojson", "--headful", f"--web-port={port}", "Rollout"]
-    command += ["--autostart", "--run-time=1s", "--autoquit=1"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+
+    def start_a_test():
+        http.post(f"{url}/swarm", {"user_count": 1, "spawn_rate": 1})
+        wait_for(lambda: RAISED not in get("stats/failures/csv").text, "the last test's figures to go")
+        wait_for(lambda: "prioritize" in get("stats/requests/csv").text, "a call of the scorer")
+
+    def get(page):
+        return http.get(f"{url}/{page}")
+
+    command = [*COMMAND, "loadtest", faulty.snapshot, faulty.policy, NO_GOAL, "-ojson", "Rollout"]
+    with subprocess.Popen(
+        [*command, "--headful", f"--web-port={port}"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        process_group=0,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+    ) as process:
         try:
-            wait_for(lambda: has_failure(http, url), "the failure in the web UI")
+            wait_for(lambda: is_listening(port), "the web UI")
+            start_a_test()
+            http.post(f"{url}/stop")
+            assert RAISED in get("stats/failures/csv").text
+            start_a_test()
+            os.killpg(process.pid, signal.SIGINT)  # as a terminal does
             document = json.loads(process.communicate(timeout=60)[0])
         finally:
             process.terminate()
@@ -118,11 +140,9 @@ def test_a_scorer_that_raises_shows_in_the_web_ui_and_fails_the_command(faulty, 
     assert [RAISED in each for each in document["failures"]] == [True]
 
 
-def has_failure(http, url):
-    try:
-        return RAISED in http.get(f"{url}/stats/failures/csv").text
-    except OSError:  # it is not listening yet
-        return False
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def test_a_master_and_two_workers_pass_on_a_saved_snapshot(snapshot, tmp_path):

@@ -3,6 +3,7 @@ import json
 import re
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 from loadtests.rig.processes import free_port, loopback_session, running, wait_for
 from loadtests.rig.reprieve import serve, write_scoring_policy
 from loadtests.workload import Workload
+from tests.loadtests.proxy import spoiling
 
 LOCUST = [
     sys.executable,
@@ -80,6 +82,14 @@ def test_every_scenario_and_both_forms_with_a_master_and_workers(host, tmp_path)
 def test_what_fails_a_run(host, options, cause):
     result = locust(host, *options.split())
     assert (result.returncode, cause in result.stdout) == (1, True), result.stdout + result.stderr
+
+
+def test_a_call_that_outlasts_the_run_misses_the_goal(host):
+    over = threading.Event()
+    with spoiling(host.removeprefix("--host="), lambda path, _: path == "/preempt" and over.wait(60)) as slow:
+        result = locust(slow, "Storm", "--users=1", "--latency-goal=100")
+        over.set()
+    assert (result.returncode, bool(re.search("FAILED: preempt.*p99", result.stdout))) == (1, True)
 
 
 def test_a_slow_start_does_not_use_up_the_run_time(host, tmp_path):

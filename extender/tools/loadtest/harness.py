@@ -53,8 +53,6 @@ def _add_options(parser: ArgumentParser, **_: object) -> None:
         default=LATENCY_GOAL,
         help="Most milliseconds for any verb's 99th percentile",
     )
-    # Or a call that is slow enough to outlast the run would never be counted.
-    parser.set_defaults(stop_timeout=target.TIMEOUT)
 
 
 class _Judge:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -89,9 +90,14 @@ def started(snapshot: Path, policy: Path | None, note: Callable[[str], object]) 
     ]
     command += [f"--policy={policy}"] if policy else []
     with tempfile.TemporaryDirectory() as folder, (log := Path(folder, "log")).open("w") as output:
-        process = subprocess.Popen(
-            command, stdout=output, stderr=output, env=os.environ | {"XDG_STATE_HOME": folder}
-        )
+        # The server inherits the mask, so it outlives a Ctrl-C, after which locust still reads its metrics.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            process = subprocess.Popen(
+                command, stdout=output, stderr=output, env=os.environ | {"XDG_STATE_HOME": folder}
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         try:
             url = None
             while not url or _why_not_ready(url[1]):

@@ -4,9 +4,13 @@ Never aim one at an extender that a scheduler uses: each preempt reply holds roo
 """
 
 import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
+from gevent import GreenletExit  # type: ignore[import-untyped]
 from locust import FastHttpUser, task
 
 from extender.tools.loadtest.calls import Call, replica
@@ -52,13 +56,26 @@ class Caller(FastHttpUser):
         name = f"{call.verb} (whole objects)" if whole else call.verb
         headers = {"Content-Type": "application/json"}
         body: Any = call.body  # locust takes bytes, although its annotation does not say so
-        with self.client.post(call.path, body, name=name, headers=headers, catch_response=True) as response:
+        with self._counting_if_cut_off(name):
+            response: Any = self.client.post(call.path, body, name=name, headers=headers, catch_response=True)
+        with response:
             if response.status_code != 200:  # locust would pass a 204, and the scheduler does not
                 response.failure(getattr(response, "error", None) or f"status {response.status_code}")
             elif fault := call.fault(reply := response.content or b""):
                 response.failure(fault)
             elif call.is_refusal(reply):
                 response.request_meta["name"] = f"{name} {REFUSED}"
+
+    @contextmanager
+    def _counting_if_cut_off(self, name: str) -> Iterator[None]:
+        """locust drops a call that is unanswered when the test stops. Count one that has missed the goal."""
+        started = time.perf_counter()
+        try:
+            yield
+        except GreenletExit:
+            if (milliseconds := 1000 * (time.perf_counter() - started)) > self.options.latency_goal:
+                self.environment.stats.log_request("POST", name, milliseconds, 0)
+            raise
 
 
 class OneScheduler(Caller):
