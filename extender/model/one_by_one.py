@@ -22,7 +22,7 @@ def one_by_one(
     for pods in replicas:
         with cluster.expected.showing(ExpectedPlan(group, tuple(nominees))):
             free = feasible(cluster, pods[0], cluster.nodes.all_rows())[: len(pods)].tolist()
-            found = candidates(cluster, pods[0])
+            found = candidates(cluster, pods[0]) if pods[0].may_preempt else {}
         # A node never gets better by being picked, so no others can be.
         found = {node: found[node] for node in best_first(cluster, found)[: len(pods)]}
         with_room = list(map(cluster.nodes.names.key, free))
@@ -46,4 +46,4 @@ def _look_again(
     if node in with_room and not len(feasible(cluster, incoming, row)):
         with_room.remove(node)
     found.pop(node, None)
-    found.update(candidates(cluster, incoming, row))
+    found.update(candidates(cluster, incoming, row) if incoming.may_preempt else {})

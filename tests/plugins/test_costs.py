@@ -91,7 +91,7 @@ def test_the_victims_are_the_least_harmful_by_a_plugins_costs_on_any_scale(tmp_p
         reference = twin(objects, new, NOW, policy)
         offer = {name: list(map(name_of, victims)) for name, victims in reference.offer().items()}
         decision = decide(objects, new, offer, folder=tmp_path, cost=cost, **policy)
-        if decision.victims:
+        if decision.node:
             reference.check(decision, offer)
             differing += decision.victims != decide(objects, new, offer, **policy).victims
         elif decision.outcome != "awaiting-siblings":

@@ -79,10 +79,9 @@ def test_preempt_on_all_nodes_from_an_offer_of_one(seed):
             decision = decide(objects, pod, {node: list(map(name_of, full[node]))}, Scope(all_nodes=True))
             # The scheduler would not call for a pod that fits, so room is a sign that the cache is behind.
             assert decision.all_nodes or any(reference.fits(each, []) for each in reference.nodes)
-            if not decision.all_nodes:
-                searched = [node]
-            else:  # the scheduler counts on no pod that it cannot preempt
-                searched = [each for each in reference.nodes if not reference.fits(each, [])]
+            could_help = (each for each in reference.nodes if reference.fits(each, reference.may_go(each)))
+            searched = [each for each in could_help if not reference.fits(each, [])]
+            searched = searched if decision.all_nodes else [node]
             if decision.node:
                 reference.check(decision, searched)
                 elsewhere += decision.node != node
@@ -117,6 +116,8 @@ def test_preempt_keeps_its_rules_whatever_is_offered(seed):
                 if name_of(each) in names_of(decision.awaited)
             ]
             assert reference.fits(decision.node, victims + awaited)
-            assert decision.mismatch is None or names == set(offer[decision.node])
+            assert decision.mismatch is None or names | set(map(name_of, awaited)) == set(
+                offer[decision.node]
+            )
             evictions += 1
     assert evictions > 10

@@ -231,7 +231,7 @@ def test_the_victims_are_the_least_harmful_with_owners_and_ignored_pdbs(seed):
         offer = {name: list(map(name_of, victims)) for name, victims in reference.offer().items()}
         index = ProtectionIndex(cluster, build.loaded(cost=FEWEST_PODS, **policy).policy)
         decision = preempt(cluster, index, read_incoming(preemptor), offer, NOW)
-        if decision.victims:
+        if decision.node:
             reference.check(decision, offer)
         else:
             assert reference.least_harm(offer) is None

@@ -40,7 +40,7 @@ def test_the_victims_are_the_least_harmful_that_the_policy_permits(seed):
         offer = {node: list(map(name_of, victims)) for node, victims in reference.offer().items()}
         decision = decide(objects, pod, offer, **policy)
         names = [victim.name for victim in decision.victims]
-        if names:
+        if decision.node:
             reference.check(decision, offer)
             overrides, _ = reference.breaches([each for each in reference.bound if name_of(each) in names])
             assert bool(decision.overridden) == bool(overrides)

@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime
 from fractions import Fraction
 
-from tests.build import name_of
+from tests.build import REQUIRED, name_of
 from tests.reference.affinity import World, labels_of, selects
 from tests.reference.kernels import subsets
 
@@ -53,7 +53,13 @@ class Preemption(World):
     def may_go(self, node):
         """Those, and the others that are about to be gone."""
         on_node = (other for other in self.bound if other["spec"]["nodeName"] == node)
-        return [other for other in on_node if other in self.lower(node) or 0 < self.due_in(other) <= 120]
+        terms = self.pod["spec"]["affinity"]["podAffinity"][REQUIRED]
+
+        def is_awaited(other):
+            is_required = terms and all(self.matches(self.pod, term, other) for term in terms)
+            return 0 < self.due_in(other) <= 120 and not is_required
+
+        return [other for other in on_node if other in self.lower(node) or is_awaited(other)]
 
     def fits(self, node, victims):
         gone = set(map(name_of, victims))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from extender.cache.affinity import matching_all
 from extender.cache.cluster import Cluster
 from extender.cache.disruptions import already_counted_for
 from extender.kube.pod import Pod
@@ -78,7 +79,10 @@ def attributes_of(
     leaving = (seen_due <= now + LEAVING_WITHIN) | (named[rows] & (protection == NONE))
 
     # A pod that is about to be gone makes room whatever its priority. It is awaited, and never named.
-    eligible = (facts["priority"][rows] < preemptor.priority) | (seen_due <= now + LEAVING_WITHIN)
+    is_awaited = seen_due <= now + LEAVING_WITHIN
+    if preemptor.affinity.required:  # the preemptor may have to be bound while it is still there
+        is_awaited &= ~np.isin(rows, matching_all(cluster, preemptor.affinity.required))
+    eligible = (facts["priority"][rows] < preemptor.priority) | is_awaited
     eligible &= seen_due >= now - OVERDUE_AFTER  # the preemptor would wait for ever on one that is stuck
     eligible &= ~facts["unreadable"][rows]
 

@@ -9,12 +9,14 @@ from extender.policy.file import Loaded
 from extender.policy.protection_index import ProtectionIndex
 from extender.tools.audit.evictions import Evictions, evictions
 from extender.tools.audit.exposure import Exposure, exposures
+from extender.tools.audit.gangs import waiting_gangs
 from extender.tools.audit.held_back import HeldBack, Room
 from extender.tools.audit.preemptors import preemptors
 from extender.tools.audit.workloads import workloads_of
 from extender.tools.doctor import kubelets, owners, protection
 from extender.tools.doctor.findings import CLUSTER, HELD_BACK, Finding, some
 from extender.tools.doctor.pod_counts import PodCounts
+from extender.tools.gangs import GangAnswer
 from extender.tools.state import ClusterState
 
 
@@ -36,6 +38,7 @@ class Audit(TypedDict):
     preemptors: list[PreemptorClass]
     heldBack: list[HeldBack]
     evictions: Evictions
+    gangs: list[GangAnswer]
 
 
 def audit(state: ClusterState, loaded: Loaded) -> tuple[Audit, list[Finding]]:
@@ -56,8 +59,9 @@ def audit(state: ClusterState, loaded: Loaded) -> tuple[Audit, list[Finding]]:
         ],
         heldBack=list(Room(cluster, protections, specs, now).held_back(workloads)),
         evictions=evictions(cluster, protections, specs, workloads, now),
+        gangs=list(waiting_gangs(cluster, protections, specs, now)),
     )
-    return found, [*_shared_checks(state, loaded), *_held_back(found["heldBack"])]
+    return found, [*_shared_checks(state, loaded), *_held_back(found["heldBack"], found["gangs"])]
 
 
 def _shared_checks(state: ClusterState, loaded: Loaded) -> Iterator[Finding]:
@@ -76,7 +80,7 @@ def _shared_checks(state: ClusterState, loaded: Loaded) -> Iterator[Finding]:
     yield from kubelets.check(counts.kubelets)
 
 
-def _held_back(entries: Sequence[HeldBack]) -> Iterator[Finding]:
+def _held_back(entries: Sequence[HeldBack], gangs: Sequence[GangAnswer]) -> Iterator[Finding]:
     fix = (
         "Add room, or narrow those rules. Pods of a trusted namespace pass a rule from its overridePriority."
     )
@@ -85,5 +89,9 @@ def _held_back(entries: Sequence[HeldBack]) -> Iterator[Finding]:
             rules = some({rule for each in own for rule in each["heldBy"]})
             names = some({each["workload"] for each in own})
             yield HELD_BACK.warning(f"Pods protected by {rules} leave no place for {which} of {names}.", fix)
-    if not entries:
+    if held := [each for each in gangs if each["heldBy"]]:
+        rules = some({rule for each in held for rule in each["heldBy"]})
+        names = some({each["name"] for each in held})
+        yield HELD_BACK.warning(f"Pods protected by {rules} keep these gangs from starting: {names}.", fix)
+    if not (entries or held):
         yield HELD_BACK.ok("Where stock would make room for a workload's next pod, so would this policy.")

@@ -7,6 +7,7 @@ from extender.tools.audit.held_back import HeldBack
 from extender.tools.audit.report import Audit
 from extender.tools.doctor.findings import some
 from extender.tools.explain.totals import rows_of
+from extender.tools.gangs import GangAnswer
 from extender.tools.table import table
 
 MAX_CLASSES = 3  # in one cell
@@ -23,6 +24,9 @@ def lines(found: Audit) -> Iterator[str]:
     if found["heldBack"]:
         header = ["NO PLACE FOR", "PRIORITY", "WHICH POD", "HELD BACK BY", "UNTIL"]
         yield from (*table(header, map(_held_back, found["heldBack"])), "")
+    if found["gangs"]:
+        header = ["WAITING GANG", "PODS", "NEEDS", "CAN START", "KUBE-REPRIEVE EVICTS", "STOCK EVICTS"]
+        yield from (*table(header, map(_gang, found["gangs"])), "")
     if preemptors := (evicted := found["evictions"])["preemptors"]:
         yield f"To place the next pod of {some(preemptors)}, each alone:"
         yield from (*table([" ", "STOCK", "KUBE-REPRIEVE"], rows_of(evicted["stock"], evicted["ours"])), "")
@@ -59,3 +63,14 @@ def _held_back(each: HeldBack) -> list[object]:
     which = "pending" if each["pending"] else "a replacement" if each["nodes"] else "one more"
     where = f", on {some(each['nodes'])}" * bool(each["nodes"])
     return [each["workload"], each["priority"], which + where, some(each["heldBy"]), each["heldUntil"] or "-"]
+
+
+def _gang(each: GangAnswer) -> list[object]:
+    if each["canStart"]:
+        start = f"on {some(set(each['ours']['nodes'].values()))}" if each["ours"]["nodes"] else "-"
+    else:
+        cause = f", held back by {some(each['heldBy'])}" * bool(each["heldBy"])
+        start = f"no: {each['placeable']} could be placed{cause}"
+    evicted = (side["evicted"] for side in (each["ours"], each["stock"]))
+    costs = (f"{totals['pods']} ({totals['coreHoursLost']:g} core-hours)" for totals in evicted)
+    return [each["name"], each["members"], each["minimum"] or "-", start, *costs]

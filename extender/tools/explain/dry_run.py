@@ -21,8 +21,10 @@ from extender.policy.plugins.choice import PluginError, Scorer
 from extender.policy.plugins.views import CandidatesView
 from extender.policy.prioritize import weighted_sum
 from extender.policy.protection_index import ProtectionIndex
+from extender.preempt.delay import delay_ends
 from extender.preempt.record.report import Report, report
 from extender.tools.engine import Engine
+from extender.tools.gangs import GangAnswer, answer_for
 from extender.tools.scheduler_config.config import is_served, profiles
 from scoring.arrays import Floats
 from scoring.plugins.api import Kind
@@ -72,6 +74,7 @@ class Explanation(TypedDict):
     failed: list[Failed]
     preemption: Report | None  # None if it fits somewhere
     spared: list[Spared]  # those of the scheduler's candidates that a rule keeps
+    gang: GangAnswer | None  # None unless other members have no node either
 
 
 def guarded(loaded: Loaded, notes: list[str]) -> Loaded:
@@ -103,7 +106,12 @@ def explain(
     feasible = _scored(cluster, loaded, incoming, names, scoring)
     if feasible and (gap := unmodelled(cluster, incoming, scoring.config)):
         notes.append(f"The scheduler's scores may differ from these, since {_GAPS[gap]}.")
-    preemption, spared = (None, []) if feasible else _preemption(cluster, loaded, incoming, now)
+    engine = Engine(cluster, ProtectionIndex(cluster, loaded.policy))
+    preemption, spared = (None, []) if feasible else _preemption(engine, loaded, incoming, now)
+    gang = engine.gang([incoming])
+    is_planned = gang and len(gang.unbound) + gang.to_come > 1
+    if preemption and preemption["victims"] and delay_ends(loaded.policy.preemption, incoming, now) > now:
+        notes.append("Only pods of negative priority are evicted before the policy's delay is over.")
     return Explanation(
         pod=incoming.pod.full_name,
         priority=incoming.pod.priority,
@@ -113,6 +121,7 @@ def explain(
         failed=[Failed(node=name, reasons=each) for name, each in reasons.items() if each],
         preemption=preemption,
         spared=spared,
+        gang=answer_for(engine, gang, now) if gang and is_planned else None,
     )
 
 
@@ -160,14 +169,13 @@ def _scored(
 
 
 def _preemption(
-    cluster: Cluster, loaded: Loaded, incoming: Incoming, now: float
+    engine: Engine, loaded: Loaded, incoming: Incoming, now: float
 ) -> tuple[Report, list[Spared]]:
-    protections = ProtectionIndex(cluster, loaded.policy)
-    found = Engine(cluster, protections).preemptions(incoming, now)
+    found = engine.preemptions(incoming, now)
     decision = found.ours
     entry = report(
-        cluster,
-        protections,
+        engine.cluster,
+        engine.protections,
         incoming.pod,
         decision,
         found.stock,

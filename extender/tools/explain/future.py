@@ -11,9 +11,10 @@ from extender.kube.pod import Pod
 from extender.model.profile import Config, scheduler_name
 from extender.policy import file
 from extender.policy.owner_tally import unknown_owners
+from extender.policy.protection_index import ProtectionIndex
 from extender.sources.snapshot import SAMPLE
 from extender.tools import state
-from extender.tools.explain import dry_run, scale_up_text, scaled, sidecars, text
+from extender.tools.explain import dry_run, gang, scale_up_text, scaled, sidecars, text
 from extender.tools.explain.manifest import Subject
 from extender.tools.scheduler_config.config import profiles
 from extender.tools.state import ClusterState, ObjectName
@@ -32,10 +33,12 @@ class Setting(NamedTuple):
 
     def explain(self, subjects: Sequence[Subject]) -> Answer:
         """Put each answer under its workload's title. A lone answer needs none."""
-        answers = [(each.title, *self._explain(each)) for each in subjects]
+        answers = [(each.title, *self._explain(each, subjects)) for each in subjects]
         if len(answers) == 1:
             return answers[0][1:]
-        lines = [f"{len(answers)} workloads. Each is explained alone, as one new pod. --name picks one."]
+        lines = [
+            f"{len(answers)} workloads. Each is explained alone, as a new pod or gang. --name picks one."
+        ]
         for title, _, own in answers:
             lines += ["", f"== {title}", *own]
         return {"workloads": [{"workload": title, **found} for title, found, _ in answers]}, lines
@@ -45,10 +48,10 @@ class Setting(NamedTuple):
         found["notes"] += self.notes
         return found, self._warned(target.template.incoming.pod, scale_up_text.lines(found), found["notes"])
 
-    def _explain(self, subject: Subject) -> Answer:
-        found = dry_run.explain(
-            self.state.cluster, self.loaded, subject.incoming, self.state.now, self.config
-        )
+    def _explain(self, subject: Subject, subjects: Sequence[Subject]) -> Answer:
+        cluster = self.state.cluster
+        with gang.with_its_members(cluster, ProtectionIndex(cluster, self.loaded.policy), subject, subjects):
+            found = dry_run.explain(cluster, self.loaded, subject.incoming, self.state.now, self.config)
         found["notes"] += subject.notes + self.notes
         return found, self._warned(subject.incoming.pod, text.explanation(found), found["notes"])
 

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -18,7 +18,8 @@ from extender.kube.workload import workload_of
 from extender.policy.model import Policy
 from extender.policy.protection_index import ProtectionIndex
 from extender.policy.workloads import Workloads
-from extender.preempt.decision import Decision
+from extender.preempt.decision import Decision, Outcome
+from extender.preempt.gang.plan import Plan
 from extender.preempt.record.losses import Loss, Losses, Totals, totals_of
 from extender.tools.engine import Engine
 from extender.tools.specs import Specs
@@ -62,7 +63,7 @@ def play(
     cluster: Cluster,
     specs: Specs,
     policy: Policy,
-    replicas: Iterable[Incoming],
+    replicas: Sequence[Incoming],
     now: float,
     *,
     as_stock: bool,
@@ -71,6 +72,8 @@ def play(
     engine = Engine(cluster, ProtectionIndex(cluster, policy), stock_scoring=True)
     with engine.trial():
         run = _Run(engine, specs, now, as_stock)
+        if len(replicas) > 1 and not as_stock and (gang := engine.gang(replicas)):
+            run.follow(engine.plan(gang, now))
         for each in replicas:
             run.enqueue(each, twins=(each.pod.claims, each.pod.controller))
         run.drain()
@@ -92,6 +95,15 @@ class _Run:
         self._counts: Counter[tuple[str, str]] = Counter()  # by workload and field of `Victims`
         self._placed = 0
         self._refusal: Decision | None = None
+        self._planned: list[Decision] = []  # for the replicas, if they are a gang
+
+    def follow(self, plan: Plan) -> None:
+        """Each replica that finds no room takes the victims of the plan's next node."""
+        if not plan.can_start:
+            self._planned = [Decision(Outcome.GANG_CANNOT_START, hold=plan.hold)]
+        for node in dict.fromkeys(victim.node for victim in plan.victims):
+            victims = tuple(victim for victim in plan.victims if victim.node == node)
+            self._planned.append(Decision(Outcome.EVICT, node, victims))
 
     def enqueue(
         self, incoming: Incoming, twins: object, victim: Pod | None = None, budgets: Sequence[str] = ()
@@ -118,11 +130,11 @@ class _Run:
         if placed := self._engine.choose(incoming):
             node = placed.node
         else:
-            decision = self._engine.make_room(incoming, self._now, self._as_stock)
-            if not decision.victims:
+            decision = self._make_room(waiting)
+            if not decision.node:
                 self._refusal = self._refusal if waiting.victim else decision
                 return False
-            self._evict(decision.victims, waiting)
+            self._evict((*decision.victims, *decision.awaited), waiting)
             node = decision.node
         bound = pod._replace(node=node, started=self._now, ready=True, nominated_node="", failure=None)
         self._engine.put(bound._replace(constraints=None))
@@ -131,6 +143,11 @@ class _Run:
             self._counts[workload_of(waiting.victim), "notRunning"] -= 1
             self._engine.recover(waiting.budgets)
         return True
+
+    def _make_room(self, waiting: _Waiting) -> Decision:
+        if self._planned and not waiting.victim:
+            return self._planned.pop(0) if self._planned[0].node else self._planned[0]
+        return self._engine.make_room(waiting.incoming, self._now, self._as_stock)
 
     def _evict(self, victims: Sequence[Pod], preemptor: _Waiting) -> None:
         cluster = self._engine.cluster

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from extender.policy.model import BuiltIn
 from extender.preempt.decision import Mismatch, Outcome
 from extender.preempt.record.report import Eviction, Report, Victim
+from extender.tools.explain import gang
 from extender.tools.explain.dry_run import Explanation
 from extender.tools.explain.past import Span, WhyEvicted
 from extender.tools.explain.shadow import Group, ShadowTotals
@@ -22,6 +23,10 @@ REFUSALS: dict[str, str] = {
     Outcome.NOT_PENDING: "the pod is no longer pending",
     Outcome.AWAITING_VICTIMS: "the pod was given victims a moment before",
     Outcome.AWAITING_SIBLINGS: "pods that its spread or affinity ties it to have to be bound first",
+    Outcome.AWAITING_ROOM: "pods that are terminating will leave it room",
+    Outcome.AWAITING_MEMBERS: "its gang's other pods have yet to be created",
+    Outcome.GANG_CANNOT_START: "too few of its gang's pods could be placed",
+    Outcome.DELAYED: "a node autoscaler has until the end of the policy's delay to add a node",
     Outcome.BACKING_OFF: "the pod was given victims several times, and was not bound",
     Outcome.CACHE_MISMATCH: "unprotected victims would do, but the cache could not be trusted",
     Outcome.FITS: "a node has room already",
@@ -53,6 +58,8 @@ def explanation(found: Explanation) -> Iterator[str]:
     if found["spared"]:
         by_rule = ((each["rule"], each["pod"]) for each in found["spared"])
         yield from _grouped_table("CANDIDATES", "SPARED BY", by_rule)
+    if found["gang"]:
+        yield from ("", *gang.lines(found["gang"]))
     if found["notes"]:
         yield ""
         yield from (f"Note: {note}" for note in found["notes"])
@@ -142,17 +149,27 @@ def _decision(entry: Report, verb: str) -> Iterator[str]:
         yield from _victims(entry["victims"], "overrides", entry["cost"])
         best = "least harmful set" if entry["exact"] else "best set found within the step limit"
         cost = "" if entry["cost"] in (None, "default") else f", by the cost {entry['cost']}"
+        if "gang" in entry and entry["gang"]["placeable"]:
+            best = "part that this pod needs of the victims for its whole gang"
         yield f"That is the {best}{cost}. Nodes offered: {entry['offeredNodes']}."
         if entry.get("allNodes"):
             yield "The other nodes were searched too."
     else:
         rules = ", ".join(entry["heldBy"])
-        cause = f"held back by {rules}" if rules else REFUSALS.get(entry["outcome"], entry["outcome"])
+        cause = REFUSALS.get(entry["outcome"], entry["outcome"])
+        if rules:
+            cause = (
+                f"held back by {rules}"
+                if entry["outcome"] == Outcome.HELD_BACK
+                else f"{cause}, because of {rules}"
+            )
         yield f"{we} {verb} nobody: {cause}."
         if budgets := entry.get("heldByBudgets"):
             yield f"PDBs that allow too few disruptions: {', '.join(budgets)}."
         if until := entry.get("heldUntil"):
             yield f"Enough pods lose their protection at {until}."
+    if awaited := entry.get("awaited"):
+        yield f"It waits on {entry['node']} for {', '.join(awaited)} to be gone."
     if entry["pdbViolations"]:
         yield f"Victims beyond what their PDBs allow: {entry['pdbViolations']}."
     if entry["doubt"] == Mismatch.EARLIER_EXTENDER:
