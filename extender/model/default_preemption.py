@@ -112,11 +112,12 @@ def best_nodes(cluster: Cluster, offer: Offer, violations: Mapping[str, int]) ->
     return [names[at] for at in nodes[best].tolist()]
 
 
-def best_first(cluster: Cluster, found: dict[str, Candidate]) -> list[str]:
-    """Return these nodes in the order in which the scheduler would pick them."""
+def ranks_of(cluster: Cluster, found: dict[str, Candidate]) -> dict[str, tuple[float, ...]]:
+    """Return a key for each node, of which the scheduler picks the least."""
     nodes, ranks = _ranks(cluster, *as_offer(found))
     names = list(found)
-    return [names[at] for at in nodes[np.lexsort(ranks[::-1])].tolist()] if ranks else []
+    keys = zip(*(rank.tolist() for rank in ranks), strict=True)
+    return {names[at]: key for at, key in zip(nodes.tolist(), keys, strict=True)}
 
 
 def _ranks(cluster: Cluster, offer: Offer, violations: Mapping[str, int]) -> tuple[Ints, list[Floats | Ints]]:

@@ -1,49 +1,50 @@
 """What the stock scheduler does with pods that arrive together: it preempts for each in turn."""
 
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 
 from extender.cache.cluster import Cluster
 from extender.cache.expected import ExpectedPlan, Nominee
 from extender.kube.groups import Group
 from extender.kube.incoming import Incoming
-from extender.model.default_preemption import Candidate, best_first, candidates
+from extender.model.default_preemption import Candidate, candidates, ranks_of
 from extender.model.fit.filters import feasible
+from scoring.arrays import Ints
+
+_FITS = (-1.0,)  # the rank of a node that needs no victims, which is below any other
 
 
 def one_by_one(
-    cluster: Cluster, group: Group, replicas: Iterable[Sequence[Incoming]]
+    cluster: Cluster, group: Group, replicas: Iterable[Sequence[Incoming]], nodes: Ints
 ) -> dict[str, Candidate]:
-    """Return the node and the victims of each pod that gets a node, by its UID.
+    """Return the node and the victims of each pod that gets one of these node rows, by its UID.
 
     replicas: lists of pods that the filters treat alike. Victims are still there when the next pod is tried.
     """
     chosen: dict[str, Candidate] = {}
     nominees: list[Nominee] = []
     for pods in replicas:
-        with cluster.expected.showing(ExpectedPlan(group, tuple(nominees))):
-            free = feasible(cluster, pods[0], cluster.nodes.all_rows())[: len(pods)].tolist()
-            found = candidates(cluster, pods[0]) if pods[0].may_preempt else {}
-        # A node never gets better by being picked, so no others can be.
-        found = {node: found[node] for node in best_first(cluster, found)[: len(pods)]}
-        with_room = list(map(cluster.nodes.names.key, free))
+        ranked: dict[str, tuple[tuple[float, ...], Candidate]] = {}
+        changed = nodes
         for incoming in pods:
-            if nominees:
-                with cluster.expected.showing(ExpectedPlan(group, tuple(nominees))):
-                    _look_again(cluster, incoming, nominees[-1].pod.nominated_node, with_room, found)
-            if not (with_room or found):
+            with cluster.expected.showing(ExpectedPlan(group, tuple(nominees))):
+                ranked |= _ranked(cluster, incoming, changed)
+            if not ranked:
                 break
-            pick = Candidate(with_room[0], (), 0) if with_room else found[best_first(cluster, found)[0]]
-            chosen[incoming.pod.uid] = pick
-            nominees.append(Nominee(incoming.pod._replace(nominated_node=pick.node), 0))
+            node = min(ranked.values(), key=itemgetter(0))[1].node
+            _, chosen[incoming.pod.uid] = ranked.pop(node)
+            nominees.append(Nominee(incoming.pod._replace(nominated_node=node), 0))
+            # The scheduler counts a nominated pod on its own node only, so the others are as they were.
+            changed = cluster.nodes.rows([node])
     return chosen
 
 
-def _look_again(
-    cluster: Cluster, incoming: Incoming, node: str, with_room: list[str], found: dict[str, Candidate]
-) -> None:
-    """The scheduler counts a nominated pod on its own node only, so the other nodes are as they were."""
-    row = cluster.nodes.rows([node])
-    if node in with_room and not len(feasible(cluster, incoming, row)):
-        with_room.remove(node)
-    found.pop(node, None)
-    found.update(candidates(cluster, incoming, row) if incoming.may_preempt else {})
+def _ranked(
+    cluster: Cluster, incoming: Incoming, nodes: Ints
+) -> dict[str, tuple[tuple[float, ...], Candidate]]:
+    found = candidates(cluster, incoming, nodes) if incoming.may_preempt else {}
+    ranked = {node: (rank, found[node]) for node, rank in ranks_of(cluster, found).items()}
+    if len(found) < len(nodes):
+        for node in map(cluster.nodes.names.key, feasible(cluster, incoming, nodes).tolist()):
+            ranked[node] = _FITS, Candidate(node, (), 0)
+    return ranked

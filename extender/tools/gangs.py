@@ -51,7 +51,7 @@ def answer_for(engine: Engine, gang: Gang, now: float) -> GangAnswer:
 
     plan = engine.plan(gang, now)
     waiting = [each for each in gang.unbound if each.pod is preemptor or not each.pod.nominated_node]
-    picks = one_by_one(cluster, gang.group, alike(waiting)[:MAX_TABLES])
+    picks = one_by_one(cluster, gang.group, alike(waiting)[:MAX_TABLES], cluster.nodes.all_rows())
     names = {each.pod.uid: each.pod.name for each in waiting}
     return GangAnswer(
         name=gang.group.full_name,

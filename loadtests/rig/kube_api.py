@@ -24,6 +24,8 @@ _COLLECTIONS = {
     "ValidatingWebhookConfiguration": (
         "apis/admissionregistration.k8s.io/v1/{}validatingwebhookconfigurations"
     ),
+    "CustomResourceDefinition": "apis/apiextensions.k8s.io/v1/{}customresourcedefinitions",
+    "PodGroup": "apis/scheduling.x-k8s.io/v1alpha1/{}podgroups",
     "PriorityClass": "apis/scheduling.k8s.io/v1/{}priorityclasses",
     "StorageClass": "apis/storage.k8s.io/v1/{}storageclasses",
     "CSIDriver": "apis/storage.k8s.io/v1/{}csidrivers",

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 
 import pytest
 from typer.testing import CliRunner
@@ -12,7 +13,7 @@ from extender.kube.incoming import read_incoming
 from extender.tools import state
 from extender.tools.audit import held_back, report
 from extender.tools.explain import dry_run
-from tests import build, generate
+from tests import build, gangs, generate
 from tests.build import NOW, namespace, node, on_its_node, pdb, pod, timestamp
 
 GAMES = {"name": "games", "namespaces": ["games"]}
@@ -245,3 +246,14 @@ def test_it_holds_back_the_pods_that_a_whole_decision_does_and_as_long(tmp_path,
         held, timed = held + len(ours), timed + any(ours)
     assert held > 25
     assert timed > 15
+
+
+def test_it_says_which_waiting_gangs_can_start(audit):
+    objects = [*gangs.jobs(1, 2), node("a"), game("g", "a", cpu=4)]
+    objects += [*gangs.members(2, "small"), *gangs.members(3, "large")]
+    found = audit(*objects, status=1, protect=[GAMES])
+    answers = {each["name"]: (each["canStart"], each["placeable"], each["heldBy"]) for each in found["gangs"]}
+    assert answers == {"default/small": (True, 2, []), "default/large": (False, 2, ["games"])}
+    assert "Pods protected by games keep these gangs from starting: default/large." in warnings(found)
+    text = audit(*objects, status=1, text=True, protect=[GAMES])
+    assert re.search(r"default/small +2 +2 +on job-0, job-1 +2 \(12 core-hours\)", text)

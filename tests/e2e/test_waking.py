@@ -6,6 +6,7 @@ import time
 from contextlib import ExitStack
 
 import pytest
+import yaml
 
 from extender.policy.namespace_policy import PROTECT
 from loadtests.rig import reprieve
@@ -14,6 +15,7 @@ from loadtests.rig.kubelets import Kubelets
 from loadtests.rig.processes import free_port, wait_for
 from tests import build
 from tests.build import name_of, namespace, node, pdb, pod
+from tests.e2e.helm import containers, rendered
 from tests.e2e.support import nomination, our_events, pod_names, wait_until_cached
 
 GRACE = {"terminationGracePeriodSeconds": 2}
@@ -129,7 +131,7 @@ def churn(plane, start):
     return lambda: api.delete_each(started()[:1])
 
 
-LONG_MIN_RUNTIME = {"protect": [RULES[0], RULES[1] | {"minRuntime": "1h"}]}
+LONG_MIN_RUNTIME = {"protect": [RULES[0], RULES[1] | {"minRuntime": "20m"}]}
 
 
 def test_a_starving_pod_gets_a_node_reserved_and_is_bound(plane, wire_up, start, kubelets):
@@ -215,3 +217,17 @@ def test_calls_that_timed_out_in_a_stall_are_not_recorded_and_their_pods_are_bou
     named = [victim["uid"] for each in extender.decisions() for victim in each["victims"]]
     assert sorted(named) == sorted(kubelets.evicted)
     assert len(pod_names(api)) == 5
+
+
+def test_a_pod_that_only_anti_affinity_kept_off_is_bound_within_a_minute(plane, wire_up, kubelets):
+    patch = yaml.safe_load((build.DEPLOY / "kubeadm/kube-scheduler-reprieve.yaml").read_text())
+    [flag] = (each for each in patch["spec"]["containers"][0]["args"] if "unschedulable" in each)
+    assert flag in containers(rendered())["kube-scheduler"]["args"]
+    wire_up([node("n1"), running("game", cpu=1)], flags=[flag], **POLICY)
+    new = refused(
+        plane.api,
+        pod("urgent", cpu=1, priority=1000, apart=[{"labelSelector": {}, "topologyKey": build.HOST}]),
+    )
+    plane.api.patch(running("game"), {"metadata": {"labels": {"app": "idle"}}})
+    plane.api.wait_until_bound(new, 60)
+    assert list(map(name_of, kubelets.evicted.values())) == ["victim"]

@@ -4,12 +4,10 @@ Nodes have 4 CPUs unless a test says otherwise. All victims have one priority, s
 Among such pods, stock evicts as few as it can, and then the youngest.
 """
 
-from contextlib import ExitStack
 
 import pytest
 
-from loadtests.rig.processes import free_port, wait_for
-from loadtests.rig.reprieve import scheduler_config
+from loadtests.rig.processes import wait_for
 from tests import build
 from tests.build import namespace, node
 from tests.e2e.support import our_events
@@ -29,43 +27,17 @@ from tests.e2e.workloads import (
     reference,
     reference_to,
     running,
+    staged,
     stateful_set,
     without_its_image,
 )
 
 
-class Sidecar:
-    """The extender, at an address that it keeps when it restarts."""
-
-    def __init__(self, plane, policy):
-        self._plane = plane
-        self._policy = policy
-        self._port = free_port()
-        self._stack = ExitStack()
-
-    def start(self):
-        serving = self._plane.extender("--policy", str(self._policy), user="kube-reprieve", port=self._port)
-        self.extender = self._stack.enter_context(serving)
-
-    def stop(self):
-        self._stack.close()
-
-
 @pytest.fixture(scope="module")
 def sidecar(control_plane, tmp_path_factory):
     # Only the tests of hard PDBs use the trusted namespace. In all others the policy is the default.
-    policy = tmp_path_factory.mktemp("policy") / "policy.yaml"
-    policy.write_text(build.policy(trustedNamespaces=["trusted"]))
     control_plane.api.create(namespace("trusted"))
-    sidecar = Sidecar(control_plane, policy)
-    with ExitStack() as stack:
-        stack.callback(control_plane.api.clear, "Event")
-        stack.callback(clear, control_plane.api)
-        # A test that has a PDB runs the disruption controller by itself, so that it can stop it.
-        stack.enter_context(control_plane.controllers("deployment", "replicaset", "statefulset", "job"))
-        stack.callback(sidecar.stop)
-        sidecar.start()
-        stack.enter_context(control_plane.scheduler(scheduler_config(sidecar.extender.url)))
+    with staged(control_plane, tmp_path_factory.mktemp("policy"), trustedNamespaces=["trusted"]) as sidecar:
         yield sidecar
 
 

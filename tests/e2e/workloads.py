@@ -4,10 +4,12 @@ Every pod has an `app` label with the name of its workload. Results are lists of
 """
 
 import time
+from contextlib import ExitStack, contextmanager
 
 from extender.kube.schema import timestamp
 from loadtests.rig.kube_api import failure
-from loadtests.rig.processes import wait_for
+from loadtests.rig.processes import free_port, wait_for
+from loadtests.rig.reprieve import scheduler_config
 from tests import build
 from tests.build import name_of
 from tests.e2e.support import wait_until_cached
@@ -137,6 +139,39 @@ def clear(api):
     wait_for(is_clear, "the scene to be deleted")
 
 
+class Sidecar:
+    """The extender, at an address that it keeps when it restarts."""
+
+    def __init__(self, plane, policy):
+        self._plane = plane
+        self._policy = policy
+        self._port = free_port()
+        self._stack = ExitStack()
+
+    def start(self):
+        serving = self._plane.extender("--policy", str(self._policy), user="kube-reprieve", port=self._port)
+        self.extender = self._stack.enter_context(serving)
+
+    def stop(self):
+        self._stack.close()
+
+
+@contextmanager
+def staged(plane, folder, *flags, **policy):
+    """Run the controllers, a sidecar and its scheduler, for the tests of one module. Yields the sidecar."""
+    (folder / "policy.yaml").write_text(build.policy(**policy))
+    sidecar = Sidecar(plane, folder / "policy.yaml")
+    with ExitStack() as stack:
+        stack.callback(plane.api.clear, "Event")
+        stack.callback(clear, plane.api)
+        # A test that has a PDB runs the disruption controller by itself, so that it can stop it.
+        stack.enter_context(plane.controllers("deployment", "replicaset", "statefulset", "job"))
+        stack.callback(sidecar.stop)
+        sidecar.start()
+        stack.enter_context(plane.scheduler(scheduler_config(sidecar.extender.url), *flags))
+        yield sidecar
+
+
 class Scene:
     """Plays the kubelets. Add the nodes last: until then the scheduler cannot place a pod by itself.
 
@@ -205,9 +240,18 @@ class Scene:
 
         wait_for(is_mirrored, "the extender's cache")
 
-    def add_preemptors(self, cpu, count=1):
+    def add_preemptors(self, cpu, count=1, **fields):
         names = [f"p{len(self._preemptors) + i}" for i in range(count)]
-        created = self.api.create(*(build.pod(name, cpu=cpu, priority=1000) for name in names))
+        created = self.api.create(
+            *(build.pod(name, **{"cpu": cpu, "priority": 1000} | fields) for name in names)
+        )
+        self._preemptors += created
+        return created
+
+    def add_gang(self, workload):
+        """Create a Job, and take its pods as preemptors."""
+        self.api.create(workload)
+        created = self.wait_for_new_pods(name_of(workload), workload["spec"]["parallelism"])
         self._preemptors += created
         return created
 
@@ -216,7 +260,7 @@ class Scene:
         self.add_preemptors(cpu, count)
         return self.finish()
 
-    def finish(self):
+    def finish(self, seconds=30):
         """Let the victims exit until every preemptor is bound. Return whom the scheduler evicted."""
 
         def are_bound():
@@ -227,7 +271,7 @@ class Scene:
                 self.api.delete(pod)
             return bound
 
-        wait_for(are_bound, "the preemptors to be bound", 30)
+        wait_for(are_bound, "the preemptors to be bound", seconds)
         return sorted(self._victims.values())
 
     def terminating(self):

@@ -36,7 +36,7 @@ class Case:
         gang = self.engine.gang(self.incoming)
         self.plan = self.engine.plan(gang, NOW)
 
-        picks = one_by_one(cluster, gang.group, alike(self.incoming))
+        picks = one_by_one(cluster, gang.group, alike(self.incoming), cluster.nodes.all_rows())
         stock = self.as_json(victim for pick in picks.values() for victim in pick.victims)
         is_limit = len(picks) == len(sizes) and self.reference.permitted(stock)
         self.reference.stock = self.reference.rank(stock) if is_limit else (float("inf"),) * 3

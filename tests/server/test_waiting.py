@@ -8,7 +8,7 @@ from extender.pending import step
 from extender.pending.writer import NO_NODE
 from extender.policy.namespace_policy import PROTECT
 from extender.preempt import enforce
-from tests import build
+from tests import build, gangs
 from tests.build import namespace, node, offer, pdb, pod, spread, timestamp
 from tests.fake_api import until
 from tests.server.support import decisions, metric, preempt
@@ -442,3 +442,133 @@ async def test_offload_does_not_write_a_nomination_across_a_decision(live, serve
     assert await preempt(client, offer(n0=["n0-pod"]), **web) == offer(n0=["n0-pod"])
     await client.turn()
     assert not any(isinstance(body, list) for _, body in live.fake.written)  # a JSON patch nominates
+
+
+async def test_a_node_is_reserved_only_half_an_hour_before_its_protections_end(stage):
+    rules = [RULES[1] | {"minRuntime": "2h"}]
+    await stage.start(running("job"), unschedulable(), protect=rules)
+    await stage.refuse()
+    assert await stage.after(5399, turns=2) == []
+    assert await stage.after(30, turns=2) == ["a"]
+
+
+def leaving(due=30):
+    return pod("old", "a", 4, 1000, due=due, terminationGracePeriodSeconds=due)
+
+
+async def test_a_pod_that_awaits_room_is_nominated_and_preempts_if_the_other_overstays(stage):
+    await stage.start(leaving(), node("b"), running("any", "b"), unschedulable())
+    args = {"Pod": unschedulable(), "NodeNameToMetaVictims": offer(b=["b-pod"])}
+
+    async def call():
+        return (await (await stage.client.post("/preempt?nodes=all", json=args)).json())[
+            "NodeNameToMetaVictims"
+        ]
+
+    assert await call() == {}
+    [entry] = await decisions(stage.client)
+    assert (entry["outcome"], entry["node"], entry["awaited"]) == ("awaiting-room", "a", ["default/old"])
+    assert await stage.after() == ["a"]
+    await stage.put(unschedulable(nominated="a"))
+    assert await stage.after(34, turns=2) == []
+    assert await stage.after(7, turns=2) == ["", "annotation"]
+    assert list(await call()) == ["b"]
+
+
+async def test_two_pods_do_not_await_the_same_room(stage):
+    await stage.start(pod("old", "a", 2, 1000, due=30), running("any", cpu=2))
+    calls = [await preempt(stage.client, offer(a=["a-pod"]), name, cpu=2) for name in ("one", "two")]
+    assert calls == [{}, offer(a=["a-pod"])]
+
+
+def failed(seconds, reason="Unschedulable", **fields):
+    made = unschedulable(**fields)
+    made["status"]["conditions"][0] |= {"lastTransitionTime": timestamp(seconds), "reason": reason}
+    return made
+
+
+@pytest.mark.parametrize(
+    ("first", "left", "has_called"),
+    [(failed(-100), 80, True), (failed(-100), 80, False), (failed(-100, "SchedulingGated"), 180, True)],
+    ids=["from its condition", "after a restart", "from the end of its gates"],
+)
+async def test_a_delayed_pod_is_woken_when_the_delay_ends(stage, first, left, has_called):
+    await stage.start(running("any"), failed(-100), delay="3m")
+    if has_called:
+        await stage.refuse(status=first["status"])
+        assert (await decisions(stage.client))[0]["delayedUntil"] == timestamp(left)
+    assert await stage.after(left - 1, turns=2) == []
+    assert [each["reason"] for each in stage.events] == ["PreemptionDelayed"] * has_called
+    assert await stage.after(1) + await stage.after(3 * (not has_called)) == WAKE
+    assert await preempt(stage.client, offer(a=["a-pod"]), status=failed(-100)["status"]) == offer(
+        a=["a-pod"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("victim", "fields", "policy", "is_delayed"),
+    [
+        ({}, {}, {}, True),
+        ({"priority": -1}, {}, {}, False),
+        ({"due": 30}, {}, {}, False),
+        ({}, {"affinity": build.on_its_node("a")}, {}, False),
+        ({}, {}, {"delayBelowPriority": 1000}, False),
+        ({}, {}, {"delayBelowPriority": 1001}, True),
+        ({}, {}, {"overridePriority": 1000}, False),
+    ],
+)
+async def test_who_is_delayed(stage, victim, fields, policy, is_delayed):
+    await stage.start(running("any", **victim), delay="3m", **policy)
+    assert (await preempt(stage.client, offer(a=["a-pod"]), **fields) == {}) == is_delayed
+
+
+async def test_no_node_is_reserved_during_the_delay(stage):
+    await stage.start(running("job"), failed(0), delay="3m", reserveAfter="0")
+    await stage.refuse()
+    assert await stage.after(179, turns=2) == []
+    assert await stage.after(30, turns=2) == ["a"]
+
+
+def member(name, **fields):
+    stated = {"labels": {gangs.NAME: "g"}, "annotations": {gangs.COUNT: "2"}}
+    return unschedulable(name, **stated | fields)
+
+
+async def call_as(stage, caller, nodes="ab"):
+    args = {"Pod": caller, "NodeNameToMetaVictims": offer(**{n: [f"{n}-pod"] for n in nodes})}
+    return (await (await stage.client.post("/preempt", json=args)).json())["NodeNameToMetaVictims"]
+
+
+async def test_a_gang_that_cannot_start_is_told_why_and_reserves_nothing_and_is_woken(stage):
+    pods = member("one"), member("two")
+    await stage.start(node("b"), running("any"), running("job", "b"), *pods)
+    assert [await call_as(stage, each) for each in pods] == [{}, {}]
+    assert await stage.after(599, turns=3) == []
+    assert {each["message"] for each in stage.events} == {
+        "No pod was preempted: its gang needs 2 pods, and 1 could be placed. The pods that would make room for "
+        f"the rest are protected by young. Enough of them lose their protection at {timestamp(600)}"
+    }
+    assert (await stage.after(1), stage.pods) == (WAKE * 2, {"one", "two"})
+
+
+async def test_the_first_member_is_woken_once_the_last_has_been_created(stage):
+    created = {"metadata": {"creationTimestamp": timestamp(0)}}
+    await stage.start(node("b"), running("any"), running("any", "b"), member("one", **created))
+    assert await call_as(stage, member("one", **created)) == {}
+    assert await stage.after(20, turns=2) == []
+    await call_as(stage, member("one", **created))
+    assert await stage.after(1, turns=2) == []
+    assert [each["reason"] for each in stage.events] == ["GangIncomplete"]
+    assert await call_as(stage, member("two", **created)) != {}
+    await stage.put(member("two", **created))
+    assert (await stage.after(), stage.pods) == (WAKE, {"one"})
+
+
+async def test_a_gang_has_one_delay_and_holds_no_room_during_it(stage):
+    await stage.start(
+        node("b"), running("any", priority=-1), running("any", "b"), member("one"), member("two"), delay="3m"
+    )
+    assert await call_as(stage, member("one")) == {}
+    assert stage.live.cluster.nominated() == []
+    await stage.after(180)
+    assert [len(await call_as(stage, member(name))) for name in ("one", "two")] == [1, 1]

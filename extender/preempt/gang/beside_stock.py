@@ -11,11 +11,13 @@ from extender.model.one_by_one import one_by_one
 from extender.preempt.gang.drafts import Draft, Drafter, Start
 from extender.preempt.gang.ledger import Victim
 from extender.preempt.gang.pool import Pool
-from extender.preempt.gang.search import Search, judged
-from extender.preempt.gang.shapes import Shape
+from extender.preempt.gang.search import Judged, Search, judged
+from extender.preempt.gang.shapes import Shape, capacity_without
 from extender.preempt.gang.ties import Ties
 from scoring.arrays import NONE
 from scoring.victims.problem import FORBIDDEN
+
+SAMPLE = 500  # nodes. Stock itself compares no more, in the largest cluster
 
 
 def held_to_stock(
@@ -29,10 +31,9 @@ def held_to_stock(
 ) -> Draft:
     """Return the draft, or one that keeps the promise where it does not."""
     ours = judged(pool, draft)
-    # For members that are alike and untied, a greedy draft that spends no PDB has the lowest priority.
-    is_plain = len(shapes) == 1 and not ties.are_any and not any(draft.ledger.spent.values())
-    is_harmless = not any(ours.rest)
-    if is_harmless or (is_plain and not (ours.overrides or ours.rank.outages)):
+    if not (
+        ours.overrides or ours.rank.violations or ours.rank.outages or _might_go_lower(cluster, shapes, ours)
+    ):
         return draft
     theirs = _draft_of_stock(cluster, group, pool, shapes, search.drafter, draft.start)
     if theirs is None or (stock := judged(pool, theirs)).overrides:
@@ -45,12 +46,26 @@ def held_to_stock(
     return min(choices, key=lambda each: each.harm(limit)).draft
 
 
+def _might_go_lower(cluster: Cluster, shapes: Sequence[Shape], ours: Judged) -> bool:
+    """True if victims of lower priority than the draft's highest might do, or more members be placed."""
+    if any(ours.draft.left) or not any(ours.rest):
+        return any(ours.draft.left)
+    for shape in shapes:
+        is_lower = cluster.pods.facts["priority"][shape.needs.pods] < ours.rank.priority
+        victims = shape.may_go & (is_lower | ~shape.attributes.harmful)
+        if capacity_without(cluster, shape.incoming, shape.needs, victims).sum() < len(shape.members):
+            return False
+    return True
+
+
 def _draft_of_stock(
     cluster: Cluster, group: Group, pool: Pool, shapes: Sequence[Shape], drafter: Drafter, like: Start
 ) -> Draft | None:
     """Return None if stock's victims are protected, or its pods could not all be bound where it puts them."""
-    chosen = one_by_one(cluster, group, [shape.members for shape in shapes])
     nodes = shapes[0].needs.nodes
+    could_help = np.any([shape.capacity > 0 for shape in shapes], axis=0)
+    sample = nodes if len(nodes) <= SAMPLE else nodes[could_help][:SAMPLE]
+    chosen = one_by_one(cluster, group, [shape.members for shape in shapes], sample)
     position = np.full(len(cluster.pods.serials), NONE)  # in the pool, by pod row
     position[pool.rows] = np.arange(len(pool.rows))
     places = []

@@ -27,7 +27,7 @@ class Start(NamedTuple):
 
     order: tuple[int, ...]  # of the shapes
     nodes: list[Bools]  # by shape: those that it may use
-    # With this, a step may take a whole node or a whole gang of victims, at its harm for each member.
+    # With this, the harm of a large victim or of a gang is shared by the members that it makes room for.
     in_bulk: bool = True
     places: Sequence[Place] = ()
     victims: Mapping[int, tuple[Victim, ...]] = MappingProxyType({})  # by node; else they are searched for
@@ -194,9 +194,12 @@ class Drafter:
         earlier = draft.victims.get(node, ())
         ledger.remove(earlier)
         before = ledger.harm_of(earlier) if earlier else 0
-        options = []
-        for added in {1, most} if draft.start.in_bulk and not self._ties.are_any else {1}:
-            if found := self._one_node.victims(node, tuple(sorted(members + (shape,) * added)), ledger):
-                options.append(_Option(((found.harm - before) / added).tolist(), node, added, found.victims))
+        members = tuple(sorted((*members, shape)))
+        found = self._one_node.victims(node, members, ledger)
         ledger.add(earlier)
-        return min(options, default=None)
+        if found is None:
+            return None
+        added = 1
+        if most > 1 and draft.start.in_bulk and not self._ties.are_any:
+            added = min(most, 1 + self._one_node.room_left(found, members, shape))
+        return _Option(((found.harm - before) / added).tolist(), node, added, found.victims)

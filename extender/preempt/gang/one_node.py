@@ -8,7 +8,7 @@ import numpy as np
 from extender.cache.storage import ints
 from extender.preempt.gang.ledger import Ledger, Victim
 from extender.preempt.gang.pool import Pool
-from extender.preempt.gang.shapes import Shape
+from extender.preempt.gang.shapes import Shape, copies
 from scoring.arrays import NONE, Bools, Floats, Ints, IntTable, Ragged
 from scoring.victims.costs import Costs
 from scoring.victims.problem import FORBIDDEN, Problem
@@ -24,6 +24,7 @@ class Found(NamedTuple):
 
     victims: tuple[Victim, ...]
     harm: Floats
+    spare: Ints  # (D,) what they give beyond the members' needs
 
 
 class _Shared(NamedTuple):
@@ -66,6 +67,12 @@ class OneNode:
             self._found[key] = self._search(node, members, ledger)
         return self._found[key]
 
+    def room_left(self, found: Found, members: Members, shape: int) -> int:
+        """Return how many more members of this shape, which is among them, the same victims make room for."""
+        pod = self._shapes[shape].incoming.pod
+        taken = np.concatenate([self._shapes[each].taken_by(pod) for each in dict.fromkeys(members)])
+        return int(copies(found.spare[None], taken)[0]) - 1
+
     def are_enough(self, node: int, members: Members, victims: Sequence[Victim]) -> bool:
         needs = self._needs(node, members)
         chosen = ints(victim.at for victim in victims) - self._pool.problem.bounds[node]
@@ -105,7 +112,7 @@ class OneNode:
         whole = self._pool.problem
         needs = self._needs(node, members)
         if (needs.need <= 0).all():
-            return Found((), ledger.harm_of(()))
+            return Found((), ledger.harm_of(()), -needs.need)
         first = whole.bounds[node]
         allowed = whole.allowed.copy()
         for budget in self._shared[node].budgets:
@@ -138,7 +145,7 @@ class OneNode:
         if on == NONE:
             return None
         victims = tuple(Victim.of(self._pool, at) for at in pods[chosen].tolist())
-        return Found(victims, ledger.harm_of(victims))
+        return Found(victims, ledger.harm_of(victims), gives[chosen].sum(axis=0) - needs.need)
 
     def _spending(self, budget: int, first: int, count: int) -> Bools:
         start, stop, budgets = self._pool.problem.budgets

@@ -16,7 +16,7 @@ from scoring.arrays import NONE
 from scoring.victims.problem import OVERRIDE, VIOLATION, Rank
 
 # The first draft is always finished. A count and not a time, so that answers can be repeated.
-PLAN_STEPS = 12_000
+PLAN_STEPS = 8000
 MAX_DOMAINS = 8  # that are tried for members that have to share one
 MAX_ORDERS = 6  # of the shapes
 # Of the most promising ones, each of which a new draft is started from.
