@@ -28,7 +28,7 @@ from extender.tools.simulate.csv_trace import ANYWHERE, PODS_PER_NODE
 from scoring.jit import compile_kernels
 from scoring.plugins import Candidates, Victims
 
-__all__ = ["candidates", "node", "picked_gpus", "pod", "victims"]
+__all__ = ["all_nodes", "candidates", "node", "picked_gpus", "pod", "victims"]
 
 Amount = float | str
 Texts = Mapping[str, str] | None
@@ -114,6 +114,12 @@ def candidates(pod: _Pod, nodes: Iterable[_Node], *, pending: Iterable[_Pod] = (
     if not len(rows):
         raise InputError("the pod fits on none of the nodes, so no scorer would be called")
     return CandidatesView(cluster, new, rows)
+
+
+def all_nodes(pod: _Pod, nodes: Iterable[_Node], *, pending: Iterable[_Pod] = ()) -> Candidates:
+    """Return a filter's view: all of the nodes, in order, whether or not the pod fits on them."""
+    cluster, new = _cluster(pod, list(nodes), list(pending))
+    return CandidatesView(cluster, new, cluster.nodes.all_rows())
 
 
 def picked_gpus(view: Candidates) -> list[int] | None:

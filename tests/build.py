@@ -203,15 +203,18 @@ def on_its_node(name):
     return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}}
 
 
-def policy(scoring=None, **preemption):
+def policy(scoring=None, filters=None, **preemption):
     """The text of a policy file."""
     head = {"apiVersion": "kube-reprieve/v1", "kind": "Policy"}
+    head |= {"filters": filters} if filters else {}
     return json.dumps(head | {"preemption": preemption} | ({"scoring": scoring} if scoring else {}))
 
 
 def plugin(path, body, kind="scorer", parameters="", above=""):
     """Write a plugin file, whose function's first parameter is `view`. Return the file's name."""
-    imports = "import numba\nimport numpy as np\nfrom scoring.plugins import cost, gang_cost, scorer"
+    imports = (
+        "import numba\nimport numpy as np\nfrom scoring.plugins import cost, gang_cost, node_filter, scorer"
+    )
     path.write_text(f"{imports}\n{above}\n@{kind}\ndef it(view, {parameters}):\n    {body}\n")
     return path.name
 

@@ -23,6 +23,7 @@ from extender.kube.namespace import Namespace
 from extender.kube.owner import GroupKind, Owner
 from extender.kube.pod import Pod
 from extender.kube.pod_group import PodGroup
+from scoring.arrays import Bools
 
 # Enough to cover the time by which the scheduler's cache can trail ours, at any real rate of deletion.
 DEPARTED_LIMIT = 10_000
@@ -38,6 +39,8 @@ class Cluster:
         self.pending = PendingPods()
         self.mix = Mix()
         self.shared_gpus: SharedGpus | None = None  # the simulator sets it, before it adds any pod
+        # By the name of a filter plugin: the node rows that it keeps this pod off. At first there is none.
+        self.rejections: Callable[[Pod], Mapping[str, Bools]] = lambda _: {}
         self.budgets = Budgets(self.pods)
         self.owners = Owners(self.pods)
         self.services = Services()

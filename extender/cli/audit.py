@@ -1,5 +1,7 @@
 """`reprieve audit`"""
 
+import sys
+from contextlib import redirect_stdout
 from itertools import chain
 from pathlib import Path
 
@@ -37,6 +39,8 @@ def audit(
         if policy:
             with naming(policy):
                 loaded = file.parse(read_bounded(policy))  # with no folder, it runs no plugin's code
+                with redirect_stdout(sys.stderr):  # a plugin may print
+                    loaded = file.with_filters_loaded(loaded, policy.parent)
         else:
             note("With no --policy, only the built-in protections count.")
         if path := SAMPLE if sample else snapshot:

@@ -23,5 +23,7 @@ def check_policy(file: Path = options.argument("FILE", default=...)) -> None:
         options.note(
             f"note: the extender needs the right to watch {kind.group_kind}: see docs/install.md#owners"
         )
+    if policy.filters:
+        options.note("note: in a cluster, filters need the offload profile: see docs/plugins.md#filters")
     rules = ", ".join(rule.name for rule in policy.preemption.protect) or "none"
     typer.echo(f"Policy {digest} is valid. Mode: {policy.preemption.mode}. Rules: {rules}.")

@@ -9,7 +9,7 @@ from extender.cli import options
 def plugins(
     names: list[str] | None = options.argument("PLUGIN"), output: options.Format = options.OUTPUT
 ) -> None:
-    """List the scorers and victim costs.
+    """List the filters, scorers and victim costs.
 
     It shows the arguments of the built-in and installed ones, and of each PLUGIN: a .py file or module:attr.
     """

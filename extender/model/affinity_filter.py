@@ -22,19 +22,21 @@ class Verdict(IntEnum):
     EXISTING_ANTI_AFFINITY = 3
     ANTI_AFFINITY = 4
     AFFINITY = 5
-    UNKNOWN_NODE = 6
+    FILTER_PLUGIN = 6  # only offload's filter asks them
+    UNKNOWN_NODE = 7
 
 
 # The scheduler counts nodes per message in the pod's events, which its owner can read. So the messages are
-# few and name nothing. The middle three are InterPodAffinity's own.
+# few and name nothing. The three on affinity are InterPodAffinity's own.
 MESSAGES = {
     Verdict.ASSUMED_POD: "node(s) may be taking a pod that conflicts with this one",
     Verdict.EXISTING_ANTI_AFFINITY: "node(s) didn't satisfy existing pods anti-affinity rules",
     Verdict.ANTI_AFFINITY: "node(s) didn't match pod anti-affinity rules",
     Verdict.AFFINITY: "node(s) didn't match pod affinity rules",
+    Verdict.FILTER_PLUGIN: "node(s) were rejected by a filter of kube-reprieve's policy",
     Verdict.UNKNOWN_NODE: "node(s) were unknown to kube-reprieve",
 }
-UNRESOLVABLE = (Verdict.AFFINITY, Verdict.UNKNOWN_NODE)  # no eviction would help
+UNRESOLVABLE = (Verdict.AFFINITY, Verdict.FILTER_PLUGIN, Verdict.UNKNOWN_NODE)  # no eviction would help
 
 
 def filter_nodes(cluster: Cluster, pod: Pod, nodes: Ints, *, is_live: bool = True) -> Ints:

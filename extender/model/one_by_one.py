@@ -8,6 +8,7 @@ from extender.kube.groups import Group
 from extender.kube.incoming import Incoming
 from extender.model.default_preemption import Candidate, best_first, candidates
 from extender.model.fit.filters import feasible
+from extender.model.fit.plugins import rejected
 
 
 def one_by_one(
@@ -16,13 +17,15 @@ def one_by_one(
     """Return the node and the victims of each pod that gets a node, by its UID.
 
     replicas: lists of pods that the filters treat alike. Victims are still there when the next pod is tried.
+    A node that a filter plugin rejects is left out, since no plan may have it.
     """
     chosen: dict[str, Candidate] = {}
     nominees: list[Nominee] = []
+    nodes = cluster.nodes.all_rows()
     for pods in replicas:
         with cluster.expected.showing(ExpectedPlan(group, tuple(nominees))):
-            free = feasible(cluster, pods[0], cluster.nodes.all_rows())[: len(pods)].tolist()
-            found = candidates(cluster, pods[0])
+            free = feasible(cluster, pods[0], nodes)[: len(pods)].tolist()
+            found = candidates(cluster, pods[0], nodes[~rejected(cluster, pods[0].pod, nodes)])
         # A node never gets better by being picked, so no others can be.
         found = {node: found[node] for node in best_first(cluster, found)[: len(pods)]}
         with_room = list(map(cluster.nodes.names.key, free))

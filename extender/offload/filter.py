@@ -16,6 +16,7 @@ from extender.model.affinity_filter import Verdict, filter_nodes
 from extender.model.default_preemption import Offer
 from extender.model.fit.filters import feasible
 from extender.model.fit.needs import needs_of
+from extender.model.fit.plugins import rejected
 from extender.model.scorers import Unmodelled, unmodelled
 from extender.offload.assumed import AssumedPod, AssumedPods
 from extender.offload.conflicts import MAX_WAIT, Conflict
@@ -152,7 +153,7 @@ class Offload:
         return not await self._waits.for_conflicts(incoming.pod, deadline.within(WAIT_TO_PREEMPT))
 
     def without_broken_affinity(self, incoming: Incoming, offer: Offer) -> Offer:
-        """For shadow mode: drop the candidates whose victims leave the preemptor's affinity unmet."""
+        """For shadow mode: drop the candidates where the preemptor's affinity or a filter plugin fails."""
         known = look_up(self._cluster, offer)
         with self._cluster.expected.without_preemptions():  # a forecast must not change a reply
             needs = needs_of(self._cluster, incoming, known.names)
@@ -168,6 +169,7 @@ class Offload:
         unsure = [await self._waits.for_required_pods(pod, rows, deadline)] if pod.affinity.required else []
         nodes = rows()
         verdicts = filter_nodes(self._cluster, pod, nodes, is_live=self._is_live)
+        verdicts[rejected(self._cluster, pod, nodes)] = Verdict.FILTER_PLUGIN.value
         if barring:
             unsure.append(np.ones(len(nodes), np.bool_))
         restored = [each.pod for each in self._cluster.expected.nominations().values() if each.was_lost]

@@ -87,7 +87,9 @@ class Context:
     def availability(self, waiter: Waiter, incoming: Incoming, since: int | None = None) -> Availability:
         """On every node, or on those where a protection has ended since this count. Replicas share one."""
         only = (*waiter.offered.nodes, incoming.pod.nominated_node) if waiter.offered.only_these else None
-        key = _alike(incoming.pod), since, only
+        # A filter plugin can tell replicas apart, by their names or annotations.
+        rejections = tuple(each.tobytes() for each in self.cluster.rejections(incoming.pod).values())
+        key = _alike(incoming.pod), rejections, since, only
         if key not in self._availability:
             nodes = self.cluster.nodes.all_rows() if since is None else self.ended.nodes_since(since)
             if only is not None:

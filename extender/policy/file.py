@@ -17,6 +17,7 @@ from extender.kube.spacing import RecentText
 from extender.kube.text import decode
 from extender.policy.fields import cause_of
 from extender.policy.model import DEFAULT, Policy, Rule
+from extender.policy.plugins.choice import NodeFilter
 
 MAX_ERRORS = 10
 _OWNS_THROUGH = {GroupKind("apps", "deployment"): "ReplicaSet", GroupKind("batch", "cronjob"): "Job"}
@@ -63,6 +64,19 @@ def parse(data: bytes, folder: Path | None = None) -> Loaded:
         # A list whose items are all bad is also reported as empty.
         errors = [each for each in errors if each["type"] != "too_short" or not each["input"]]
         raise InputError("; ".join(_describe(each, roots[0]) for each in errors)) from None
+
+
+def with_filters_loaded(loaded: Loaded, folder: Path) -> Loaded:
+    """Import the filters of a policy that was parsed with no folder, and no other plugin."""
+    filters = []
+    for each in loaded.policy.filters:
+        try:
+            filters.append(NodeFilter.model_validate(each.model_dump(), context=folder))
+        except ValidationError as error:
+            first = error.errors()[0]
+            keys = ".".join(first.get("ctx", {}).get("keys", ()))
+            raise InputError(printable(f"filter {each.name}: {keys}: {cause_of(first)}")) from None
+    return loaded._replace(policy=loaded.policy.model_copy(update={"filters": tuple(filters)}))
 
 
 def warnings(policy: Policy) -> Iterator[str]:

@@ -10,7 +10,7 @@ from extender.kube.schema import Int32, quote
 from extender.policy import fields
 from extender.policy.fields import Section, SomeWords, Words, in_any_case
 from extender.policy.owner_state import OwnerState
-from extender.policy.plugins.choice import Choice, Cost, Guard, Scorer
+from extender.policy.plugins.choice import Choice, Cost, Guard, NodeFilter, Scorer
 
 MAX_RULES = 1000
 ANY_VALUE = "*"
@@ -129,31 +129,34 @@ class Preemption(Section):
         return _owner_kinds(self.protect)
 
 
-def _each_once(scorers: tuple[Scorer, ...]) -> tuple[Scorer, ...]:
-    if len({scorer.name for scorer in scorers}) < len(scorers):
-        raise ValueError("a scorer is listed twice")
-    return scorers
+def _each_once(plugins: tuple[Choice, ...]) -> tuple[Choice, ...]:
+    if len({plugin.name for plugin in plugins}) < len(plugins):
+        raise ValueError(f"a {plugins[0].kind} is listed twice")
+    return plugins
 
 
 class Policy(Section):
-    """The admin's settings for kube-reprieve: protection, victim cost and node scoring."""
+    """The admin's settings for kube-reprieve: protection, victim cost, and node filters and scoring."""
 
     api_version: Annotated[Literal["kube-reprieve/v1"], in_any_case("kube-reprieve/v1")]
     kind: Annotated[Literal["Policy"], in_any_case("Policy")]
     preemption: Preemption = Preemption()
+    filters: Annotated[tuple[NodeFilter, ...], AfterValidator(_each_once)] = ()
+    """A pod may use only the nodes that all of these pass. In a cluster they need the offload profile."""
     scoring: Annotated[tuple[Scorer, ...], Field(min_length=1), AfterValidator(_each_once)] = (
         Scorer(name="affinity"),
     )
     """The scorers behind the prioritize verb."""
 
     def plugins(self) -> tuple[Choice, ...]:
-        return (*self.scoring, self.preemption.cost)
+        return (*self.filters, *self.scoring, self.preemption.cost)
 
     def guarded(self, guard: Guard) -> "Policy":
         """Return a copy that calls each plugin through `guard`. The original raises a plugin's failure."""
         preemption = self.preemption.model_copy(update={"cost": self.preemption.cost.guarded(guard)})
         scoring = tuple(scorer.guarded(guard) for scorer in self.scoring)
-        return self.model_copy(update={"preemption": preemption, "scoring": scoring})
+        filters = tuple(each.guarded(guard) for each in self.filters)
+        return self.model_copy(update={"preemption": preemption, "filters": filters, "scoring": scoring})
 
 
 DEFAULT = Policy.model_validate({"apiVersion": "kube-reprieve/v1", "kind": "Policy"})

@@ -175,6 +175,9 @@ class PolicyFile:
             ", ".join(scorer.name for scorer in policy.scoring),
             policy.preemption.cost.name,
         )
+        if policy.filters:
+            names = ", ".join(each.name for each in policy.filters)
+            log.info("filters, which hold only under the offload profile: %s", names)
         for warning in file.warnings(policy):
             log.warning("%s", warning)
 

@@ -20,12 +20,15 @@ log = logging.getLogger(__name__)
 async def answer(service: Service, body: bytes, url: URL, deadline: Deadline) -> bytes:
     request = wire.read_preempt_request(body, url.query)
     # A stored config may lack the query. It shows its profile by calling offload's filter.
-    is_offload = url.query.get("profile") == "offload" or bool(service.offload.schedulers)
+    says_offload = url.query.get("profile") == "offload"
+    is_offload = says_offload or bool(service.offload.schedulers)
     if service.policy.is_shadow:
-        return wire.victims_reply(_pass_through(service, request, is_offload), request.violations)
+        offer = _pass_through(service, request, is_offload, says_offload)
+        return wire.victims_reply(offer, request.violations)
 
     await service.until_ready(deadline)
     incoming = read_incoming(request.pod)
+    service.filters.note_call(incoming.pod, shows_offload=says_offload)
     try:
         async with deadline.enforced(), service.deciding:
             decision = await _decide(service, incoming, request, is_offload, deadline)
@@ -57,13 +60,14 @@ async def _decide(
     return await service.enforcer.decide(incoming, request._replace(scope=scope), deadline)
 
 
-def _pass_through(service: Service, request: PreemptRequest, is_offload: bool) -> Offer:
+def _pass_through(service: Service, request: PreemptRequest, is_offload: bool, says_offload: bool) -> Offer:
     """Shadow mode: return the scheduler's candidates, and record what enforce mode would have done."""
     try:
         incoming = read_incoming(request.pod)
     except InputError as error:
         _note_undecided(service, str(error))
         return request.offer
+    service.filters.note_call(incoming.pod, shows_offload=says_offload)
     if service.waiters.must_not_preempt(incoming.pod):
         return {}
     if reason := service.not_ready():

@@ -98,6 +98,7 @@ class Routes:
             await service.until_scoring_is_known(deadline)
         rows = partial(self._cluster.nodes.rows, request.names)
         incoming = request.incoming
+        service.filters.note_call(incoming.pod, shows_offload=True)
         service.offload.note_call(incoming.pod)
         service.waiters.restore_nominations()
         answer = await service.offload.filter(incoming, rows, query, deadline)
@@ -110,6 +111,7 @@ class Routes:
         await self._service.until_ready(deadline)
         request = wire.read_nodes_request(body)
         await self._service.last_binding.wait(pod := request.incoming.pod, deadline)
+        self._service.filters.note_call(pod, shows_offload=False)
         scorers = self._service.policy.loaded.policy.scoring
         with self._as_sent(request):
             scores = prioritize(self._cluster, pod, self._cluster.nodes.rows(request.names), scorers)

@@ -24,6 +24,7 @@ from extender.preempt.enforce import Enforcer
 from extender.preempt.record.evictions import Evictions
 from extender.preempt.record.recorder import Recorder
 from extender.preempt.shadow import Shadow
+from extender.server.filters import LiveFilters
 from extender.server.metrics import Metrics
 from extender.sources.clock import Clock, Deadline
 from extender.sources.tasks import Tasks
@@ -59,6 +60,7 @@ class Service:
         self.cluster = cluster
         self.clock = clock
         self.policy = PolicyFile(cluster, policy, hangs)
+        self.filters = LiveFilters(cluster, self.policy)
         self.tasks = Tasks()
         self.metrics = Metrics(cluster, watcher, self.policy)
         # Held during a preempt decision or a write of a nomination. Each must see the one before it.

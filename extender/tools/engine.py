@@ -13,8 +13,10 @@ from extender.kube.kinds import Kind, Record
 from extender.kube.pod import Pod
 from extender.model import default_preemption
 from extender.model.cycle import Cycle, by_zone_in_turn
-from extender.model.default_preemption import MIN_CANDIDATE_NODES, Candidate
+from extender.model.default_preemption import MIN_CANDIDATE_NODES, NO_CANDIDATE, Candidate
+from extender.model.fit.filters import fits_under_stock
 from extender.policy.plugins.choice import PluginError
+from extender.policy.plugins.filtering import obey
 from extender.policy.plugins.views import CandidatesView
 from extender.policy.prioritize import weighted_sum
 from extender.policy.protection_index import ProtectionIndex
@@ -48,8 +50,13 @@ class Engine:
         random: np.random.Generator | None = None,
         *,
         stock_scoring: bool = False,
+        with_filters: bool = True,
     ) -> None:
-        """stock_scoring: nodes are chosen by the scheduler's scorers, in place of the policy's."""
+        """stock_scoring: nodes are chosen by the scheduler's scorers, in place of the policy's.
+
+        with_filters: the cluster obeys the policy's filters from now on. Stock's side has none.
+        """
+        obey(cluster, protections.policy.filters if with_filters else ())
         self.cluster = cluster
         self.protections = protections
         self._random = random or np.random.default_rng(0)
@@ -99,6 +106,8 @@ class Engine:
         found = default_preemption.candidates(self.cluster, incoming) if incoming.may_preempt else {}
         offer, violations = default_preemption.as_offer(found)
         ours = preempt(self.cluster, self.protections, incoming, offer, now, _SCOPE, violations)
+        if self.protections.policy.filters and fits_under_stock(self.cluster, incoming):
+            return Preemptions(found, ours, NO_CANDIDATE)
         return Preemptions(found, ours, default_preemption.pick(self.cluster, offer, violations, ours.node))
 
     def make_room(self, incoming: Incoming, now: float, as_stock: bool) -> Decision:

@@ -12,6 +12,7 @@ from scoring.plugins.api import (
     Victims,
     cost,
     gang_cost,
+    node_filter,
     scorer,
 )
 
@@ -27,5 +28,6 @@ __all__ = [
     "Victims",
     "cost",
     "gang_cost",
+    "node_filter",
     "scorer",
 ]

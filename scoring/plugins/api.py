@@ -43,7 +43,7 @@ class Pod(Protocol):
 
 
 class Candidates(Protocol):
-    """The nodes that a pod fits on; at least one. An array has an item for each."""
+    """The nodes that a pod fits on or, for a filter, all nodes; at least one. An array has an item each."""
 
     def __len__(self) -> int: ...
 
@@ -253,7 +253,7 @@ class Binding(NamedTuple):
 
 
 Listener = Callable[[Binding], object]
-Kind = Literal["scorer", "cost"]
+Kind = Literal["filter", "scorer", "cost"]
 View = TypeVar("View")
 Args = ParamSpec("Args")
 Result = TypeVar("Result", bound=ArrayLike | Part | Mapping[str, ArrayLike | Part])
@@ -276,6 +276,17 @@ class Plugin(Generic[View, Args, Result]):
 
     def __call__(self, view: View, /, *args: Args.args, **kwargs: Args.kwargs) -> Result:
         return self.function(view, *args, **kwargs)
+
+
+def node_filter(
+    function: Callable[Concatenate[Candidates, Args], Result],
+) -> Plugin[Candidates, Args, Result]:
+    """Declare a function that gives True for each node that the pod may use, and False for the others.
+
+    The view has every node of the cluster as it is now, full ones too. No eviction cures a rejection.
+    Its other parameters are as for a scorer.
+    """
+    return Plugin("filter", function)
 
 
 def scorer(function: Callable[Concatenate[Candidates, Args], Result]) -> Plugin[Candidates, Args, Result]:

@@ -107,6 +107,20 @@ def test_scorers_against_the_profile(wired, names, result, text):
 
 
 @pytest.mark.parametrize(
+    ("wired", "result", "text"),
+    [
+        (config("guard"), "error", "have no effect: mine.py"),
+        (config("score"), "error", "have no effect: mine.py"),
+        (config("offload", preemptVerb="preempt"), "warning", "lacks profile=offload"),
+        (config("offload"), "ok", "obey these filters: mine.py"),
+    ],
+)
+def test_filters_against_the_profile(wired, result, text):
+    only(wiring.filters(wired[1], ["mine.py"]), result, text)
+    assert list(wiring.filters(wired[1], [])) == []
+
+
+@pytest.mark.parametrize(
     ("percentage", "nodes", "pods", "result", "text"),
     [
         (100, 5000, 150_000, "warning", "offers 5,000 for each preemption"),

@@ -79,6 +79,19 @@ def test_bin_pack_packs_a_burst(plane, start, policy_file, profile):
     assert len(used) <= (10 if profile == "offload" else 14)  # under score, a slow binding costs some
 
 
+def test_the_filter_in_the_docs_holds_in_placement_and_in_preemption(plane, wire_up, tmp_path):
+    manual = (build.DEPLOY.parent / "docs" / "plugins.md").read_text()
+    (tmp_path / "gpu_nodes.py").write_text(re.search("## Filters.*?```python(.*?)```", manual, re.DOTALL)[1])
+    # Stock would put the first pod on the empty GPU node, and evict the notebook for the second.
+    nodes = [node(name, resources={GPU: "8"}) for name in ("idle", "in-use")] + [node("plain")]
+    running = [pod("notebook", "in-use", 4), pod("batch", "plain", 3, 10)]
+    wire_up([*nodes, *running], "--profile", "offload", filters=[{"name": "gpu_nodes.py"}])
+    assert place(plane.api, pod("web", cpu=1, priority=1000)) == "plain"
+    assert place(plane.api, pod("urgent", cpu=3, priority=1000)) == "plain"
+    assert place(plane.api, pod("training", cpu=1, requests={GPU: "1"})) == "idle"
+    assert sorted(map(build.name_of, plane.api.all("Pod"))) == ["notebook", "training", "urgent", "web"]
+
+
 def test_work_lost_takes_two_notebooks_before_a_training_job(plane, wire_up):
     def gpus(count):
         return {"requests": {GPU: str(count)}}

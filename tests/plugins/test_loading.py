@@ -111,7 +111,7 @@ def test_without_a_folder_no_code_runs(tmp_path):
         ("work-lost", "", "'work-lost' is a cost, and a scorer is needed here"),
         ("absent.py", "", "absent.py: No such file or directory"),
         ("mine.py:absent", "", "mine.py defines no absent"),
-        ("mine.py:np", "", "'mine.py:np' is not a plugin; put @scorer or @cost above the function"),
+        ("mine.py:np", "", "'mine.py:np' is not a plugin; put @scorer above the function"),
         ("mine.py", TWO, "mine.py defines other, it; name one, as in mine.py:it"),
         ("mine.py", "scorer = cost", "mine.py has no function with @scorer above it"),
         ("mine.py", "1 / 0", "cannot load mine.py, line 4: ZeroDivisionError: division by zero"),

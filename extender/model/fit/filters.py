@@ -10,6 +10,7 @@ from extender.kube.pod import Pod
 from extender.model.fit.attach_limits import attach_limits, attachments
 from extender.model.fit.need import Attempt, Filter
 from extender.model.fit.node import cordon, node_affinity, taints
+from extender.model.fit.plugins import filter_plugins
 from extender.model.fit.pod_affinity import affinity_once_bound, pod_affinity
 from extender.model.fit.resources import host_ports, resources
 from extender.model.fit.shared_gpus import shared_gpus
@@ -34,7 +35,10 @@ FILTERS = [
     Filter("PodTopologySpread", topology_spread, once_bound=spread_once_bound),
     # The offload profile turns it off.
     Filter("InterPodAffinity", pod_affinity, enforced=False, once_bound=affinity_once_bound),
+    # Not static: a plugin may go by a node's load, and the scheduler offers nodes without asking it.
+    Filter("kube-reprieve/filters", filter_plugins, enforced=False, in_tree=False),
 ]
+IN_TREE = [each for each in FILTERS if each.in_tree]
 
 
 def attempt_on(cluster: Cluster, incoming: Incoming, nodes: Ints, *, preempting: bool = False) -> Attempt:
@@ -50,6 +54,11 @@ def feasible(cluster: Cluster, incoming: Incoming, nodes: Ints, *, admitted: boo
     """
     filters = (each for each in FILTERS if not (admitted and each.static))
     return _passing(attempt_on(cluster, incoming, nodes), filters)
+
+
+def fits_under_stock(cluster: Cluster, incoming: Incoming) -> bool:
+    """True if the scheduler alone would find the pod a node with no eviction."""
+    return len(_passing(attempt_on(cluster, incoming, cluster.nodes.all_rows()), IN_TREE)) > 0
 
 
 def admitting(cluster: Cluster, incoming: Incoming, nodes: Ints) -> Ints:

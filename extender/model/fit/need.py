@@ -41,6 +41,7 @@ class Filter(NamedTuple):
     needs: Callable[[Attempt], Iterable[Need]]
     static: bool = False  # it looks at no other pod, so a node that the scheduler offers has passed it
     enforced: bool = True  # the scheduler runs it under every profile, so the victims that it offers meet it
+    in_tree: bool = True  # the scheduler has it without the extender
     # For a filter that looks beyond one node: where the pod clashes with the nominated pods once they are
     # bound. The scheduler does not check this, because it counts them on their own nodes only.
     once_bound: Callable[[Attempt], Iterable[Bools]] = lambda _: ()

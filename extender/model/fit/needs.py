@@ -8,6 +8,7 @@ import numpy as np
 from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.model.fit.filters import FILTERS, attempt_on
+from extender.model.fit.need import Filter
 from scoring.arrays import Bools, Ints, IntTable
 from scoring.fit import totals_by_node
 
@@ -58,6 +59,7 @@ def needs_of(
     incoming: Incoming,
     names: Sequence[str],
     ceilings: Ints | None = None,
+    filters: Sequence[Filter] = FILTERS,
 ) -> Needs:
     """The nodes must be in the cache. They are taken to pass the static filters, as offered nodes do.
 
@@ -65,7 +67,7 @@ def needs_of(
     """
     nodes, requests = cluster.nodes.rows(names), dict(incoming.pod.requests)
     attempt = attempt_on(cluster, incoming, nodes, preempting=True)
-    found = [(need, each.enforced) for each in FILTERS if not each.static for need in each.needs(attempt)]
+    found = [(need, each.enforced) for each in filters if not each.static for need in each.needs(attempt)]
     pods, bounds = cluster.pods.on_nodes(nodes)
     node, facts = np.repeat(np.arange(len(nodes)), np.diff(bounds)), cluster.pods.facts
     if ceilings is not None:

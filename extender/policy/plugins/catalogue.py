@@ -13,6 +13,12 @@ from extender.policy.plugins.arguments import REQUIRED, arguments_of
 from extender.policy.plugins.finding import AnyPlugin, built_in_name, file_of, find, in_file, installed
 from scoring.plugins.built_in import BUILT_IN
 
+_TITLES = {
+    "filter": "Filters, for `filters`",
+    "scorer": "Scorers, for `scoring`",
+    "cost": "Costs, for `preemption.cost`",
+}
+
 
 class Parameter(TypedDict):
     """One of a plugin's arguments."""
@@ -72,9 +78,11 @@ def catalogue(more: Sequence[str]) -> Catalogue:
 
 
 def as_lines(found: Catalogue) -> Iterator[str]:
-    for kind, title in (("scorer", "Scorers, for `scoring`"), ("cost", "Costs, for `preemption.cost`")):
-        yield title
-        for entry in (each for each in found["plugins"] if each["kind"] == kind):
+    for kind, title in _TITLES.items():
+        entries = [each for each in found["plugins"] if each["kind"] == kind]
+        if entries:
+            yield title
+        for entry in entries:
             yield f"  {entry['name']} ({entry['source']})"
             if entry["summary"]:
                 yield f"      {entry['summary']}"

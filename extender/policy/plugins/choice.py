@@ -185,6 +185,8 @@ class Choice(Section):
         if result.shape != (length,):
             got = "None" if result.shape == () and result.item() is None else f"shape {result.shape}"
             raise self._failure(f"returned {got}, where shape {(length,)} is needed")
+        if self.kind == "filter" and result.dtype.kind != "b":  # scores or positions would seem to work
+            raise self._failure(f"returned items of type {result.dtype}, where True or False is needed")
         if result.dtype.kind not in "biuf":
             raise self._failure(f"returned items of type {result.dtype}, where real numbers are needed")
         return result.astype(np.float64)  # a copy of our own, as kernels take it
@@ -194,6 +196,12 @@ class Choice(Section):
 
     def _failure(self, what: str) -> PluginError:
         return PluginError(f"{self.kind} {self.name} {what}")
+
+
+class NodeFilter(Choice):
+    """A plugin that says which nodes a pod may use."""
+
+    kind = "filter"
 
 
 class Scorer(Choice):

@@ -23,6 +23,12 @@ GROUP = "kube_reprieve.plugins"  # of entry points
 
 AnyPlugin = Plugin[Any, ..., Any]
 
+_DECORATORS: dict[Kind | None, str] = {
+    "filter": "@node_filter",
+    "scorer": "@scorer",
+    "cost": "@cost",
+    None: "@node_filter, @scorer or @cost",
+}
 _FILE = re.compile(r"(.+\.py)(?::(\w+))?", re.IGNORECASE)
 
 
@@ -48,7 +54,7 @@ def find(name: str, folder: Path, kind: Kind | None = None) -> AnyPlugin:
         with _importing(name):
             found = pkgutil.resolve_name(name) if ":" in name else _entry_point(name, kind).load()
     if not isinstance(found, Plugin):
-        raise InputError(f"{quote(name)} is not a plugin; put @scorer or @cost above the function")
+        raise InputError(f"{quote(name)} is not a plugin; put {_DECORATORS[kind]} above the function")
     if kind and found.kind != kind:
         raise InputError(f"{quote(name)} is a {found.kind}, and a {kind} is needed here")
     return found
@@ -78,7 +84,8 @@ def _entry_point(name: str, kind: Kind | None) -> EntryPoint:
         names = [each for each, plugin in BUILT_IN.items() if kind in (None, plugin.kind)]
         names += [each.name for each in installed()]
         close = get_close_matches(name.lower(), names, n=1)
-        fix = f"did you mean {close[0]}?" if close else f"use {', '.join(names)}, module:attr or a .py file"
+        forms = ", ".join([*names, "module:attr or a .py file"])
+        fix = f"did you mean {close[0]}?" if close else f"use {forms}"
         raise InputError(f"{quote(name)} is not a {kind or 'plugin'}; {fix}")
     return found.popitem()[1]
 
@@ -91,7 +98,7 @@ def _from_file(path: Path, attribute: str | None, kind: Kind | None) -> object:
         return getattr(module, attribute)
     fitting = {name: plugin for name, plugin in in_file(path).items() if kind in (None, plugin.kind)}
     if not fitting:
-        raise InputError(f"{path} has no function with {f'@{kind}' if kind else '@scorer or @cost'} above it")
+        raise InputError(f"{path} has no function with {_DECORATORS[kind]} above it")
     if len(set(fitting.values())) > 1:
         raise InputError(f"{path} defines {', '.join(fitting)}; name one, as in {path.name}:{min(fitting)}")
     return fitting.popitem()[1]

@@ -71,7 +71,7 @@ def _failures(policy: Policy, plugins: list[Choice], sample: Sample) -> list[str
     failures: dict[tuple[str, str], str] = {}
     for pod, plugin in product(sample.pods or _MADE_UP.pods, plugins):
         try:
-            if plugin.kind == "scorer":
+            if plugin.kind != "cost":
                 plugin.run(CandidatesView(cluster, pod, nodes))
             elif len(victims):
                 plugin.run(VictimsView(Workloads(cluster, protections, now), pod, victims))

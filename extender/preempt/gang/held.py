@@ -10,6 +10,7 @@ from extender.cache.expected import ExpectedPlan
 from extender.cache.storage import ints
 from extender.kube.incoming import Incoming
 from extender.model.fit.filters import admitting
+from extender.model.fit.plugins import rejected
 from extender.model.nominated import ahead_of
 from extender.policy.protection_index import ProtectionIndex
 from extender.policy.workloads import Workloads
@@ -99,6 +100,8 @@ def _has_room(cluster: Cluster, plan: ExpectedPlan, victims: Ints) -> bool:
     pods = [each.pod for each in plan.nominees]
     hosts = cluster.nodes.rows([pod.nominated_node for pod in pods])
     if (hosts == NONE).any():
+        return False
+    if any(rejected(cluster, pod, hosts[i : i + 1])[0] for i, pod in enumerate(pods)):
         return False
     shapes = ints(each.shape for each in plan.nominees)
     for first in np.unique(shapes, return_index=True)[1].tolist():

@@ -13,9 +13,10 @@ from extender.kube.affinity import Term
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.kube.selectors import Selector
-from extender.model.fit.filters import admitting
+from extender.model.fit.filters import IN_TREE, admitting
 from extender.model.fit.need import TOPOLOGY_SPREAD
 from extender.model.fit.needs import Needs, needs_of
+from extender.model.fit.plugins import rejected
 from extender.policy.protection_index import ProtectionIndex
 from extender.preempt.victims.harm import VictimAttributes, attributes_of
 from scoring.arrays import Bools, Ints, IntTable
@@ -43,7 +44,7 @@ class Shape(NamedTuple):
 
 
 def alike(members: Sequence[Incoming]) -> list[list[Incoming]]:
-    """Group the members that the filters treat alike, their volumes aside."""
+    """Group the members that the filters treat alike, their volumes and filter plugins aside."""
     keys = {each.key for member in members for selector in _selectors(member) for each in selector}
     groups: defaultdict[Hashable, list[Incoming]] = defaultdict(list)
     for member in members:
@@ -114,7 +115,7 @@ def _shape(
         incoming = incoming._replace(pod=pod._replace(affinity=pod.affinity._replace(required=())))
     else:
         together = ()
-    needs = needs_of(cluster, incoming, names)
+    needs = needs_of(cluster, incoming, names, filters=IN_TREE)  # plugins are asked for each member
     attributes = attributes_of(cluster, protections, pod, needs.pods, now)
     eligible = attributes.eligible & (incoming.may_preempt | ~attributes.harmful)
     eligible[np.isin(needs.pods, own_rows)] = False
@@ -138,14 +139,15 @@ def requires(cluster: Cluster, terms: tuple[Term, ...], pod: Pod) -> bool:
 
 
 def _by_admitting_nodes(cluster: Cluster, members: list[Incoming]) -> dict[bytes, list[Incoming]]:
-    """Each member's own volumes can tie it to a zone or a node. The key is the bytes of the node rows."""
-    by_volumes: dict[Hashable, bytes] = {}
+    """Volumes and filter plugins can give each member its own nodes. The key is the bytes of those rows."""
+    by_volumes: dict[Hashable, Ints] = {}
     parts: defaultdict[bytes, list[Incoming]] = defaultdict(list)
     for member in members:
         volumes = member.pod.claims, member.pod.disks
         if volumes not in by_volumes:
-            by_volumes[volumes] = admitting(cluster, member, cluster.nodes.all_rows()).tobytes()
-        parts[by_volumes[volumes]].append(member)
+            by_volumes[volumes] = admitting(cluster, member, cluster.nodes.all_rows())
+        nodes = by_volumes[volumes]
+        parts[nodes[~rejected(cluster, member.pod, nodes)].tobytes()].append(member)
     return parts
 
 

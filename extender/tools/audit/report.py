@@ -6,6 +6,7 @@ from typing_extensions import TypedDict
 
 from extender.kube.schema import timestamp
 from extender.policy.file import Loaded
+from extender.policy.plugins.filtering import obey
 from extender.policy.protection_index import ProtectionIndex
 from extender.tools.audit.evictions import Evictions, evictions
 from extender.tools.audit.exposure import Exposure, exposures
@@ -13,8 +14,9 @@ from extender.tools.audit.held_back import HeldBack, Room
 from extender.tools.audit.preemptors import preemptors
 from extender.tools.audit.workloads import workloads_of
 from extender.tools.doctor import kubelets, owners, protection
-from extender.tools.doctor.findings import CLUSTER, HELD_BACK, Finding, some
+from extender.tools.doctor.findings import CLUSTER, HELD_BACK, POLICY, Finding, some
 from extender.tools.doctor.pod_counts import PodCounts
+from extender.tools.explain.dry_run import guarded
 from extender.tools.state import ClusterState
 
 
@@ -40,6 +42,9 @@ class Audit(TypedDict):
 
 def audit(state: ClusterState, loaded: Loaded) -> tuple[Audit, list[Finding]]:
     cluster, specs, now = state.cluster, state.specs, state.now
+    failures: list[str] = []
+    loaded = guarded(loaded, failures)
+    obey(cluster, loaded.policy.filters)
     protections, workloads = ProtectionIndex(cluster, loaded.policy), workloads_of(cluster, specs)
     classes = preemptors(cluster, protections, specs, workloads)
     exposed = list(exposures(cluster, protections, workloads, classes, now))
@@ -57,7 +62,8 @@ def audit(state: ClusterState, loaded: Loaded) -> tuple[Audit, list[Finding]]:
         heldBack=list(Room(cluster, protections, specs, now).held_back(workloads)),
         evictions=evictions(cluster, protections, specs, workloads, now),
     )
-    return found, [*_shared_checks(state, loaded), *_held_back(found["heldBack"])]
+    left_out = (POLICY.unchecked(each, "The server's answers may differ from these.") for each in failures)
+    return found, [*_shared_checks(state, loaded), *left_out, *_held_back(found["heldBack"])]
 
 
 def _shared_checks(state: ClusterState, loaded: Loaded) -> Iterator[Finding]:

@@ -66,6 +66,7 @@ class _Doctor:
         wired = config if ours else None
         if wired and ours and loaded:
             findings += wiring.scorers(wired, ours, [scorer.name for scorer in loaded.policy.scoring])
+            findings += wiring.filters(ours, [each.name for each in loaded.policy.filters])
         if wired and ours and offload:
             findings += wiring.who_scores(wired, ours, version)
         if offload and loaded and loaded.policy.preemption.mode == "shadow":

@@ -9,7 +9,7 @@ from extender.model.scorers import NEWEST, OLDEST
 from extender.model.scoring_config import STOCK, read_scoring
 from extender.policy import duration
 from extender.preempt.request import EVERY_POD
-from extender.tools.doctor.findings import CANDIDATES, CONFIG, SCORERS, Finding, sentence, some
+from extender.tools.doctor.findings import CANDIDATES, CONFIG, POLICY, SCORERS, Finding, sentence, some
 from extender.tools.scheduler_config import config, scope, scoring
 from extender.tools.scheduler_config.config import AFFINITY, PREEMPTION
 
@@ -259,6 +259,25 @@ def scorers(document: Config, ours: Config, names: list[str]) -> Iterator[Findin
         )
     else:
         yield SCORERS.ok(f"The scheduler calls {some(names)}.")
+
+
+def filters(ours: Config, names: list[str]) -> Iterator[Finding]:
+    """Check that the policy's filters (`names`), if it has any, hold in placement and in preemption."""
+    if not names:
+        return
+    if not config.offloads(ours):
+        yield POLICY.error(
+            f"The scheduler's profile is not offload, so these filters have no effect: {some(names)}.",
+            "Take them out of the policy, or use the offload profile.",
+        )
+    elif scope.query_of(ours).get("profile") != "offload":
+        yield POLICY.warning(
+            "preemptVerb lacks profile=offload, so after a restart preemption ignores these filters until "
+            f"the filter verb is first called: {some(names)}.",
+            f"Run {MERGE}, which sets preemptVerb to suit.",
+        )
+    else:
+        yield POLICY.ok(f"Placement and preemption obey these filters: {some(names)}.")
 
 
 def candidates(document: Config, ours: Config, nodes: int, pods: int) -> Iterator[Finding]:

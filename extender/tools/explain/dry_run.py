@@ -18,6 +18,7 @@ from extender.model.total_score import DEFAULT_WEIGHT, all_scores, total_of
 from extender.policy.file import Loaded
 from extender.policy.model import DEFAULT
 from extender.policy.plugins.choice import PluginError, Scorer
+from extender.policy.plugins.filtering import obey
 from extender.policy.plugins.views import CandidatesView
 from extender.policy.prioritize import weighted_sum
 from extender.policy.protection_index import ProtectionIndex
@@ -95,6 +96,7 @@ def explain(
     """config: the scheduler's. Without it, scoring is the default one, with the policy's scorers."""
     notes = list(caveats(cluster, loaded, incoming))
     loaded = guarded(loaded, notes)
+    obey(cluster, loaded.policy.filters)
     reasons = failures(cluster, incoming, sorted(cluster.nodes.records))
     scoring, names = (
         _scoring(cluster, loaded, incoming, config),

@@ -15,7 +15,7 @@ from extender.sources.snapshot import SAMPLE
 from extender.tools import state
 from extender.tools.explain import dry_run, scale_up_text, scaled, sidecars, text
 from extender.tools.explain.manifest import Subject
-from extender.tools.scheduler_config.config import profiles
+from extender.tools.scheduler_config.config import offloads, profiles
 from extender.tools.state import ClusterState, ObjectName
 from scoring.jit import compile_kernels
 
@@ -65,6 +65,10 @@ class Setting(NamedTuple):
         return [warning, "", *lines]
 
 
+def _calls_filters(config: Config) -> bool:
+    return any(map(offloads, config.get("extenders") or ()))
+
+
 def read_setting(
     wanted: ObjectName | None,
     snapshot: Path | None,
@@ -83,6 +87,9 @@ def read_setting(
     else:
         current = uvloop.run(state.from_cluster(kubeconfig, wanted, preemption, scoring=True))
     notes = [*current.notes, *unknown_owners(current.cluster, preemption, is_snapshot=bool(snapshot))]
+    if loaded.policy.filters and config and not _calls_filters(config):
+        loaded = loaded._replace(policy=loaded.policy.model_copy(update={"filters": ()}))
+        notes.append("The policy's filters have no effect, since the scheduler's profile is not offload.")
     if origin:
         notes.append(origin)
     if snapshot and snapshot != SAMPLE:

@@ -68,7 +68,7 @@ def play(
     as_stock: bool,
 ) -> Side:
     """The cluster is left as it was."""
-    engine = Engine(cluster, ProtectionIndex(cluster, policy), stock_scoring=True)
+    engine = Engine(cluster, ProtectionIndex(cluster, policy), stock_scoring=True, with_filters=not as_stock)
     with engine.trial():
         run = _Run(engine, specs, now, as_stock)
         for each in replicas:

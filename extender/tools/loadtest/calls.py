@@ -82,8 +82,11 @@ class Calls:
     def offload_filter(self, pod: Object, sample: Sample) -> Call:
         def check(reply: Any) -> None:
             passed = _passed(reply, sample, False)
-            _require(len(_failed(reply)) == len(sample.failing), "a node that can take the pod failed")
-            _require(len(passed) == bool(sample.feasible()), "it does not name one node")
+            failing = sample.failing | sample.rejected
+            _require(sample.rejected.isdisjoint(passed), "a node passed that a filter rejects")
+            _require(_failed(reply).keys() <= failing, "a node that can take the pod failed")
+            _require(_failed(reply).keys() == failing, "a node that a filter rejects is not among the failed")
+            _require(len(passed) == (len(failing) < len(sample.names)), "it does not name one node")
 
         body = self._about_nodes(pod, sample.names, False)
         return Call("offload/filter", body, check, self._query("offload/filter", ONE_NODE))
@@ -132,6 +135,8 @@ class Calls:
         victims = [pod for uid in set(uids) if (pod := self.plan.running.get(uid)) and pod.node == node]
         _require(preemptor.may_preempt, "a pod with preemptionPolicy: Never got victims")
         _require(preemptor.all_nodes or node in preemptor.offer, "the node was not offered")
+        obeys_filters = "offload/filter" in (self.plan.queries or ())
+        _require(not (obeys_filters and node in preemptor.rejected), "a filter rejects the victims' node")
         _require(0 < len(victims) == len(uids), "a victim is not on the node, or is named twice")
         _require(all(pod.priority < preemptor.priority for pod in victims), "a victim's priority is too high")
         is_protected = any(pod.protected_until > time.time() for pod in victims)

@@ -20,6 +20,7 @@ class Sample(NamedTuple):
     names: list[str]
     failing: frozenset[str]  # those where required affinity or anti-affinity does not hold
     scores: list[int] | None = None  # of the others, where the scorers are known to repeat themselves
+    rejected: frozenset[str] = frozenset()  # by the policy's filters, which only offload's filter asks
 
     def feasible(self) -> list[str]:
         return [name for name in self.names if name not in self.failing]
@@ -51,6 +52,7 @@ class Preemptor(NamedTuple):
     all_nodes: bool = False  # the nodes that are not offered may be used too
     may_preempt: bool = True
     may_override: bool = False  # some protection
+    rejected: frozenset[str] = frozenset()  # the nodes that the policy's filters keep it off
 
 
 class Plan(NamedTuple):

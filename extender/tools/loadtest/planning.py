@@ -17,12 +17,16 @@ from extender.kube.schema import InputError
 from extender.model import default_preemption
 from extender.model.affinity_filter import filter_nodes
 from extender.model.default_preemption import MIN_CANDIDATE_NODES
-from extender.model.fit.filters import admitting, feasible
+from extender.model.fit.filters import admitting, fits_under_stock
+from extender.model.fit.plugins import rejected
+from extender.policy.file import Loaded
 from extender.policy.model import Policy
+from extender.policy.plugins.filtering import obey
 from extender.policy.plugins.finding import built_in_name
 from extender.policy.prioritize import prioritize
 from extender.policy.protection_index import ProtectionIndex
 from extender.sources import snapshot
+from extender.tools.explain.dry_run import guarded
 from extender.tools.loadtest.calls import replica
 from extender.tools.loadtest.plan import App, Object, Plan, Preemptor, Running, Sample, sample_size, window
 
@@ -72,6 +76,7 @@ def plan_for(path: Path, policy: Policy, *, knows_scorers: bool) -> tuple[Plan, 
     seen, rng = _Seen(), random.Random(0)
     records = snapshot.load(path, seen.add)
     cluster, notes = Cluster(records), list(snapshot.gaps(records))
+    obey(cluster, guarded(Loaded(policy), notes).policy.filters)  # the server leaves a failing one out too
     # Others may keep state, or go by the time.
     exact = knows_scorers and all(built_in_name(each.name) not in (None, "random") for each in policy.scoring)
     apps = [app for pod in seen.pods() if (app := _app(cluster, pod, policy if exact else None, rng))]
@@ -100,7 +105,8 @@ def plan_for(path: Path, policy: Policy, *, knows_scorers: bool) -> tuple[Plan, 
     preemptors = [each for pod in wanting if (each := _preemptor(cluster, protections, pod))]
     if not preemptors:
         notes.append("preempt is not called: no node has pods whose going would make more room than is free.")
-    offered = (uids for each in preemptors if each.may_preempt for uids in each.offer.values())
+    able = (each for each in preemptors if each.may_preempt)
+    offered = (uids for each in able for node, uids in each.offer.items() if node not in each.rejected)
     expects_victims = not protections.hard_budgets() and any(
         all(running[uid].protected_until <= now for uid in uids) for uids in offered
     )
@@ -120,14 +126,20 @@ def _app(cluster: Cluster, pod: Object, policy: Policy | None, rng: random.Rando
         return None
     admitted = admitting(cluster, incoming, cluster.nodes.all_rows())
     names, samples = list(map(cluster.nodes.names.key, admitted.tolist())), []
+    barred = _rejected(cluster, incoming)
     for _ in range(SAMPLES if names else 0):
         sent = window(
             names, rng.randrange(len(names)), min(len(names), sample_size(len(cluster.nodes.records)))
         )
         fails = filter_nodes(cluster, incoming.pod, rows := cluster.nodes.rows(sent)) != 0
         scores = prioritize(cluster, incoming.pod, rows[~fails], policy.scoring).tolist() if policy else None
-        samples.append(Sample(sent, frozenset(compress(sent, fails)), scores))
+        samples.append(Sample(sent, frozenset(compress(sent, fails)), scores, barred.intersection(sent)))
     return App(pod, samples) if samples else None
+
+
+def _rejected(cluster: Cluster, incoming: Incoming) -> frozenset[str]:
+    nodes = cluster.nodes
+    return frozenset(compress(nodes.records, rejected(cluster, incoming.pod, nodes.all_rows())))
 
 
 def _too_large(like: Object, free: dict[str, dict[str, int]]) -> Object:
@@ -140,15 +152,16 @@ def _too_large(like: Object, free: dict[str, dict[str, int]]) -> Object:
 
 def _preemptor(cluster: Cluster, protections: ProtectionIndex, raw: Object) -> Preemptor | None:
     incoming, nodes = _incoming(raw), cluster.nodes
-    if not incoming or len(feasible(cluster, incoming, nodes.all_rows())):
+    if not incoming or fits_under_stock(cluster, incoming):
         return None
     found = islice(default_preemption.candidates(cluster, incoming).items(), MIN_CANDIDATE_NODES)
     offer = {node: [victim.uid for victim in each.victims] for node, each in found}
     pod, may_override = incoming.pod, bool(protections.overridable_by(incoming.pod))
     requests = {name: amount for name, amount in pod.requests if nodes.allocatable_of(name).any()}
     all_nodes = len(offer) >= MIN_CANDIDATE_NODES
+    barred = _rejected(cluster, incoming)
     return (
-        Preemptor(raw, pod.priority, requests, offer, all_nodes, incoming.may_preempt, may_override)
+        Preemptor(raw, pod.priority, requests, offer, all_nodes, incoming.may_preempt, may_override, barred)
         if offer
         else None
     )

@@ -12,7 +12,7 @@ from extender.kube.schema import InputError, quote
 from extender.policy import file
 from extender.policy.model import DEFAULT, Policy
 from extender.policy.plugins.arguments import arguments_of, plain
-from extender.policy.plugins.choice import Choice, Cost, Scorer
+from extender.policy.plugins.choice import Choice, Cost, NodeFilter, Scorer
 from extender.policy.plugins.finding import built_in_name, file_of, find
 from extender.tools.simulate.placer import Preemption
 from scoring.plugins import scorer
@@ -117,6 +117,11 @@ def policy_of(entry: Entry, preempting: bool) -> Policy | None:
             raise InputError(f"{quote(entry.name)} is a victim cost, which matters only with --preempt")
         name, args = Entry(entry.source, title=entry.title).name, dict(entry.args)
         changes: dict[str, object] = {}
+        if plugin.kind == "filter":
+            filters = (NodeFilter.of(plugin, name, args),)
+            return DEFAULT.model_copy(
+                update={"filters": filters, "scoring": (Scorer(name="least-allocated"),)}
+            )
         if plugin.kind == "cost":
             scoring, changes["cost"] = Scorer(name="least-allocated"), Cost.of(plugin, name, args)
         else:
@@ -159,10 +164,11 @@ def _with_args(policy: Policy, args: Mapping[str, object]) -> Policy:
         return choice.with_args(own)
 
     scoring, cost = tuple(map(changed, policy.scoring)), changed(policy.preemption.cost)
+    filters = tuple(map(changed, policy.filters))
     if unknown := [key for key in args if plain(key) not in used]:
         raise InputError(f"no plugin of the policy has the argument {quote(unknown[0])}")
     preemption = policy.preemption.model_copy(update={"cost": cost})
-    return policy.model_copy(update={"scoring": scoring, "preemption": preemption})
+    return policy.model_copy(update={"filters": filters, "scoring": scoring, "preemption": preemption})
 
 
 def plugin_files(entry: Entry, policy: Policy | None) -> Iterator[Path]:

@@ -37,7 +37,11 @@ class Placer:
             )
         random = np.random.default_rng(seed)
         self.engine = Engine(
-            cluster, ProtectionIndex(cluster, policy or DEFAULT), random, stock_scoring=policy is None
+            cluster,
+            ProtectionIndex(cluster, policy or DEFAULT),
+            random,
+            stock_scoring=policy is None,
+            with_filters=preemption != "stock",
         )
         self._preemption, self._plugins = preemption, policy.plugins() if policy else ()
         self._running: dict[str, Job] = {}  # by the UID of each pod

@@ -31,6 +31,7 @@ def provenance_of(settings: Settings, runs: Sequence[Run]) -> Provenance:
             *(("plugin", each) for each in plugin_files(run.entry, policy)),
         ]
         used = (*policy.scoring, *[policy.preemption.cost] * (run.preemption == "extender")) if policy else ()
+        used = (*policy.filters, *used) if policy and run.preemption != "stock" else used
         plugins[run.name] = [
             {"kind": each.kind, "name": printable(each.name), "args": _jsonable(each.arguments())}
             | ({"weight": weight} if (weight := getattr(each, "weight", None)) else {})
