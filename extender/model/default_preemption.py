@@ -15,7 +15,7 @@ from extender.cache.cluster import Cluster
 from extender.cache.storage import ints
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
-from extender.model.fit.filters import IN_TREE, admitting
+from extender.model.fit.filters import admitting
 from extender.model.fit.needs import Needs, needs_of
 from scoring.arrays import NONE, Bools, Floats, Ints
 from scoring.victims.reprieve import reprieve
@@ -41,7 +41,7 @@ def candidates(cluster: Cluster, incoming: Incoming, nodes: Ints | None = None) 
     """Return DefaultPreemption's victims on each of these node rows, or of all, where it finds some."""
     nodes = admitting(cluster, incoming, cluster.nodes.all_rows() if nodes is None else nodes)
     names = list(map(cluster.nodes.names.key, nodes.tolist()))
-    needs = needs_of(cluster, incoming, names, filters=IN_TREE)
+    needs = needs_of(cluster, incoming, names, in_tree_only=True)
     lower = cluster.pods.facts["priority"][needs.pods] < incoming.pod.priority
     can_make_room = needs.usable & (needs.left_short(lower) <= 0).all(axis=1)
     removed = _by_importance(cluster, needs, np.flatnonzero(lower & can_make_room[needs.node]))

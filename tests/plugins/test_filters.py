@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 from extender.cli import app
 from extender.kube.incoming import read_incoming
 from extender.kube.schema import InputError
+from extender.model.one_by_one import one_by_one
 from extender.policy import file
 from extender.policy.protection_index import ProtectionIndex
 from extender.policy.workloads import Workloads
@@ -20,6 +21,7 @@ from kube_reprieve import testing
 from tests import build
 from tests.audit.test_audit import save
 from tests.build import NOW, namespace, node, pod
+from tests.explain.test_scale_up import deployment
 
 NOT_A = "return view.names != 'a'"
 FULL = [*map(node, "abc"), pod("a-pod", "a", 4), pod("b-pod", "b", 4, 1), pod("c-pod", "c", 4, 2)]
@@ -46,7 +48,9 @@ def run(*arguments):
 
 
 def answer(*arguments):
-    return json.loads(run(*arguments, "-ojson").stdout)
+    result = run(*arguments, "-ojson")
+    assert result.stdout, result.stderr
+    return json.loads(result.stdout)
 
 
 @pytest.mark.parametrize(
@@ -89,9 +93,9 @@ def test_explain_names_it_and_stock_does_not_obey_it(policy, snapshot):
 
 
 def test_a_scale_up_obeys_it_on_our_side_only(policy, snapshot):
-    sources = "--snapshot", snapshot(*FULL, URGENT), "--policy", policy(NOT_A)
-    found = answer("explain", "pod/urgent", "--replicas=3", *sources)
-    assert (found["ours"]["placed"], found["stock"]["placed"]) == (2, 3)
+    sources = "--snapshot", snapshot(*FULL, deployment()), "--policy", policy(NOT_A)
+    found = answer("explain", "deploy/web", "--replicas=6", *sources)
+    assert (found["ours"]["placed"], found["stock"]["placed"]) == (4, 6)
 
 
 def test_audit_counts_the_evictions_that_stock_would_not_need(policy, snapshot):
@@ -114,22 +118,23 @@ def test_audit_says_what_it_left_out_and_imports_only_filters(policy, snapshot):
 
 def test_the_simulator_asks_again_for_each_pod_and_stock_does_not_ask(policy, tmp_path):
     path = policy("return view.requested('pods') < 2")
-    (tmp_path / "nodes.csv").write_text("sn,cpu_milli,memory_mib\na,8000,8\nb,8000,8\n")
-    (tmp_path / "pods.csv").write_text("name,cpu_milli\n" + "".join(f"p{i},1000\n" for i in range(6)))
-    compare = f"--compare=stock,{path},{path.with_name('mine.py')}"
+    (tmp_path / "nodes.csv").write_text("sn,cpu_milli,memory_mib,gpu\na,8000,8,0\nb,8000,8,0\n")
+    rows = "".join(f"p{i},1000,1,0\n" for i in range(6))
+    (tmp_path / "pods.csv").write_text(f"name,cpu_milli,memory_mib,num_gpu\n{rows}")
+    compare = (f"--compare={each}" for each in ("stock", path, path.with_name("mine.py")))
     trace = "--nodes", tmp_path / "nodes.csv", "--pods", tmp_path / "pods.csv"
-    runs = answer("simulate", *trace, compare)["runs"]
-    assert [each["mean"]["pods"]["placed"] for each in runs] == [6, 4, 4]
+    runs = answer("simulate", *trace, *compare)["runs"]
+    assert [each["placed"] for each in runs] == [6, 4, 4]
 
 
-def planned(path, count=2):
+def planned(path):
     cluster = build.cluster(*FULL)
     engine = Engine(cluster, ProtectionIndex(cluster, file.load(path).policy))
     fields = {
         "labels": {"kueue.x-k8s.io/pod-group-name": "new"},
-        "annotations": {"kueue.x-k8s.io/pod-group-total-count": str(count)},
+        "annotations": {"kueue.x-k8s.io/pod-group-total-count": "2"},
     }
-    gang = engine.gang([read_incoming(pod(f"new-{i}", None, 4, 1000, **fields)) for i in range(count)])
+    gang = engine.gang([read_incoming(pod(f"new-{i}", None, 4, 1000, **fields)) for i in range(2)])
     return engine, gang, engine.plan(gang, NOW)
 
 
@@ -147,6 +152,12 @@ def test_a_gangs_plan_has_only_nodes_that_each_member_may_use(policy, body, node
     given = [each.pod.nominated_node for each in sorted(plan.nominees, key=lambda each: each.pod.name)]
     assert given in nodes
     assert (plan.can_start, sorted(each.node for each in plan.victims)) == (bool(given), sorted(given))
+
+
+def test_a_plan_is_held_to_what_stock_would_evict_on_the_nodes_that_it_may_use(policy):
+    engine, gang, _ = planned(policy(NOT_A))
+    picks = one_by_one(engine.cluster, gang.group, [gang.unbound])
+    assert [each.node for each in picks.values()] == ["b", "c"]
 
 
 def test_a_plan_is_dropped_once_a_node_of_it_is_rejected(policy):

@@ -38,7 +38,6 @@ FILTERS = [
     # Not static: a plugin may go by a node's load, and the scheduler offers nodes without asking it.
     Filter("kube-reprieve/filters", filter_plugins, enforced=False, in_tree=False),
 ]
-IN_TREE = [each for each in FILTERS if each.in_tree]
 
 
 def attempt_on(cluster: Cluster, incoming: Incoming, nodes: Ints, *, preempting: bool = False) -> Attempt:
@@ -58,7 +57,8 @@ def feasible(cluster: Cluster, incoming: Incoming, nodes: Ints, *, admitted: boo
 
 def fits_under_stock(cluster: Cluster, incoming: Incoming) -> bool:
     """True if the scheduler alone would find the pod a node with no eviction."""
-    return len(_passing(attempt_on(cluster, incoming, cluster.nodes.all_rows()), IN_TREE)) > 0
+    attempt = attempt_on(cluster, incoming, cluster.nodes.all_rows())
+    return len(_passing(attempt, (each for each in FILTERS if each.in_tree))) > 0
 
 
 def admitting(cluster: Cluster, incoming: Incoming, nodes: Ints) -> Ints:

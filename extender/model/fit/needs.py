@@ -8,7 +8,6 @@ import numpy as np
 from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
 from extender.model.fit.filters import FILTERS, attempt_on
-from extender.model.fit.need import Filter
 from scoring.arrays import Bools, Ints, IntTable
 from scoring.fit import totals_by_node
 
@@ -59,14 +58,17 @@ def needs_of(
     incoming: Incoming,
     names: Sequence[str],
     ceilings: Ints | None = None,
-    filters: Sequence[Filter] = FILTERS,
+    *,
+    in_tree_only: bool = False,
 ) -> Needs:
     """The nodes must be in the cache. They are taken to pass the static filters, as offered nodes do.
 
     ceilings: (N,) running pods of a higher priority are left out of the table, as if they had to stay.
+    in_tree_only: the policy's filter plugins are not asked, as when the scheduler makes its offer.
     """
     nodes, requests = cluster.nodes.rows(names), dict(incoming.pod.requests)
     attempt = attempt_on(cluster, incoming, nodes, preempting=True)
+    filters = (each for each in FILTERS if each.in_tree or not in_tree_only)
     found = [(need, each.enforced) for each in filters if not each.static for need in each.needs(attempt)]
     pods, bounds = cluster.pods.on_nodes(nodes)
     node, facts = np.repeat(np.arange(len(nodes)), np.diff(bounds)), cluster.pods.facts

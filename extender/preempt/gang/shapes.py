@@ -13,7 +13,7 @@ from extender.kube.affinity import Term
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.kube.selectors import Selector
-from extender.model.fit.filters import IN_TREE, admitting
+from extender.model.fit.filters import admitting
 from extender.model.fit.need import TOPOLOGY_SPREAD
 from extender.model.fit.needs import Needs, needs_of
 from extender.model.fit.plugins import rejected
@@ -115,7 +115,7 @@ def _shape(
         incoming = incoming._replace(pod=pod._replace(affinity=pod.affinity._replace(required=())))
     else:
         together = ()
-    needs = needs_of(cluster, incoming, names, filters=IN_TREE)  # plugins are asked for each member
+    needs = needs_of(cluster, incoming, names, in_tree_only=True)  # plugins are asked for each member
     attributes = attributes_of(cluster, protections, pod, needs.pods, now)
     eligible = attributes.eligible & (incoming.may_preempt | ~attributes.harmful)
     eligible[np.isin(needs.pods, own_rows)] = False
