@@ -9,6 +9,7 @@ from extender.kube.groups import Group
 from extender.kube.incoming import Incoming
 from extender.model.default_preemption import Candidate, candidates, ranks_of
 from extender.model.fit.filters import feasible
+from extender.model.fit.plugins import rejected
 from scoring.arrays import Ints
 
 _FITS = (-1.0,)  # the rank of a node that needs no victims, which is below any other
@@ -25,7 +26,7 @@ def one_by_one(
     nominees: list[Nominee] = []
     for pods in replicas:
         ranked: dict[str, tuple[tuple[float, ...], Candidate]] = {}
-        changed = nodes
+        changed = nodes[~rejected(cluster, pods[0].pod, nodes)]  # no plan may have those
         for incoming in pods:
             with cluster.expected.showing(ExpectedPlan(group, tuple(nominees))):
                 ranked |= _ranked(cluster, incoming, changed)

@@ -251,9 +251,9 @@ def test_it_holds_back_the_pods_that_a_whole_decision_does_and_as_long(tmp_path,
 def test_it_says_which_waiting_gangs_can_start(audit):
     objects = [*gangs.jobs(1, 2), node("a"), game("g", "a", cpu=4)]
     objects += [*gangs.members(2, "small"), *gangs.members(3, "large")]
-    found = audit(*objects, status=1, protect=[GAMES])
+    found = audit(*objects, status=3, protect=[GAMES])
     answers = {each["name"]: (each["canStart"], each["placeable"], each["heldBy"]) for each in found["gangs"]}
     assert answers == {"default/small": (True, 2, []), "default/large": (False, 2, ["games"])}
     assert "Pods protected by games keep these gangs from starting: default/large." in warnings(found)
-    text = audit(*objects, status=1, text=True, protect=[GAMES])
+    text = audit(*objects, status=3, text=True, protect=[GAMES])
     assert re.search(r"default/small +2 +2 +on job-0, job-1 +2 \(12 core-hours\)", text)

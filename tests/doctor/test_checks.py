@@ -107,6 +107,20 @@ def test_scorers_against_the_profile(wired, names, result, text):
 
 
 @pytest.mark.parametrize(
+    ("wired", "result", "text"),
+    [
+        (config("guard"), "error", "have no effect: mine.py"),
+        (config("score"), "error", "have no effect: mine.py"),
+        (config("offload", preemptVerb="preempt"), "warning", "lacks profile=offload"),
+        (config("offload"), "ok", "obey these filters: mine.py"),
+    ],
+)
+def test_filters_against_the_profile(wired, result, text):
+    only(wiring.filters(wired[1], ["mine.py"]), result, text)
+    assert list(wiring.filters(wired[1], [])) == []
+
+
+@pytest.mark.parametrize(
     ("percentage", "nodes", "pods", "result", "text"),
     [
         (100, 5000, 150_000, "warning", "offers 5,000 for each preemption"),
@@ -240,7 +254,13 @@ def test_the_permissions_checked_are_those_of_the_published_role():
     }
     assert {
         (each.verb, each.resource, each.group)
-        for each in (*access.NEEDED, *access.FOR_READERS, *access.FOR_VOLUMES, *access.FOR_OFFLOAD)
+        for each in (
+            *access.NEEDED,
+            *access.FOR_READERS,
+            *access.FOR_VOLUMES,
+            *access.FOR_OFFLOAD,
+            *access.FOR_GANGS,
+        )
     } == {each for each in granted if each[1] != "volumeattachments"}  # which it can do without
 
 

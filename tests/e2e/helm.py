@@ -58,3 +58,8 @@ class Release:
         config["users"][0]["user"] = {"token": self.kubectl("create", "token", service_account).strip()}
         path.write_text(json.dumps(config))
         return path
+
+
+def containers(objects):
+    spec = objects["Deployment", "reprieve"]["spec"]["template"]["spec"]
+    return {each["name"]: each for each in (*spec["initContainers"], *spec["containers"])}

@@ -12,12 +12,7 @@ from extender.tools.doctor.wiring import faults
 from extender.tools.scheduler_config.scoring import query_of
 from loadtests.rig.reprieve import scheduler_config
 from tests.build import DEPLOY
-from tests.e2e.helm import CHART, IMAGE, rendered, run
-
-
-def containers(objects):
-    spec = objects["Deployment", "reprieve"]["spec"]["template"]["spec"]
-    return {each["name"]: each for each in (*spec["initContainers"], *spec["containers"])}
+from tests.e2e.helm import CHART, IMAGE, containers, rendered, run
 
 
 def test_it_passes_lint():

@@ -3,7 +3,9 @@
 import time
 
 import pytest
+from typer.testing import CliRunner
 
+from extender.cli import app
 from loadtests.rig.processes import wait_for
 from tests import build
 from tests.build import node
@@ -131,7 +133,7 @@ def test_of_two_gangs_at_once_one_starts_and_no_pod_goes_for_the_other(scene):
     assert len(scene.terminating()) == 4
 
 
-def test_the_minimum_is_read_from_a_pod_group(scene):
+def test_the_minimum_is_read_from_a_pod_group(plane, scene, request):
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     definition = {
         "group": "scheduling.x-k8s.io",
@@ -144,10 +146,15 @@ def test_the_minimum_is_read_from_a_pod_group(scene):
         "annotations": {"api-approved.kubernetes.io": "unapproved"},
     }
     [made] = scene.api.create({"kind": "CustomResourceDefinition", "metadata": metadata, "spec": definition})
+    request.addfinalizer(lambda: scene.api.delete(made))
     group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "spec": {"minMember": 3}}
     group["metadata"] = {"name": "new", "namespace": "default"}
     wait_for(lambda: "Established" in str(scene.api.get(made)["status"]), "the CRD")
     scene.api.create(group)
+    doctor = ["doctor", f"--kubeconfig={plane.kubeconfig('admin')}", "--user=system:kube-scheduler"]
+    assert "may not list podgroups across the cluster" in " ".join(
+        CliRunner().invoke(app, doctor).output.split()
+    )
     fill(scene, a=1, b=1)
     members = scene.add_gang(gang("new", 3, stated=False, labels={"scheduling.x-k8s.io/pod-group": "new"}))
     wait_for(lambda: any(our_events(scene.api, each) for each in members), "a refusal")

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from extender.cli import app
 from extender.cli.options import SNAPSHOT_KINDS
-from extender.kube.kinds import KINDS
+from extender.kube.kinds import KINDS, POD_GROUPS
 from loadtests.rig.binaries import tool
 from tests.build import node, pod
 
@@ -38,4 +38,4 @@ def test_appended_lists_and_dumps_give_the_clean_files_answer(plane, tmp_path):
 
     rows = [line.split() for line in kubectl("api-resources --no-headers").decode().splitlines()]
     saved = {row[-1] for row in rows if {row[0], *row[1].split(",")} & set(SNAPSHOT_KINDS.split(","))}
-    assert saved == {*KINDS, "PriorityClass"}
+    assert saved == {*KINDS, "PriorityClass"} - POD_GROUPS  # which most clusters lack

@@ -4,7 +4,6 @@ Nodes have 4 CPUs unless a test says otherwise. All victims have one priority, s
 Among such pods, stock evicts as few as it can, and then the youngest.
 """
 
-
 import pytest
 
 from loadtests.rig.processes import wait_for

@@ -476,9 +476,12 @@ async def test_a_pod_that_awaits_room_is_nominated_and_preempts_if_the_other_ove
 
 
 async def test_two_pods_do_not_await_the_same_room(stage):
-    await stage.start(pod("old", "a", 2, 1000, due=30), running("any", cpu=2))
-    calls = [await preempt(stage.client, offer(a=["a-pod"]), name, cpu=2) for name in ("one", "two")]
-    assert calls == [{}, offer(a=["a-pod"])]
+    await stage.start(pod("old", "a", 2, 1000, due=30), running("any", cpu=2), node("b"), running("any", "b"))
+    both = offer(a=["a-pod"], b=["b-pod"])
+    assert [await preempt(stage.client, both, name, cpu=2) for name in ("one", "two")] == [
+        {},
+        offer(b=["b-pod"]),
+    ]
 
 
 def failed(seconds, reason="Unschedulable", **fields):
@@ -545,8 +548,8 @@ async def test_a_gang_that_cannot_start_is_told_why_and_reserves_nothing_and_is_
     assert [await call_as(stage, each) for each in pods] == [{}, {}]
     assert await stage.after(599, turns=3) == []
     assert {each["message"] for each in stage.events} == {
-        "No pod was preempted: its gang needs 2 pods, and 1 could be placed. The pods that would make room for "
-        f"the rest are protected by young. Enough of them lose their protection at {timestamp(600)}"
+        "No pod was preempted: its gang needs 2 pods, and 1 could be placed. The pods that would make "
+        "room for the rest are protected by young. Enough of them lose their protection at " + timestamp(600)
     }
     assert (await stage.after(1), stage.pods) == (WAKE * 2, {"one", "two"})
 

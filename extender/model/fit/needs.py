@@ -58,14 +58,18 @@ def needs_of(
     incoming: Incoming,
     names: Sequence[str],
     ceilings: Ints | None = None,
+    *,
+    in_tree_only: bool = False,
 ) -> Needs:
     """The nodes must be in the cache. They are taken to pass the static filters, as offered nodes do.
 
     ceilings: (N,) running pods of a higher priority are left out of the table, as if they had to stay.
+    in_tree_only: the policy's filter plugins are not asked, as when the scheduler makes its offer.
     """
     nodes, requests = cluster.nodes.rows(names), dict(incoming.pod.requests)
     attempt = attempt_on(cluster, incoming, nodes, preempting=True)
-    found = [(need, each.enforced) for each in FILTERS if not each.static for need in each.needs(attempt)]
+    filters = (each for each in FILTERS if each.in_tree or not in_tree_only)
+    found = [(need, each.enforced) for each in filters if not each.static for need in each.needs(attempt)]
     pods, bounds = cluster.pods.on_nodes(nodes)
     node, facts = np.repeat(np.arange(len(nodes)), np.diff(bounds)), cluster.pods.facts
     if ceilings is not None:

@@ -1,11 +1,12 @@
 """Whether the API server lets the extender do all that it does."""
 
 from collections.abc import Container, Iterable
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from extender.cache.volumes import NEEDED_KINDS
-from extender.kube.kinds import FOR_SCORING, KINDS, Kind, Resource
+from extender.kube.kinds import FOR_SCORING, KINDS, POD_GROUPS, Kind, Resource
 from extender.kube.owner import OwnerKind
 from extender.tools.doctor.findings import ACCESS, Finding, sentence
 from extender.tools.sidecar.files import volume_of
@@ -56,6 +57,7 @@ FOR_READERS = [
     Permission("create", "subjectaccessreviews", _UNREADABLE, "authorization.k8s.io"),
 ]
 FOR_VOLUMES, FOR_OFFLOAD = _to_watch(NEEDED_KINDS), _to_watch(FOR_SCORING)
+FOR_GANGS = _to_watch(POD_GROUPS, "a gang whose minimum is stated there can evict pods and then not start")
 
 
 def user_of(replica: Replica) -> str | None:
@@ -88,6 +90,17 @@ def for_owners(kind: OwnerKind, resource: Resource) -> list[Permission]:
     return [
         Permission(verb, resource.plural, without, group, with_helm=with_helm) for verb in ("list", "watch")
     ]
+
+
+async def for_pod_groups(session: Session) -> list[Permission]:
+    """Return those for the kinds that this cluster has."""
+    served = []
+    for kind in POD_GROUPS:
+        with suppress(RemoteError), trying_to(f"look for {kind}"):
+            await session.api.discover(KINDS[kind].api_version, kind.partition(".")[0])
+            served.append(KINDS[kind])
+    names = {(each.resource, each.api_version.partition("/")[0]) for each in served}
+    return [each for each in dict.fromkeys(FOR_GANGS) if (each.resource, each.group) in names]
 
 
 async def check(
@@ -132,7 +145,7 @@ def _denial(user: str, denied: Permission) -> Finding:
         fix += f" With the chart, {denied.with_helm}."
     if denied.role:
         fix = f"Bind it to the ClusterRole {denied.role}, which has more that the scheduler needs."
-    fault = ACCESS.warning if denied in FOR_READERS else ACCESS.error
+    fault = ACCESS.warning if denied in FOR_READERS + FOR_GANGS else ACCESS.error
     return fault(f"{message}: {denied.without}.", fix)
 
 

@@ -60,12 +60,14 @@ class _Doctor:
         # A sidecar without a kubeconfig has the pod's account, which is the scheduler's too.
         shared = installation and not given.user and not self._replicas[0].flag(SIDECAR, "--kubeconfig")
         more = access.of_scheduler(installation.lease) if installation and shared else []
+        more += await access.for_pod_groups(self._session)
         listed = await owners.list_owners(self._session, (loaded or Loaded()).policy.preemption)
         findings += listed.findings + await access.check(self._session, user, offload, more + listed.needed)
 
         wired = config if ours else None
         if wired and ours and loaded:
             findings += wiring.scorers(wired, ours, [scorer.name for scorer in loaded.policy.scoring])
+            findings += wiring.filters(ours, [each.name for each in loaded.policy.filters])
         if wired and ours and offload:
             findings += wiring.who_scores(wired, ours, version)
         if offload and loaded and loaded.policy.preemption.mode == "shadow":
