@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from extender.kube.kinds import FOR_SCORING, KINDS
+from extender.kube.kinds import ON_DEMAND, KINDS
 from loadtests.rig import etcd
 from loadtests.rig.control_plane import STOCK_CONFIG, ControlPlane
 from loadtests.rig.processes import free_port, running, wait_for
@@ -27,7 +27,7 @@ BINDING = {
     "roleRef": {"kind": "ClusterRole", "name": "system:kube-scheduler"},
     "subjects": [{"kind": "ServiceAccount", **ACCOUNT["metadata"]}],
 }
-WATCHED = [kind for kind in KINDS if kind not in FOR_SCORING]
+WATCHED = [kind for kind in KINDS if kind not in ON_DEMAND]
 WATCHES = len(WATCHED) - 2  # that role may not watch StorageClasses, nor VolumeAttachments before 1.32
 ELECTION = [
     "--leader-elect",

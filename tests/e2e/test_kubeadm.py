@@ -100,4 +100,5 @@ def test_the_scheduler_already_has_every_right_that_the_extender_needs(plane):
         }
 
     lacking = rights(yaml.safe_load((build.DEPLOY / "rbac.yaml").read_text())["rules"]) - rights(held)
-    assert {resource for _, resource, _ in lacking} <= {"volumeattachments"}  # of no use before 1.32
+    # The first is of no use before 1.32, and docs/install.md has the step for the others.
+    assert {resource for _, resource, _ in lacking} <= {"volumeattachments", "podgroups", "workloads"}

@@ -388,6 +388,15 @@ class TestBetweenCalls:
             stage.restart()
         assert stage.evicted == named("a", 0, 1, 2, 3)
 
+    def test_the_last_member_keeps_to_the_plan_once_the_others_are_bound(self):
+        stage = Stage(*jobs(1, 1, gang="a"), *jobs(0.5, 5))
+        stage.put(*(gang := members(2)))
+        node_name = stage.call(gang[0]).node
+        stage.cluster.remove("Pod", node_name)
+        stage.put(*members(1, minimum=2, on=node_name))
+        stage.call(gang[1])
+        assert stage.evicted == named("a", 0, 1)
+
     def test_members_may_call_in_any_order_and_take_each_others_room(self, plans):
         stage = Stage(*jobs(1, 2, 9))
         stage.put(*(gang := members(4, cpu=2)))

@@ -30,7 +30,7 @@ def answer(
         return Decision(Outcome.AWAITING_MEMBERS, gang=_summary(gang), plan=no_plan)
     plan = cluster.expected.plans().get(gang.group)
     with cluster.expected.showing(no_plan):
-        if len(gang.unbound) + gang.to_come == 1:
+        if plan is None and len(gang.unbound) + gang.to_come == 1:
             return decide(scope)._replace(gang=_summary(gang), plan=no_plan)
         plan = plan and held.if_still_good(workloads, protections, gang, plan)
         if plan is None:

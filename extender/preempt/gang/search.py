@@ -17,6 +17,8 @@ from scoring.victims.problem import OVERRIDE, VIOLATION, Rank
 
 # The first draft is always finished. A count and not a time, so that answers can be repeated.
 PLAN_STEPS = 8000
+LEAST_STEPS = 2000  # so that a burst of small gangs does not hold the scheduler up
+STEPS_PER_MEMBER = 100
 MAX_DOMAINS = 8  # that are tried for members that have to share one
 MAX_ORDERS = 6  # of the shapes
 # Of the most promising ones, each of which a new draft is started from.
@@ -61,7 +63,8 @@ class Search:
     """For the shapes of one gang."""
 
     def __init__(self, pool: Pool, shapes: Sequence[Shape], ties: Ties) -> None:
-        self.drafter = Drafter(pool, shapes, ties, PLAN_STEPS)
+        members = sum(len(shape.members) for shape in shapes)
+        self.drafter = Drafter(pool, shapes, ties, min(LEAST_STEPS + STEPS_PER_MEMBER * members, PLAN_STEPS))
         self._pool = pool
         self._shapes = shapes
         self._ties = ties
