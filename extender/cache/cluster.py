@@ -30,6 +30,10 @@ DEPARTED_LIMIT = 10_000
 RESIZES_BY_TOTALS = 37  # the first minor version that counts a resizing pod so
 
 
+def _no_rejections(_: Pod) -> Mapping[str, Bools]:
+    return {}
+
+
 class Cluster:
     """The records of every watched kind. Nodes, pods, PDBs and owners are indexed; the rest go by key."""
 
@@ -40,7 +44,7 @@ class Cluster:
         self.mix = Mix()
         self.shared_gpus: SharedGpus | None = None  # the simulator sets it, before it adds any pod
         # By the name of a filter plugin: the node rows that it keeps this pod off. At first there is none.
-        self.rejections: Callable[[Pod], Mapping[str, Bools]] = lambda _: {}
+        self.rejections: Callable[[Pod], Mapping[str, Bools]] = _no_rejections
         self.budgets = Budgets(self.pods)
         self.owners = Owners(self.pods)
         self.services = Services()

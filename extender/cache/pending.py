@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from extender.kube.groups import Group, built_in_groups
 from extender.kube.pod import Pod
 from extender.kube.workload import workload_of
 
@@ -15,6 +16,7 @@ class PendingPods:
         self.claiming: dict[str, Pod] = {}  # the scheduler may have placed them, and be waiting on a claim
         self.untried: dict[str, Pod] = {}  # with no failure yet: still in the queue, or being bound
         self.replicas: Counter[str] = Counter()  # by workload, for services
+        self.by_group: dict[Group, dict[str, Pod]] = {}
         self._assumed: set[str] = set()
 
     def add(self, pod: Pod, *, is_assumed: bool = False) -> None:
@@ -29,6 +31,8 @@ class PendingPods:
             self.claiming[pod.uid] = pod
         if not (pod.failure or pod.gated):
             self.untried[pod.uid] = pod
+        for group in built_in_groups(pod):
+            self.by_group.setdefault(group, {})[pod.uid] = pod
         self._count(pod, 1)
 
     def discard(self, uid: str) -> None:
@@ -36,6 +40,10 @@ class PendingPods:
             self._assumed.remove(uid)
         elif uid in self.records:
             self._count(self.records[uid], -1)
+            for group in built_in_groups(self.records[uid]):
+                del self.by_group[group][uid]
+                if not self.by_group[group]:
+                    del self.by_group[group]
         for pods in (self.records, self.nominated, self.claiming, self.untried):
             pods.pop(uid, None)
 

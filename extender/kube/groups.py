@@ -8,6 +8,7 @@ from extender.kube.pod import Pod
 
 KUEUE_SERVING = "kueue.x-k8s.io/pod-group-serving"
 LEADER_WORKER_SET = "leaderworkerset.sigs.k8s.io/name"
+LEADER_WORKER_GROUP = "leaderworkerset.sigs.k8s.io/group-key"  # one leader and its workers
 LEADER_WORKER_SIZE = "leaderworkerset.sigs.k8s.io/size"  # pods in each group
 COSCHEDULING = "scheduling.x-k8s.io/pod-group"
 VOLCANO = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
@@ -23,7 +24,7 @@ _SCHEDULERS_KEYS = (
 _CONTROLLERS_KEYS = (
     "jobset.sigs.k8s.io/jobset-name",
     "training.kubeflow.org/job-name",
-    "leaderworkerset.sigs.k8s.io/group-key",  # one leader and its workers, not the whole set
+    LEADER_WORKER_GROUP,
 )
 GANG_KEYS = (*_SCHEDULERS_KEYS, *_CONTROLLERS_KEYS)
 # With these a pod states how many members its gang needs.
@@ -84,6 +85,13 @@ def named_group(pod: Pod, values: Mapping[str, str]) -> Group | None:
     # Only the PodGroup says whether it is a gang. In doubt it is one.
     by_spec = Group(pod.namespace, "", pod.pod_group) if pod.pod_group else None
     return _first_group(pod, values, GANG_KEYS) or by_spec
+
+
+def built_in_groups(pod: Pod) -> list[Group]:
+    """Return each group that a built-in key puts the pod in. A policy decides which of them counts."""
+    values = values_of(pod)
+    groups = [Group(pod.namespace, key, values[key]) for key in values.keys() & GANG_KEYS]
+    return [*groups, Group(pod.namespace, "", pod.pod_group)] if pod.pod_group else groups
 
 
 def stated_minimum(values: Mapping[str, str]) -> int | None:

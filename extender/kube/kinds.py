@@ -15,7 +15,7 @@ from extender.kube.budget import (
     read_budget,
     read_unreadable_budget,
 )
-from extender.kube.groups import named_group, values_of
+from extender.kube.groups import built_in_groups
 from extender.kube.namespace import Namespace, NamespaceSchema, read_namespace
 from extender.kube.node import Node, NodeSchema, read_node
 from extender.kube.owner import GroupKind, Owner
@@ -191,7 +191,7 @@ def read(kind: Kind, raw: object, where: str = "") -> Record:
 
 def _needs_constraints(pod: Pod) -> bool:
     """True for a pod that waits, and for a gang's member, which is planned for before it is tried."""
-    return not pod.node and bool(pod.failure or pod.nominated_node or named_group(pod, values_of(pod)))
+    return not pod.node and bool(pod.failure or pod.nominated_node or built_in_groups(pod))
 
 
 def read_cautiously(kind: Kind, raw: object) -> Record | None:

@@ -95,6 +95,9 @@ class Placement(NamedTuple):
         return all(any(_tolerates(each, taint) for each in self.tolerations) for taint in taints)
 
 
+ANYWHERE = Placement((), None, [{"operator": "Exists"}], [])
+
+
 def read_placement(spec: PlacementSpec) -> Placement:
     node_affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
     required = node_affinity.get("requiredDuringSchedulingIgnoredDuringExecution")

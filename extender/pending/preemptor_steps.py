@@ -22,6 +22,7 @@ LEADER_FIRST = 3  # for a pod that has not called us: we may be a standby, and t
 WORTH_MOVING = 60  # a reservation gives up the room that it has gathered only for this much less waiting
 MAX_RESERVED = 1800  # reserved room is idle, so a node is reserved only this long before its protections end
 GANG_CHECKS = 5  # between the checks of a gang that cannot start
+QUICK_CHECKS = 6  # come first for one that lacks members, which mostly arrive within seconds
 
 
 def check(waiter: Waiter, incoming: Incoming, context: Context) -> Step:
@@ -84,8 +85,10 @@ def _for_gang(waiter: Waiter, incoming: Incoming, context: Context) -> Step | No
     if refusal is None:
         return None
     # All the members are checked in one turn, in which they share the work.
-    period = GANG_CHECKS if refusal.outcome is Outcome.GANG_CANNOT_START else FIRST_CHECK / 2
-    waiter = waiter.with_hold(refusal.hold, context.now).check_at((context.now // period + 1) * period)
+    is_arriving = refusal.outcome is Outcome.AWAITING_MEMBERS and waiter.checks <= QUICK_CHECKS
+    period = FIRST_CHECK / 2 if is_arriving else GANG_CHECKS
+    waiter = waiter.with_hold(refusal.hold, context.now)
+    waiter = waiter.check_at((context.now // period + 1) * period, is_routine=True)
     waiter = replace(waiter, state=State.AWAITING_GANG, wakes=waiter.wakes.started_over())
     return Step(Action.CLEAR if is_reserved else Action.WAIT, waiter)
 
@@ -93,7 +96,9 @@ def _for_gang(waiter: Waiter, incoming: Incoming, context: Context) -> Step | No
 def _for_delay(waiter: Waiter, incoming: Incoming, context: Context) -> Step | None:
     """A pod that has not called this process is taken to be delayed, if its time is not up."""
     left = _delay_left(waiter, incoming, context)
-    if left <= 0 or (waiter.call and waiter.state is not State.DELAYED):
+    if left <= 0 or context.is_planned_for(incoming.pod):
+        return None
+    if waiter.call and waiter.state is not State.DELAYED:
         return None
     waiter = replace(waiter, state=State.DELAYED, wakes=waiter.wakes.started_over())
     return Step(Action.WAIT, waiter.check_at(min(waiter.next_check, context.now + left)))

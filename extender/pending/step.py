@@ -12,7 +12,6 @@ import numpy as np
 
 from extender.cache.cluster import Cluster
 from extender.cache.expected import ExpectedPlan
-from extender.kube.groups import Group
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.offload.sampling import Sampler
@@ -74,7 +73,7 @@ class Context:
     waiters: Iterable[Waiter]
     wakes: int = 0  # among these steps
     _availability: dict[Hashable, Availability] = field(default_factory=dict)
-    _refusals: dict[Group, Decision | None] = field(default_factory=dict)
+    _refusals: dict[Hashable, Decision | None] = field(default_factory=dict)
 
     @property
     def is_shadow(self) -> bool:
@@ -106,12 +105,17 @@ class Context:
         named = named_by(self.cluster, self.protections, incoming.pod)
         if named is None:
             return None
-        if named.group not in self._refusals:
+        key = named.group, waiter.uncounted
+        if key not in self._refusals:
             gang = gang_of_preemptor(self.cluster, self.protections, incoming)
             workloads = Workloads(self.cluster, self.protections, self.wall)
-            found = gang and refusal(workloads, self.protections, gang.ignoring(waiter.uncounted))
-            self._refusals[named.group] = found or None
-        return self._refusals[named.group]
+            failed_at = waiter.failed_at(incoming.pod, self.wall)
+            found = gang and refusal(workloads, self.protections, gang.ignoring(waiter.uncounted), failed_at)
+            self._refusals[key] = found or None
+        return self._refusals[key]
+
+    def is_planned_for(self, pod: Pod) -> bool:
+        return pod.uid in self._nominees
 
     def woken_replicas(self, pod: Pod) -> int:
         """Return how many pods like this one were woken, and have yet to call."""
@@ -128,6 +132,10 @@ class Context:
     @cached_property
     def _nodes_with_stuck_pods(self) -> set[str]:
         return nodes_with_stuck_pods(self.cluster, self.wall)
+
+    @cached_property
+    def _nominees(self) -> Container[str]:
+        return self.cluster.expected.nominees()
 
     @cached_property
     def _woken(self) -> Counter[Hashable]:

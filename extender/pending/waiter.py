@@ -47,6 +47,7 @@ OFFLOAD_STATES = {State.REJECTED, State.RETRYING, State.NOMINATING, State.NOMINA
 # The nomination is ours, so it lasts until we take it back or the pod gets victims.
 _NOMINATED_BY_US = {State.RESERVED, State.NOMINATING, State.NOMINATED}
 
+_LASTING = {Outcome.HELD_BACK, Outcome.NO_VICTIMS, Outcome.GANG_CANNOT_START, Outcome.AWAITING_MEMBERS}
 _AFTER_OUTCOME = {
     Outcome.AWAITING_ROOM: State.AWAITING_ROOM,
     Outcome.AWAITING_MEMBERS: State.AWAITING_GANG,
@@ -176,7 +177,7 @@ def after_reply(
         uncounted=waiter.uncounted | decision.uncounted,
         offered=waiter.offered._replace(only_these=False),
     )
-    waiter = waiter.check_at(now + FIRST_CHECK, is_routine=outcome in (Outcome.HELD_BACK, Outcome.NO_VICTIMS))
+    waiter = waiter.check_at(now + FIRST_CHECK, is_routine=outcome in _LASTING)
     if decision.victims:
         return _with_victims(waiter, cluster, offer, decision, now)
     if outcome is Outcome.AWAITING_ROOM:

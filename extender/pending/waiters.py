@@ -10,6 +10,7 @@ from extender.cache.expected import ExpectedNomination
 from extender.kube.groups import Group
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
+from extender.kube.resources import Resources
 from extender.kube.schema import timestamp
 from extender.model.default_preemption import Offer
 from extender.offload.filter import Answer, Offload
@@ -71,7 +72,8 @@ class Waiters:
         self.schedulers = self._machine.schedulers  # the names that have called preempt
         self._missed = MissedWorkloads()
         self._policy = policy
-        self._refusals: dict[Group, tuple[float, Decision]] = {}  # of gangs, each with its monotonic time
+        # By a gang and a member's requests, each with its monotonic time.
+        self._refusals: dict[tuple[Group, Resources], tuple[float, Decision]] = {}
         self.events = Events(writer, clock) if writer else None
         self._lost = (
             LostNominations(cluster, clock, tasks, offload, self._machine, writer) if writer else None
@@ -118,13 +120,13 @@ class Waiters:
         )
 
     def refusal_of_gang(self, pod: Pod) -> Decision | None:
-        """Return what another member of the pod's gang has just been told, if that holds for all of them."""
+        """Return what another member of the pod's gang with the same requests has just been told."""
         oldest = self._clock.monotonic() - SAME_ANSWER
-        self._refusals = {group: each for group, each in self._refusals.items() if each[0] > oldest}
+        self._refusals = {key: each for key, each in self._refusals.items() if each[0] > oldest}
         named = named_by(self._cluster, self._policy.protections, pod) if self._refusals else None
-        if named is None or named.group not in self._refusals or pod.nominated_node:
+        if named is None or (named.group, pod.requests) not in self._refusals or pod.nominated_node:
             return None
-        return self._refusals[named.group][1]
+        return self._refusals[named.group, pod.requests][1]
 
     def replied(self, pod: Pod, offer: Offer, decision: Decision) -> None:
         now = self._clock.monotonic()
@@ -139,7 +141,7 @@ class Waiters:
         if decision.victims and decision.node not in offer:
             self._metrics.unoffered.inc()
         if decision.gang and decision.outcome in (Outcome.GANG_CANNOT_START, Outcome.DELAYED):
-            self._refusals.setdefault(decision.gang.group, (now, decision))
+            self._refusals.setdefault((decision.gang.group, pod.requests), (now, decision))
         for nominee in decision.plan.nominees if decision.plan else ():
             member = self._by_uid.get(nominee.pod.uid)
             if member and member.state in (State.AWAITING_GANG, State.DELAYED):  # it can have its victims now

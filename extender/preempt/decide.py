@@ -9,6 +9,7 @@ import numpy as np
 
 from extender.cache.cluster import Cluster
 from extender.cache.disruptions import budgets_of
+from extender.cache.expected import ExpectedPlan
 from extender.cache.storage import ints
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
@@ -69,12 +70,16 @@ def preempt(
 
 
 def _begins_to_evict(cluster: Cluster, decision: Decision) -> Iterator[Pod]:
-    """A gang has one delay, before any of its plan is carried out."""
-    if decision.plan and decision.plan.group in cluster.expected.plans():
-        return
-    yield from decision.victims
-    for uids in decision.plan.victims.values() if decision.plan else ():
-        yield from filter(None, map(cluster.pod, uids))
+    """A gang has one delay, before the first of its plans that evicts more than placeholders."""
+
+    def victims_of(plan: ExpectedPlan | None) -> Iterator[Pod]:
+        for uids in plan.victims.values() if plan else ():
+            yield from filter(None, map(cluster.pod, uids))
+
+    earlier = cluster.expected.plans().get(decision.plan.group) if decision.plan else None
+    if not are_worth_a_delay(victims_of(earlier)):
+        yield from decision.victims
+        yield from victims_of(decision.plan)
 
 
 def _on_all_that_may_be_used(
@@ -112,9 +117,8 @@ def _decide(
     pod = incoming.pod
     found = candidates_for(cluster, incoming, offer, scope, now)
     attributes = attributes_of(cluster, protections, pod, found.modelled.pods, now)
-    if scope.victims is not None:
-        planned = ints(cluster.pods.rows.get(uid, NONE) for uid in scope.victims)
-        may_be_named = np.isin(attributes.rows, planned) | ~attributes.harmful
+    if scope.spared or scope.victims is not None:
+        may_be_named = scope.may_name(cluster, attributes.rows) | ~attributes.harmful
         found = found._replace(nameable=found.nameable & may_be_named)
         attributes = attributes._replace(harmful=attributes.harmful & (may_be_named | found.offered))
     weighed = None

@@ -4,9 +4,12 @@ import math
 from collections.abc import Collection
 from typing import NamedTuple
 
+import numpy as np
+
+from extender.cache.cluster import Cluster
 from extender.kube.pod import Pod
 from extender.model.default_preemption import Offer
-from scoring.arrays import Bools
+from scoring.arrays import NONE, Bools, Ints
 
 EVERY_POD = "all"  # in place of a resource's name, which always has a slash
 NO_CEILING = 2**31
@@ -30,8 +33,17 @@ class Scope(NamedTuple):
     # Screening sets these two, for the nodes that were not offered.
     ceiling: int = NO_CEILING  # the highest priority of a victim
     nodes: Bools | None = None  # by row: the only ones that are worth searching
-    # A gang's plan sets this.
-    victims: Collection[str] | None = None  # UIDs: the only running pods that may be chosen
+    # These are for a gang's member, as UIDs.
+    spared: Collection[str] = ()  # the bound members
+    victims: Collection[str] | None = None  # those of the plan: no other running pod may be chosen
+
+    def may_name(self, cluster: Cluster, rows: Ints) -> Bools:
+        """Mark those of these pod rows that `spared` and `victims` allow."""
+
+        def among(uids: Collection[str]) -> Bools:
+            return np.isin(rows, [cluster.pods.rows.get(uid, NONE) for uid in uids])
+
+        return ~among(self.spared) & (True if self.victims is None else among(self.victims))
 
     def keeps_victims_of(self, pod: Pod) -> bool:
         return EVERY_POD in self.keep or not self.keep.isdisjoint(dict(pod.requests))

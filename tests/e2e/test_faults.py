@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from extender.kube.kinds import ON_DEMAND, KINDS
+from extender.kube.kinds import KINDS, ON_DEMAND
 from loadtests.rig import etcd
 from loadtests.rig.control_plane import STOCK_CONFIG, ControlPlane
 from loadtests.rig.processes import free_port, running, wait_for

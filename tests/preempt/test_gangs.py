@@ -9,7 +9,7 @@ from extender.model import default_preemption
 from extender.policy.protection_index import ProtectionIndex
 from extender.preempt.decide import preempt
 from extender.preempt.decision import Outcome
-from extender.preempt.gang import answer, plan
+from extender.preempt.gang import answer, demand, plan
 from extender.preempt.request import Scope
 from tests import build
 from tests.build import GPU, HOST, NOW, ZONE, name_of, namespace, node, pdb, pod, spread, term, timestamp
@@ -116,11 +116,11 @@ class TestChoice:
         victims = evicted([*covered, pdb("db", "db", 1), *jobs(9, 9)], members(3), trustedNamespaces=[])
         assert len(victims - named("job", 0, 1)) == 1
 
-    def test_a_member_never_evicts_its_own_gang(self):
-        launcher = members(1, minimum=3, on="a", priority=0, age=1)
-        assert evicted([node("a"), *launcher, *jobs(5, 5)], members(2, first=1, minimum=3)) == named(
-            "job", 0, 1
-        )
+    @pytest.mark.parametrize("count", [1, 2])
+    def test_a_member_never_evicts_its_own_gang(self, count):
+        launcher = [node("a"), *members(1, minimum=count + 1, on="a", priority=0, age=1)]
+        workers = members(count, first=1, minimum=count + 1)
+        assert evicted([*launcher, *jobs(5, 6)], workers) == named("job", *range(count))
 
 
 def zones(*hours_by_zone):
@@ -207,6 +207,28 @@ class TestRefusal:
     def test_a_gang_that_needs_no_more_takes_what_there_is(self, minimum):
         stage = Stage(*jobs(1, 1), *jobs(1, prefix="kept", **KEEP))
         assert stage.arrive(members(3, minimum=minimum)) == [Outcome.EVICT, Outcome.EVICT, Outcome.HELD_BACK]
+
+    @pytest.mark.parametrize("launcher", [{"priority": 0}, {"preemptionPolicy": "Never"}])
+    @pytest.mark.parametrize(("cpu", "outcome"), [(1, "evict"), (2, "gang-cannot-start")])
+    def test_a_member_that_cannot_preempt_may_use_what_the_others_leave(self, launcher, cpu, outcome):
+        stage = Stage(*jobs(1))
+        stage.put(*members(1, first=1, minimum=2, cpu=cpu, **launcher))
+        assert stage.arrive(members(1, minimum=2, cpu=3)) == [outcome]
+
+    def test_one_members_offer_says_nothing_of_the_zone_of_anothers_volume(self):
+        volumes = [each for zone in "ab" for each in build.volume(zone, zones=[zone])]
+        gang = [members(1, first=i, minimum=2, volumes=build.claim(zone))[0] for i, zone in enumerate("ab")]
+        assert Stage(*zones([1], [1]), *volumes).arrive(gang, scope=Scope()) == [Outcome.EVICT] * 2
+
+    def test_a_victim_that_keeps_the_gang_out_of_a_whole_zone_refuses_no_gang(self):
+        stage = Stage(node("a", zone="z"), node("b", zone="z"), job("low", "a", 1, apart=[term("new", ZONE)]))
+        stage.put(*(gang := members(2)))
+        assert [each.name for each in stage.call(gang[0]).victims] == ["low"]
+
+    @pytest.mark.parametrize(("nodes", "outcome"), [(8, "gang-cannot-start"), (12, "evict")])
+    def test_a_gang_of_very_many_shapes_is_checked_by_its_smallest(self, nodes, outcome):
+        gang = [members(1, first=i, minimum=12, cpu=4 - i / 100)[0] for i in range(12)]
+        assert Stage(*jobs(*[1] * nodes)).arrive(gang) == [outcome] * 12
 
     def test_bound_members_count_towards_the_minimum(self):
         bound = [node("a"), *members(1, minimum=3, on="a")]
@@ -314,10 +336,25 @@ class TestMembersToCome:
         stage.elapsed = 300
         assert stage.arrive(gang) == [Outcome.EVICT] * 2
 
-    def test_gated_members_are_waited_for(self):
+    def test_gated_members_are_waited_for_from_the_first_failure(self):
         stage = Stage(*jobs(1, 1))
-        stage.put(*members(1, first=1, minimum=2, schedulingGates=[{"name": "x"}], **self.created(0)))
-        assert stage.arrive(members(1, minimum=2, **self.created(0))) == [Outcome.AWAITING_MEMBERS]
+        stage.put(*members(1, first=1, minimum=2, schedulingGates=[{"name": "x"}], **self.created(-3600)))
+        ungated = members(1, minimum=2, **self.created(-3600))
+        assert stage.arrive(ungated, scope=Scope(first_failure=NOW)) == [Outcome.AWAITING_MEMBERS]
+
+    def test_gated_members_get_no_victims_and_no_room(self):
+        stage = Stage(*jobs(1, 1, 1, 1, gang="a"), *jobs(3))
+        stage.put(*members(3, first=1, minimum=None, schedulingGates=[{"name": "x"}]))
+        stage.arrive(members(1, minimum=None))
+        assert (stage.evicted, len(stage.cluster.nominated())) == ({"job-0"}, 1)
+
+    def test_the_pods_to_come_do_not_share_the_first_ones_volume(self):
+        first = members(1, minimum=3, owner="StatefulSet/new", volumes=build.claim("v"))
+        assert evicted([*zones([5], [1], [1]), *build.volume("v", zones=["a"])], first) == {"a-0"}
+
+    def test_a_leader_is_no_pattern_for_its_workers(self):
+        fields = MINIMUMS["LeaderWorkerSet"][0] | {"nodeSelector": {ZONE: "a"}}
+        assert evicted(zones([1], [1, 1]), [pod("leader", cpu=4, priority=1000, **fields)]) == {"a-0"}
 
     def test_a_group_with_no_minimum_waits_only_while_it_grows(self):
         stage = Stage(*jobs(1, 1))
@@ -388,6 +425,14 @@ class TestBetweenCalls:
             stage.restart()
         assert stage.evicted == named("a", 0, 1, 2, 3)
 
+    def test_a_plan_of_placeholders_that_goes_stale_does_not_skip_the_delay(self):
+        stage = Stage(*jobs(1, 1, prefix="spare", priority=-1), *jobs(1), delay="3m")
+        stage.put(*(gang := members(2)))
+        just_failed = Scope(is_modelled=True, first_failure=NOW)
+        [left] = named("spare", 0, 1) - {stage.call(gang[0], scope=just_failed).node}
+        stage.put(node(left, unschedulable=True))
+        assert stage.call(gang[1], scope=just_failed).outcome is Outcome.DELAYED
+
     def test_the_last_member_keeps_to_the_plan_once_the_others_are_bound(self):
         stage = Stage(*jobs(1, 1, gang="a"), *jobs(0.5, 5))
         stage.put(*(gang := members(2)))
@@ -418,7 +463,7 @@ class TestBetweenCalls:
     def test_a_larger_gang_is_checked_whole_and_planned_in_parts(
         self, count, outcome, made, plans, monkeypatch
     ):
-        monkeypatch.setattr(plan, "MAX_MEMBERS", 2)
+        monkeypatch.setattr(demand, "MAX_MEMBERS", 2)
         stage = Stage(*jobs(*range(1, 7)))
         assert stage.arrive(members(count)) == [outcome] * count
         assert (stage.evicted, len(plans)) == (named("job", *range(5)) if count == 5 else set(), made)

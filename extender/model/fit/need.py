@@ -9,7 +9,9 @@ from extender.kube.node import Node
 from extender.kube.pod import Pod
 from scoring.arrays import Bools, Ints
 
-TOPOLOGY_SPREAD = "topology-spread"  # the name of a need
+# The names of two needs.
+TOPOLOGY_SPREAD = "topology-spread"
+ANTI_AFFINITY = "anti-affinity"
 
 
 class Attempt(NamedTuple):

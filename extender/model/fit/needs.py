@@ -33,6 +33,9 @@ class Needs(NamedTuple):
         named = zip(self.resources + self.conflicts, self.need[node].tolist(), strict=False)
         return {name: amount for name, amount in named if amount > 0}
 
+    def columns(self, name: str) -> list[int]:
+        return [i for i, each in enumerate(self.resources + self.conflicts) if each == name]
+
     def count_by_node(self, pods: Bools) -> Ints:
         return np.bincount(self.node[pods], minlength=len(self.need))
 

@@ -10,7 +10,7 @@ from extender.cache import affinity
 from extender.cache.cluster import Cluster
 from extender.kube.pod import Pod
 from extender.model.affinity_filter import MESSAGES, Verdict, filter_nodes
-from extender.model.fit.need import Attempt, Need
+from extender.model.fit.need import ANTI_AFFINITY, Attempt, Need
 from extender.model.nominated import anywhere_ahead_of
 from scoring.arrays import Bools, Ints
 
@@ -34,7 +34,7 @@ def pod_affinity(attempt: Attempt) -> Iterator[Need]:
     for i, other in attempt.ahead:
         conflicts[i] += affinity.repels(cluster, pod, other, nodes[i])
         conflicts[i] += affinity.repels(cluster, other, pod, nodes[i])
-    yield Need("anti-affinity", MESSAGES[Verdict.ANTI_AFFINITY], conflicts, by_row.take)
+    yield Need(ANTI_AFFINITY, MESSAGES[Verdict.ANTI_AFFINITY], conflicts, by_row.take)
 
 
 def affinity_once_bound(attempt: Attempt) -> Iterator[Bools]:

@@ -26,8 +26,9 @@ def answer(
 ) -> Decision:
     cluster = workloads.cluster
     no_plan = ExpectedPlan(gang.group)
-    if scope.may_await_members and gang.awaits_members(workloads.now):
+    if scope.may_await_members and gang.awaits_members(scope.first_failure, workloads.now):
         return Decision(Outcome.AWAITING_MEMBERS, gang=_summary(gang), plan=no_plan)
+    scope = scope._replace(spared=[pod.uid for pod in gang.bound])
     plan = cluster.expected.plans().get(gang.group)
     with cluster.expected.showing(no_plan):
         if plan is None and len(gang.unbound) + gang.to_come == 1:
@@ -52,9 +53,11 @@ def answer(
     return decision._replace(plan=held.after(plan, {uid: decision.node}) if decision.node else no_plan)
 
 
-def refusal(workloads: Workloads, protections: ProtectionIndex, gang: Gang) -> Decision | None:
+def refusal(
+    workloads: Workloads, protections: ProtectionIndex, gang: Gang, first_failure: float
+) -> Decision | None:
     """Return why a member's call would be refused for the gang's sake, if it would."""
-    if gang.awaits_members(workloads.now):
+    if gang.awaits_members(first_failure, workloads.now):
         return Decision(Outcome.AWAITING_MEMBERS, gang=_summary(gang))
     is_planned = gang.group in workloads.cluster.expected.plans()
     if is_planned or len(gang.bound) >= (gang.minimum or 0) or len(gang.unbound) + gang.to_come == 1:

@@ -1,10 +1,18 @@
 """Which gang a preemptor is in, who its members are, and whether more are still to come."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from extender.cache.cluster import Cluster
-from extender.kube.groups import Group, gang_of, named_group, stated_minimum, values_of
+from extender.kube.groups import (
+    GANG_KEYS,
+    LEADER_WORKER_GROUP,
+    Group,
+    gang_of,
+    named_group,
+    stated_minimum,
+    values_of,
+)
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
 from extender.kube.pod_group import PodGroup, references
@@ -33,6 +41,7 @@ class Gang(NamedTuple):
     minimum: int | None
     bound: list[Pod]
     unbound: list[Incoming]  # the preemptor first
+    gated: int = 0  # others, which are left out since the scheduler does not try them
 
     @property
     def size(self) -> int:
@@ -41,18 +50,26 @@ class Gang(NamedTuple):
     @property
     def to_come(self) -> int:
         """How many more a StatefulSet will create. It may do so only once the others run."""
-        return max((self.minimum or 0) - self.size, 0) if self.unbound[0].pod.is_stateful else 0
+        pod = self.unbound[0].pod
+        # A LeaderWorkerSet's workers may be nothing like their leader.
+        is_pattern = pod.is_stateful and self.group.key != LEADER_WORKER_GROUP
+        return max((self.minimum or 0) - self.size - self.gated, 0) if is_pattern else 0
 
     def ignoring(self, resources: Collection[str]) -> "Gang":
         """Return the gang without its requests for these."""
         return self._replace(unbound=[member.ignoring(resources) for member in self.unbound])
 
-    def awaits_members(self, now: float) -> bool:
+    def awaits_members(self, first_failure: float, now: float) -> bool:
+        """first_failure: the preemptor's. Gates are lifted long after a pod is created."""
+        if self.minimum and self.size >= self.minimum:
+            return False
+        if self.gated and now < first_failure + (MAX_SHORT if self.minimum else QUIET_AFTER):
+            return True
         pods = [*self.bound, *(each.pod for each in self.unbound)]
         created = [pod.created for pod in pods if pod.created is not None]
-        if not created or (self.minimum and sum(not pod.gated for pod in pods) >= self.minimum):
+        if not created:
             return False
-        if self.minimum and not self.to_come:
+        if self.minimum and not self.unbound[0].pod.is_stateful:
             return now < min(created) + MAX_SHORT
         return now < min(max(created) + QUIET_AFTER, min(created) + MAX_ARRIVAL)
 
@@ -78,17 +95,22 @@ def gang_of_preemptor(cluster: Cluster, protections: ProtectionIndex, incoming: 
     protections.catch_up()
     bound = map(cluster.pods.records.__getitem__, protections.workloads.members(named.group).tolist())
     unbound = [incoming]
-    for pod in cluster.pending.records.values():
-        is_other = pod.uid != incoming.pod.uid and pod.due is None and not cluster.is_assumed(pod.uid)
-        if is_other and _is_in(pod, named.group):
-            # The cache reads the constraints of an untried pod only if a built-in key names its gang.
-            constraints = pod.constraints or incoming.pod.constraints
-            unbound.append(Incoming.of(pod._replace(constraints=constraints)) or incoming._replace(pod=pod))
-    return Gang(named.group, named.minimum, [pod for pod in bound if pod.due is None], unbound)
+    gated = 0
+    for pod in _pending_in(cluster, named.group):
+        if pod.uid == incoming.pod.uid or pod.due is not None or cluster.is_assumed(pod.uid):
+            continue
+        if pod.gated and not incoming.pod.gated:  # `explain` can be asked about a gang that is all gated
+            gated += 1
+            continue
+        # The cache reads the constraints of an untried pod only if a built-in key names its gang.
+        constraints = pod.constraints or incoming.pod.constraints
+        unbound.append(Incoming.of(pod._replace(constraints=constraints)) or incoming._replace(pod=pod))
+    return Gang(named.group, named.minimum, [pod for pod in bound if pod.due is None], unbound, gated)
 
 
-def _is_in(pod: Pod, group: Group) -> bool:
-    if pod.namespace != group.namespace:
-        return False
-    pair = group.key, group.value
-    return pair in pod.labels or pair in pod.annotations if group.key else pod.pod_group == group.value
+def _pending_in(cluster: Cluster, group: Group) -> Iterable[Pod]:
+    if not group.key or group.key in GANG_KEYS:
+        return cluster.pending.by_group.get(group, {}).values()
+    pair = group.key, group.value  # a key of the policy's, which the cache does not know
+    pods = (pod for pod in cluster.pending.records.values() if pod.namespace == group.namespace)
+    return (pod for pod in pods if pair in pod.labels or pair in pod.annotations)

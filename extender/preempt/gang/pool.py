@@ -8,7 +8,7 @@ import numpy as np
 from extender.cache.storage import ints
 from extender.policy.protection_index import ProtectionIndex
 from extender.policy.workloads import Workloads
-from extender.preempt.gang.shapes import Shape
+from extender.preempt.gang.shapes import Shape, strongest
 from extender.preempt.victims.costs import for_pods, plain_costs, weigh
 from extender.preempt.victims.harm import problem_for
 from scoring.arrays import NONE, Ints
@@ -45,7 +45,7 @@ class Pool(NamedTuple):
 
 def pool_of(workloads: Workloads, protections: ProtectionIndex, shapes: Sequence[Shape], hosts: Ints) -> Pool:
     """hosts: the rows of the nodes that the gang's other members have."""
-    first = max(shapes, key=lambda shape: (shape.incoming.may_preempt, shape.incoming.pod.priority))
+    first = strongest(shapes)
     needs = first.needs._replace(usable=np.any([shape.capacity > 0 for shape in shapes], axis=0))
     attributes = first.attributes
     harmful = attributes.harmful & first.may_go & needs.usable[needs.node]

@@ -21,6 +21,7 @@ from extender.policy.protection_index import ProtectionIndex
 from extender.preempt.victims.harm import VictimAttributes, attributes_of
 from scoring.arrays import Bools, Ints, IntTable
 
+MAX_MEMBERS = 256  # in one plan, which keeps it within a second. A larger gang gets one plan after another
 MAX_TABLES = 8  # each takes a pass over all the pods. A gang has a leader and workers, and seldom more
 _MANY = 2**20  # more pods than any node can hold
 
@@ -37,6 +38,11 @@ class Shape(NamedTuple):
     attributes: VictimAttributes
     may_go: Bools  # (P,) for these members, which no protection stops
     capacity: Ints  # (N,) how many of them the node holds at most, once those pods are gone
+
+    @property
+    def rights(self) -> tuple[bool, int]:
+        """A shape with more may have all the victims that one with less may."""
+        return self.incoming.may_preempt, self.incoming.pod.priority
 
     def taken_by(self, pod: Pod) -> Ints:
         """Return (D,) what another member adds to this shape's need on its node."""
@@ -76,6 +82,10 @@ def shapes_of(
             is_admitted = np.isin(nodes, np.frombuffer(key, np.int64))
             shapes.append(only_on(shape._replace(members=part), is_admitted))
     return shapes
+
+
+def strongest(shapes: Iterable[Shape]) -> Shape:
+    return max(shapes, key=lambda shape: shape.rights)
 
 
 def only_on(shape: Shape, nodes: Bools) -> Shape:
@@ -124,7 +134,7 @@ def _shape(
     may_go &= ~attributes.under_spent_budget()
 
     # The skew changes with each member, so it is no fixed need.
-    spread = [i for i, name in enumerate(needs.resources + needs.conflicts) if name == TOPOLOGY_SPREAD]
+    spread = needs.columns(TOPOLOGY_SPREAD)
     over_skew = needs.need[:, spread].max(axis=1, initial=0) > 0
     needs.need[:, spread] = 0
     if needs.gives[:, spread][eligible].any():  # victims change it too, so it is left to each member's call
@@ -143,6 +153,8 @@ def _by_admitting_nodes(cluster: Cluster, members: list[Incoming]) -> dict[bytes
     by_volumes: dict[Hashable, Ints] = {}
     parts: defaultdict[bytes, list[Incoming]] = defaultdict(list)
     for member in members:
+        if len(by_volumes) >= MAX_MEMBERS:  # its volumes are left for a later plan
+            member = member._replace(pod=member.pod._replace(claims=(), disks=()))
         volumes = member.pod.claims, member.pod.disks
         if volumes not in by_volumes:
             by_volumes[volumes] = admitting(cluster, member, cluster.nodes.all_rows())

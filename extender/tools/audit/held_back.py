@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from extender.cache.cluster import Cluster
 from extender.kube.incoming import Incoming
-from extender.kube.placement import Placement
+from extender.kube.placement import ANYWHERE
 from extender.kube.pod import Pod
 from extender.kube.schema import timestamp
 from extender.policy.model import BuiltIn
@@ -23,7 +23,6 @@ from extender.tools.specs import Specs
 from scoring.arrays import NONE, Bools, Floats, Ints
 
 FIRST_NODES = 16  # that are looked at. Each further look takes four times as many
-_ANYWHERE = Placement((), None, [{"operator": "Exists"}], [])
 _NEW = "audit"  # the UID of a pod that does not exist
 
 
@@ -74,7 +73,7 @@ class Room:
             nodes = self._cluster.nodes.rows(list(dict.fromkeys(names)))
             # The pod that it replaces no longer holds their ports.
             pod = incoming.pod if pending else incoming.pod._replace(ports=())
-            pinned = incoming._replace(pod=pod, placement=_ANYWHERE)
+            pinned = incoming._replace(pod=pod, placement=ANYWHERE)
             seen = self._availability(pinned, nodes[nodes != NONE])
             held = seen.nodes[seen.free_at > self._now]
             if (hold := self._availability(pinned, held).hold).rules:
