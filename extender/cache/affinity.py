@@ -52,6 +52,12 @@ def matching(
         yield Matched(key, rows, np.repeat(ints(map(weigh, terms)), np.diff(bounds)))
 
 
+def repelling(cluster: Cluster, pod: Pod) -> Iterator[Matched]:
+    """The pods that required anti-affinity keeps this one away from, by its terms or by theirs."""
+    yield from matched_by(cluster, pod.affinity.required_anti)
+    yield from matching(cluster, cluster.pods.terms.blocking, pod)
+
+
 def attraction(cluster: Cluster, pod: Pod, nodes: Ints, hard_weight: int = HARD_AFFINITY_WEIGHT) -> Floats:
     """For each node, add up the weights of the terms, the pod's and others', that count in its domains."""
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 
@@ -27,8 +26,7 @@ def pod_affinity(attempt: Attempt) -> Iterator[Need]:
 
     # A conflict with a nominated pod, or with a pod on another node, is one that no victim here can end.
     conflicts, by_row = np.zeros(len(nodes), np.int64), np.zeros(len(cluster.pods.serials), np.int64)
-    own = affinity.matched_by(cluster, pod.affinity.required_anti)
-    for key, rows, _ in chain(own, affinity.matching(cluster, cluster.pods.terms.blocking, pod)):
+    for key, rows, _ in affinity.repelling(cluster, pod):
         conflicts += affinity.pods_in_domain(cluster, key, rows, nodes)
         np.add.at(by_row, rows[affinity.has_keys(cluster, [key], cluster.pods.nodes_of(rows))], 1)
     for i, other in attempt.ahead:

@@ -41,7 +41,8 @@ def plan_for(
     with cluster.expected.showing(ExpectedPlan(gang.group)):
         demand = demand_of(cluster, protections, gang, offered, workloads.now)
         plan = _plan(workloads, protections, gang, demand)
-        if not plan.can_start and shortfall.may_open_other_nodes(cluster, demand):
+        opened = None if plan.can_start else shortfall.with_domains_opened(cluster, demand)
+        if opened and _plan(workloads, protections, gang, opened).can_start:
             return Plan(plan.placeable, can_start=True)  # each member is then decided alone
         return plan
 

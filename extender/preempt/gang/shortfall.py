@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from extender.cache.affinity import pods_in_domain, repelling
 from extender.cache.cluster import Cluster
 from extender.kube.affinity import NO_AFFINITY
 from extender.kube.incoming import Incoming
@@ -46,24 +47,32 @@ def in_spare_room(cluster: Cluster, demand: Demand, pool: Pool, shapes: Sequence
     return count
 
 
-def may_open_other_nodes(cluster: Cluster, demand: Demand) -> bool:
-    """True if a victim's going might end an anti-affinity on other nodes too, and so let the gang start.
+def with_domains_opened(cluster: Cluster, demand: Demand) -> Demand | None:
+    """Return the demand as if no possible victim's anti-affinity counted, or None if that changes nothing.
 
-    A plan goes node by node, and cannot tell.
+    Needs go node by node, so they do not show that a victim's going can open the other nodes of its zone.
     """
     shapes = []
-    is_unsure = False
     for shape in demand.shapes:
         needs = shape.needs
         column = needs.columns(ANTI_AFFINITY)
-        from_elsewhere = needs.left_short(np.ones_like(shape.may_go))[:, column] > 0
-        if from_elsewhere.any() and needs.gives[:, column][shape.may_go].any():
-            is_unsure = True
-            needs = needs._replace(need=needs.need.copy())
-            needs.need[:, column] = 0
-        shapes.append(shape._replace(needs=needs))
-    may_go = strongest(shapes).may_go
-    return is_unsure and _held_without(cluster, demand._replace(shapes=shapes), may_go) >= demand.needed
+        is_open = np.ones(len(needs.nodes), np.bool_)
+        for key, rows, _ in repelling(cluster, shape.incoming.pod):
+            is_open &= (
+                pods_in_domain(cluster, key, np.setdiff1d(rows, needs.pods[shape.may_go]), needs.nodes) == 0
+            )
+        need = needs.need.copy()
+        need[:, column] *= ~is_open[:, None]
+        needs = needs._replace(need=need)
+        shapes.append(
+            shape._replace(
+                needs=needs, capacity=capacity_without(cluster, shape.incoming, needs, shape.may_go)
+            )
+        )
+    is_same = all(
+        np.array_equal(new.capacity, old.capacity) for new, old in zip(shapes, demand.shapes, strict=True)
+    )
+    return None if is_same else demand._replace(shapes=shapes)
 
 
 def hold_by_capacity(
