@@ -1,19 +1,23 @@
 """`reprieve simulate` as a function, with its results as data."""
 
 import html
-from collections.abc import Iterable, Mapping
-from os import PathLike
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
 from extender.kube.schema import InputError
 from extender.tools.simulate import comparison, entries, figures, outcomes, report
+from extender.tools.simulate.api import Job, Queue
 from extender.tools.simulate.entries import Entry, Source
 from extender.tools.simulate.notes import notes
-from extender.tools.simulate.settings import Settings, read_load, read_priorities
+from extender.tools.simulate.settings import Settings, by_name, read_load, read_priorities, read_queue
+from extender.tools.simulate.user_code import UserCode
 
 File = str | PathLike[str]
 Item = Source | PathLike[str] | Entry
+QueueItem = Queue | Callable[[], Queue] | File | None
+Measure = Callable[[Sequence[Job]], float] | File
 Rows = list[dict[str, Any]]
 
 
@@ -32,6 +36,15 @@ class Results:
         """A row for each run and seed, with `run`, `seed`, `args.NAME` of a sweep, and each measure."""
         reader = figures.Reader(self._results)
         return list(figures.flat_rows(self._results, lambda replay: [reader.final(replay)]))
+
+    def differences(self) -> Rows:
+        """A row for each run and `measure`: its `mean` difference from the `baseline`, `low` and `high`.
+
+        Those are the ends of the 95% confidence interval, over pairs of replays with one seed.
+        """
+        if len(self._results.settings.seeds) < 2:
+            raise InputError("a confidence interval takes several samples; give simulate() seeds=10")
+        return list(figures.difference_rows(self._results))
 
     def curves(self) -> Rows:
         """As `rows`, at some 50 moments of each replay, with `time`, `arrived` and `load`."""
@@ -89,6 +102,12 @@ def simulate(
     seeds: int = 1,
     processes: int = 1,
     outcomes: bool = False,
+    resample: bool | None = None,
+    baseline: str = "",
+    all_at_once: bool = False,
+    queues: QueueItem | Iterable[QueueItem] | Mapping[str, QueueItem] = (),
+    run_time: Callable[[Job], float] | File | None = None,
+    measures: Measure | Iterable[Measure] | Mapping[str, Measure] = (),
 ) -> Results:
     """Replay a workload under each item of `compare`. The other arguments are `reprieve simulate`'s options.
 
@@ -113,9 +132,26 @@ def simulate(
         keep_bound=keep_bound,
         seeds=range(seed, seed + seeds),
         processes=processes,
+        resample=resample,
+        baseline=baseline,
+        all_at_once=all_at_once,
+        queues=_named(queues, read_queue),
+        run_time=None if run_time is None else UserCode(_source(run_time)),
+        measures=_named(measures, UserCode),
     )
     settings.check()
     return Results(comparison.compare(settings, _entries(compare), outcomes), outcomes)
+
+
+def _source(item: object) -> object:
+    return fspath(item) if isinstance(item, PathLike) else item
+
+
+def _named(items: object, read: Callable[[object], UserCode | None]) -> dict[str, Any]:
+    if isinstance(items, Mapping):
+        return {str(name): read(_source(each)) for name, each in items.items()}
+    several = items if isinstance(items, Iterable) and not isinstance(items, str) else [items] * bool(items)
+    return by_name(read(_source(each)) for each in several)
 
 
 def _pairs(value: str | Mapping[str, object]) -> str:

@@ -12,6 +12,7 @@ from extender.tools.simulate.comparison import replay
 from extender.tools.simulate.entries import Entry, Run
 from extender.tools.simulate.inputs import read_trace
 from extender.tools.simulate.settings import Settings
+from extender.tools.simulate.too_large import marked
 from extender.tools.table import FIGURES, table
 from kube_reprieve import simulate
 
@@ -40,13 +41,14 @@ def allocation(nodes: Path, pods: Path, seeds: int, processes: int) -> dict[str,
 
 def seconds(nodes: Path, pods: Path) -> dict[str, float]:
     """The median of three seeds, each alone, once the files are read and the kernels compiled."""
-    trace, found = read_trace(Settings(pods, nodes, share_gpus=True)), dict[str, float]()
+    settings = Settings(pods, nodes, share_gpus=True, load=LOAD)
+    trace, found = marked(read_trace(settings)), dict[str, float]()
     for name in TIMED:
         run, times = Run(name, Entry(name), "off"), []
-        replay(trace, 0.02, run, 0)
+        replay(trace, settings._replace(load=0.02), run, 0)
         for seed in range(3):
             started = time.perf_counter()
-            replay(trace, LOAD, run, seed)
+            replay(trace, settings, run, seed)
             times.append(time.perf_counter() - started)
         found[name] = median(times)
     return found

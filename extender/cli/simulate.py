@@ -20,7 +20,8 @@ def simulate(
         "SHAPE", "In place of --nodes, as in '16x cpu=96,memory=512Gi,gpu=8'. May be repeated."
     ),
     columns: list[str] | None = option(
-        "OURS=THEIRS,...", "The columns of --pods, as in memory=mem:GiB; or one of dlrm, helios, tiresias."
+        "OURS=THEIRS,...",
+        "The columns of --pods, as in memory=mem:GiB; or one of sacct, swf, dlrm, helios, tiresias.",
     ),
     node_columns: list[str] | None = option("OURS=THEIRS,...", "The same, for --nodes."),
     compare: list[str] | None = option(
@@ -34,20 +35,34 @@ def simulate(
     share_gpus: bool = flag("--share-gpus", "Place shares of a GPU by device, and do not round them up."),
     timestamps: bool = flag("--timestamps", "Create and delete pods when the trace does."),
     jobs: bool = flag("--jobs", "Run each job for its duration, however long it waits. Victims queue again."),
-    preempt: bool = flag("--preempt", "Preempt, and add stock's choice of victims as the baseline."),
+    all_at_once: bool = flag("--all-at-once", "Bind a job's workers together or not at all."),
+    queue: list[str] | None = option(
+        "A,B", "With --jobs: files that order and admit jobs, or default. Each run is made under each."
+    ),
+    run_time: str | None = option("FILE", "With --jobs: a function that gives a job's time on its nodes."),
+    measure: list[str] | None = option("A,B", "Files with a function that makes a number of a run's jobs."),
+    preempt: bool = flag("--preempt", "Preempt, and add a run with stock's choice of victims."),
     priorities: str | None = option(
         "QOS=N,...", "For CSV pods with no priority. Default LS=1000,Guaranteed=1000,Burstable=100,BE=0."
     ),
     keep_bound: bool = flag("--keep-bound", "Leave a snapshot's bound pods where they are."),
     seed: int = option("N", "The first seed.", default=0, min=0, max=2**31),
     seeds: int = option("N", "How many seeds to repeat over.", default=1, min=1),
+    resample: bool | None = typer.Option(
+        None,
+        "--resample/--no-resample",
+        help="Draw a sample of the workload for each seed. By default, if there are several.",
+        show_default=False,
+    ),
+    baseline: str | None = option("RUN", "The run to compare the others with. Default: stock, or the first."),
     processes: int = option("N", "How many replays to run at once.", default=1, min=1),
     html: Path | None = option("FILE", "Write a page with plots to this file."),
     outcomes: Path | None = option("FILE", "Write each pod's outcome to this CSV file."),
     output: options.Format = options.OUTPUT,
 ) -> None:
     """Compare plugins or policies on a workload. It replays the pods through the server's own code."""
-    from extender.tools.simulate.settings import Settings, read_load, read_priorities
+    from extender.tools.simulate.settings import Settings, by_name, read_load, read_priorities, read_queue
+    from extender.tools.simulate.user_code import UserCode
 
     options.at_most_one(snapshot=snapshot, nodes=nodes, cluster=cluster)
     options.at_most_one(snapshot=snapshot, pods=pods)
@@ -70,6 +85,12 @@ def simulate(
             keep_bound=keep_bound,
             seeds=range(seed, seed + seeds),
             processes=processes,
+            resample=resample,
+            baseline=baseline or "",
+            all_at_once=all_at_once,
+            queues=by_name(map(read_queue, _items(",".join(queue or ())))),
+            run_time=UserCode(run_time) if run_time else None,
+            measures=by_name(map(UserCode, _items(",".join(measure or ())))),
         )
         settings.check()
     except InputError as error:
@@ -91,7 +112,7 @@ def simulate(
         except PluginError as error:
             if error.__cause__:
                 traceback.print_exception(error.__cause__)
-            raise InputError(", ".join([str(error), *error.__notes__])) from None
+            raise InputError(", ".join([str(error), *getattr(error, "__notes__", ())])) from None
         if output is options.Format.JSON:
             options.show(output, figures.as_json(results), ())
         else:

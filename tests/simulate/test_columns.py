@@ -178,7 +178,7 @@ def test_pods_that_no_node_could_hold_are_named_with_the_reason(simulate):
     simulate.csv("name,c,g,workers,gpu_spec fine,1,1,1, big,1,9,2, both,8,8,1, many,1,8,3, picky,1,1,1,H100")
     options = "--cluster '2x cpu=4, GPU=8, model=T4' --cluster 1xcpu=16 --columns cpu=c,gpu=g"
     assert [
-        note.partition("because ")[2] for note in simulate.json(options)["notes"] if "Warning" in note
+        note.partition("because ")[2] for note in simulate.json(options)["notes"] if "never be" in note
     ] == [
         f"no node that suits them has enough {GPU}: 2. "
         "The first is big, which asks for 9 where the most is 8.",

@@ -30,7 +30,10 @@ class Page(HTMLParser):
 def test_the_table(simulate):
     simulate.trace(NODES, PODS)
     lines = [
-        line.split() for line in simulate("--compare least-allocated --preempt --seeds 2").stdout.splitlines()
+        line.split()
+        for line in simulate("--compare least-allocated --preempt --seeds 2 --no-resample")
+        .stdout.partition("Difference")[0]
+        .splitlines()
     ]
     assert [line[1::2] for line in lines if line[:1] == ["least-allocated"]] == [
         ["3", "75.0", "62.5", "0.1", "0", "2"],
@@ -44,10 +47,11 @@ def test_the_page_needs_no_other_file_and_users_text_stays_text(simulate, tmp_pa
     result = simulate(f"--compare '{name}' --preempt --html page.html --outcomes out.csv")
     assert name in result.stdout
     assert ",'=1+1," in (tmp_path / "out.csv").read_text()
+    baseline = f"stock, placed as {name}"
     page = Page((tmp_path / "page.html").read_text())
-    assert {name, "stock", "GPUs stranded", "GPU-hours lost", "75.0"} <= set(page.texts)
+    assert {name, baseline, "GPUs stranded", "GPU-hours lost", "75.0"} <= set(page.texts)
     assert "script" not in page.tags
-    assert {"Difference from stock", "Nodes by GPU allocated", "Versions"} <= set(page.texts)
+    assert {f"Difference from {baseline}", "Nodes by GPU allocated", "Versions"} <= set(page.texts)
     digest = hashlib.sha256((tmp_path / "pods.csv").read_bytes()).hexdigest()
     assert f"pods.csv, SHA-256 {digest}" in page.texts
     assert len(page.links) == 9 + 9 + 1

@@ -90,7 +90,7 @@ def test_it_reads_as_the_clean_file_does(read, text):
             "line 2: cpu_milli: in '32.000', '.' could mark thousands or decimals",
         ),
         (CLEAN.replace("1048576", "1.05E+06"), "line 2: memory_mib: '1.05E+06' may have lost digits"),
-        (CLEAN.replace("500", "500m"), "line 3: cpu_milli: '500m' is not a number"),
+        (CLEAN.replace("500", "500x"), "line 3: cpu_milli: '500x' is not a number"),
         (CLEAN.replace("500", "-500"), "line 3: cpu_milli: '-500' is not a number of 0 or more"),
         (CLEAN.replace("500", "0.5"), "line 3: cpu_milli: '0.5' is not a whole number"),
         (

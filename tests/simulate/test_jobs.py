@@ -77,10 +77,10 @@ def test_the_cost_sees_checkpoints_and_stock_takes_the_newest(simulate):
     }
 
 
-def test_workers_start_together_and_hold_nothing_while_they_wait(simulate):
+def test_all_at_once_workers_start_together_and_hold_nothing_while_they_wait(simulate):
     # gang needs all three GPUs. small passes it at 20, so it starts only when small ends at 220.
     simulate.csv(f"{HEADER} first,1,0,100,0,1, gang,1,10,50,0,3, small,1,20,200,0,2,")
-    rows = simulate.outcomes(f"{JOBS} 3xgpu=1")
+    rows = simulate.outcomes(f"{JOBS} 3xgpu=1 --all-at-once")
     assert times(rows) == {"first": (0, 100, 0)} | {f"gang-{i}": (220, 270, 210) for i in range(3)} | {
         f"small-{i}": (20, 220, 0) for i in range(2)
     }
@@ -168,13 +168,15 @@ def test_every_job_runs_for_its_duration_and_what_it_lost(simulate, seed, option
             ]
         )
     )
-    options, lost = f"{JOBS} 3xgpu=2 {options}", 0
+    options, lost = f"{JOBS} 3xgpu=2 --all-at-once {options}", 0
     for name, row in simulate.outcomes(options).items():
         gpus, _, duration, *_ = jobs[name.partition("-")[0]]
         extra = float(row["ended"]) - float(row["arrived"]) - float(row["waited"]) - duration
         assert (row["outcome"], extra >= 0, extra and row["evictions"] == "0") == ("finished", True, False)
         lost += extra * (gpus if "share" in options else math.ceil(gpus))
-    assert 3600 * simulate.runs(options)["bin-pack"]["workLost"][GPU] == pytest.approx(lost, abs=0.01)
+    assert 3600 * simulate.runs(options)["bin-pack, all at once"]["workLost"][GPU] == pytest.approx(
+        lost, abs=0.01
+    )
     assert bool(lost) == ("preempt" in options)
 
 

@@ -87,7 +87,7 @@ def test_no_device_is_overfilled(simulate, scorer):
 def test_fragmentation_keeps_the_model_that_later_pods_need(simulate):
     pods = "name,cpu_milli,memory_mib,num_gpu,gpu_spec any,0,0,1, picky,0,0,1,A100"
     simulate.csv(pods, "sn,cpu_milli,memory_mib,gpu,model a,1,1,1,A100 t,1,1,1,T4")
-    runs = simulate.runs("--share-gpus --compare gpu-fragmentation,gpu-lookahead --seeds 8")
+    runs = simulate.runs("--share-gpus --compare gpu-fragmentation,gpu-lookahead --seeds 8 --no-resample")
     assert [run["placed"] for run in runs.values()] == [2, 2]
 
 

@@ -12,11 +12,11 @@ for _power, _letter in enumerate("kmgt", 1):
     _BYTES |= {f"{_letter}b": 1000.0**_power, f"{_letter}i": 1024.0**_power, f"{_letter}ib": 1024.0**_power}
 _SECONDS = {"s": 1.0, "ns": 1e-9, "us": 1e-6, "ms": 1e-3, "min": 60.0, "h": 3600.0, "d": 86400.0}
 TIMES = ("creation_time", "scheduled_time", "deletion_time")
-SPANS = ("duration", "checkpoint_interval")
+SPANS = ("duration", "checkpoint_interval", "time_limit")
 # What one of each unit is in millicores, thousandths of a GPU, bytes or seconds. The first is the default.
 _UNITS: dict[str, Mapping[str, float]] = {
-    "cpu": {"cores": 1000, "m": 1, "milli": 1, "%": 10},
-    GPU: {"gpus": 1000, "m": 1, "milli": 1, "%": 10},
+    "cpu": {"cores": 1000, "m": 1, "milli": 1, "%": 10, "core": 1000},
+    GPU: {"gpus": 1000, "gpu": 1000, "m": 1, "milli": 1, "%": 10},
     **dict.fromkeys((*TIMES, *SPANS), _SECONDS),
 }
 _IN_BYTES = ("memory", "ephemeral-storage")
@@ -39,6 +39,7 @@ PRESETS = {
     # Its `interval` is the time to the next job, and no checkpoint's.
     "tiresias": "name=job_id,gpu=num_gpu:total,workers=num_gpu,creation_time=submit_time",
 }
+LOGS = ("sacct", "swf")  # presets that take more than names and units, and have a reader each
 
 
 class Column(NamedTuple):
@@ -62,7 +63,7 @@ def column_name(cell: str) -> str:
 def parse(text: str, fields: tuple[str, ...] = POD_FIELDS) -> Columns:
     """Read presets and OURS=THEIRS:UNIT items. A later one replaces an earlier. Raises InputError."""
     columns: Columns = {}
-    for item in filter(None, map(str.strip, re.split("[,;]", text))):
+    for item in _items(text):
         ours, _, theirs = map(str.strip, item.partition("="))
         if theirs:
             field, *implied = _field(ours, fields).split(":")
@@ -70,10 +71,28 @@ def parse(text: str, fields: tuple[str, ...] = POD_FIELDS) -> Columns:
             columns[field] = _column(field, column_name(name), [*implied, *map(str.strip, words)])
         elif item.lower() in PRESETS and fields == POD_FIELDS:
             columns |= parse(PRESETS[item.lower()])
-        elif item.lower() != "openb":
-            presets = f", or one of {', '.join(PRESETS)}" * (fields == POD_FIELDS)
+        elif item.lower() not in ("openb", *LOGS * (fields == POD_FIELDS)):
+            presets = f", or one of {', '.join([*PRESETS, *LOGS])}" * (fields == POD_FIELDS)
             raise InputError(f"{quote(item)}: expected OURS=THEIRS, as in memory=mem:GiB{presets}")
     return columns
+
+
+def log_named(text: str) -> str:
+    """Return the one of LOGS that --columns names, or ""."""
+    return next((item.lower() for item in _items(text) if item.lower() in LOGS), "")
+
+
+def units_of(field: str) -> Mapping[str, float]:
+    return _UNITS.get(field, _BYTES if is_counted(field) else {})
+
+
+def lacks_unit(field: str, column: Column) -> bool:
+    """True for a column of memory or storage whose cells must each give their unit."""
+    return field in _IN_BYTES and column.unit_assumed and bool(column.scale)
+
+
+def _items(text: str) -> list[str]:
+    return [each.strip() for each in re.split("[,;]", text) if each.strip()]
 
 
 def _field(word: str, fields: tuple[str, ...]) -> str:
@@ -88,7 +107,7 @@ def _field(word: str, fields: tuple[str, ...]) -> str:
 
 def _column(field: str, name: str, words: list[str]) -> Column:
     is_resource = is_counted(field)
-    units = _UNITS.get(field, _BYTES if is_resource else {})
+    units = units_of(field)
     changes: dict[str, dict[str, object]] = {unit: {"scale": scale} for unit, scale in units.items()}
     if is_resource:
         changes |= {"quantity": {"scale": 0}, "total": {"total": True}}
@@ -97,8 +116,6 @@ def _column(field: str, name: str, words: list[str]) -> Column:
     if unknown := [word for word in words if word not in changes]:
         advice = f"use {', '.join(changes)}" if changes else "it takes none"
         raise InputError(f"{field}: {quote(unknown[0])} is not its unit; {advice}")
-    if field in _IN_BYTES and not set(words) - {"total"}:
-        raise InputError(f"{field} needs a unit, as in {field}={name}:GiB")
     column = Column(name, next(iter(units.values()), 1), unit_assumed=units.keys().isdisjoint(words))
     for word in words:
         column = column._replace(**changes[word])  # type: ignore[arg-type]

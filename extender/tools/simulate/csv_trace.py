@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,8 +16,19 @@ from extender.kube.quantity import thousandths
 from extender.kube.resources import DEFAULT_REQUESTS, GPU, MAX_AMOUNT, PODS, Resources, is_counted
 from extender.kube.schema import MAX_ANNOTATION, InputError, Labels, quote
 from extender.model.scoring_config import HOSTNAME
-from extender.tools.simulate import times
-from extender.tools.simulate.columns import POD_FIELDS, PRESETS, SPANS, TIMES, Column, Columns, parse
+from extender.tools.simulate import sacct, swf, times
+from extender.tools.simulate.batch import Site
+from extender.tools.simulate.columns import (
+    POD_FIELDS,
+    PRESETS,
+    SPANS,
+    TIMES,
+    Column,
+    Columns,
+    lacks_unit,
+    parse,
+    units_of,
+)
 from extender.tools.simulate.settings import Settings
 from extender.tools.simulate.sheet import Row, Sheet
 from extender.tools.simulate.trace import MAX_PODS, Arrival
@@ -48,7 +59,7 @@ def read_nodes(path: Path, mapped: Columns) -> list[Node]:
     sheet, nodes = Sheet(path), []
     columns = _columns(sheet, _NODES, mapped, ["model"])
     known = {each.name for each in columns.values()}
-    for name, row in _named_rows(sheet, columns):
+    for name, row in _named_rows(sheet.rows(), columns):
         amounts = _amounts(row, columns, 1, MAX_GPUS)
         amounts[GPU] = amounts.get(GPU, 0) // WHOLE
         extras = _extras(row, known)
@@ -58,15 +69,22 @@ def read_nodes(path: Path, mapped: Columns) -> list[Node]:
     return nodes
 
 
-def read_pods(path: Path, settings: Settings) -> Pods:
+def read_pods(path: Path, settings: Settings, nodes: Sequence[Node] = ()) -> Pods:
     sheet, mapped = Sheet(path), settings.columns
+    if settings.log:
+        read = sacct.read if settings.log == "sacct" else swf.read
+        log = read(sheet, Site.of(nodes) if nodes else Site(), [each.name for each in mapped.values()])
+        return _PodReader(sheet, log.columns | mapped, settings).read(log.rows, log.counts)
     # In a plain openb file, a column with one of these names could mean anything.
-    unasked = () if mapped or settings.jobs else ("workers", *SPANS)
+    unasked = [] if mapped or settings.jobs else ["workers", *SPANS]
+    if not settings.queues:  # nothing else looks at it
+        unasked.append("time_limit")
     try:
         columns = _columns(sheet, _PODS, mapped, [each for each in POD_FIELDS if each not in unasked])
     except InputError as error:
         raise InputError(f"{error}{'' if mapped else _hint(sheet)}") from None
-    return _PodReader(sheet, columns, settings).read()
+    counts: Counter[str] = Counter()
+    return _PodReader(sheet, columns, settings).read(sacct.without_steps(sheet, counts), counts)
 
 
 def as_resources(amounts: Mapping[str, int], pods: int) -> Resources:
@@ -81,17 +99,22 @@ class _PodReader:
         self._dated = tuple(columns[each].name for each in TIMES if each in columns)
         self._known = {*_NOT_ANNOTATIONS, *(columns[each].name for each in _PODS if each in columns)}
         self._counts: Counter[str] = Counter()
+        self._first_line = 0  # of the rows
         self._priority = self._priority_column()
         if settings.timed:
             self._require("creation_time")
             self._require("deletion_time", "duration")
 
-    def read(self) -> Pods:
-        arrivals = [self._arrival(name, row) for name, row in _named_rows(self._sheet, self._columns)]
+    def read(self, rows: Iterable[Row], counts: Mapping[str, int]) -> Pods:
+        """counts: by the text of a note, once the rows have been read."""
+        arrivals = [self._arrival(name, row) for name, row in _named_rows(rows, self._columns)]
+        if not arrivals:
+            raise InputError("has no job that ran")
         if sum(each.workers for each in arrivals) > MAX_PODS:
             raise InputError(f"its jobs have more than {MAX_PODS:,} workers")
         timed = self._from_the_start(arrivals) if self._settings.timed else arrivals
-        return Pods(timed, self._counts["rounded up"], list(self._notes()))
+        notes = [f"{text}: {count:,}." for text, count in counts.items() if count]
+        return Pods(timed, self._counts["rounded up"], [*notes, *self._notes()])
 
     def _require(self, *any_of: str) -> None:
         if self._columns.keys().isdisjoint(any_of):
@@ -107,6 +130,7 @@ class _PodReader:
         return columns.get("priority") if settings.jobs or "priority" in settings.columns else None
 
     def _arrival(self, name: str, row: Row) -> Arrival:
+        self._first_line = self._first_line or row.line
         workers = row.whole(self._columns["workers"].name, MAX_WORKERS) if "workers" in self._columns else 1
         workers = max(workers, 1)  # a job that never ran has no nodes
         amounts = _amounts(row, self._columns, workers, MAX_GPUS_OF_POD)
@@ -157,19 +181,21 @@ class _PodReader:
         created, scheduled, deleted = (
             times.moment(row, self._columns.get(each), self._dated) for each in TIMES
         )
-        duration, interval = (times.span(row, self._columns.get(each)) for each in SPANS)
+        duration, interval, limit = (times.span(row, self._columns.get(each)) for each in SPANS)
         for field, earlier in (("creation_time", created), ("scheduled_time", scheduled)):
             matters = field == "creation_time" or (self._settings.jobs and duration is None)
             if matters and deleted is not None and earlier is not None and deleted < earlier:
                 raise row.error(self._columns["deletion_time"].name, f"is before {self._columns[field].name}")
         if duration is None and deleted is not None and scheduled is not None:
             duration = deleted - scheduled
-        return arrival._replace(created=created, deleted=deleted, duration=duration, checkpoint=interval or 0)
+        return arrival._replace(
+            created=created, deleted=deleted, duration=duration, checkpoint=interval or 0, time_limit=limit
+        )
 
     def _from_the_start(self, arrivals: list[Arrival]) -> list[Arrival]:
         """Give the pods that have no creation time the trace's first, and each job a duration."""
         if all(each.created is None for each in arrivals):
-            raise next(self._sheet.rows()).error(self._columns["creation_time"].name, "is empty")
+            raise InputError(f"line {self._first_line}: {self._columns['creation_time'].name}: is empty")
         start = min(time for each in arrivals for time in (each.created, each.deleted) if time is not None)
 
         def completed(arrival: Arrival) -> Arrival:
@@ -222,13 +248,19 @@ def _hint(sheet: Sheet) -> str:
         with suppress(InputError):
             sheet.find_header([each.name for each in parse(name).values()])
             return f". It looks like a {name} trace: add --columns {name}"
+    with suppress(InputError):
+        sheet.find_header(["jobid", "submit"])
+        return ". It looks like Slurm's accounting: add --columns sacct"
+    with suppress(InputError):
+        next(swf.rows(sheet))
+        return ". It looks like the Standard Workload Format: add --columns swf"
     return ". For other columns, see --columns"
 
 
-def _named_rows(sheet: Sheet, columns: Columns) -> Iterator[tuple[str, Row]]:
+def _named_rows(rows: Iterable[Row], columns: Columns) -> Iterator[tuple[str, Row]]:
     """Yield each row with its name, which must be unique. With no column for it, the name is a number."""
     column, lines = columns["name"].name if "name" in columns else "", dict[str, int]()
-    for number, row in enumerate(sheet.rows(), 1):
+    for number, row in enumerate(rows, 1):
         name = row.text(column) if column else str(number)
         if not (name and name.isprintable() and len(name) <= MAX_ANNOTATION):
             cause = f"{quote(name)} is not a name of up to {MAX_ANNOTATION} printable characters"
@@ -247,7 +279,11 @@ def _amounts(row: Row, columns: Columns, workers: int, most_gpus: int) -> dict[s
         if not is_counted(resource):
             continue
         most, name = most_gpus * WHOLE if resource == GPU else MAX_AMOUNT, column.name
-        if column.whole:
+        if (own := row.with_own_unit(name, units_of(resource))) is not None:
+            amount = own
+        elif lacks_unit(resource, column):
+            raise row.error(name, f"{resource} needs a unit, in the cell or as in {resource}={name}:GiB")
+        elif column.whole:
             amount = row.whole(name, int(most // column.scale)) * column.scale
         elif column.scale:
             amount = row.number(name) * column.scale

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic_core import PydanticCustomError
 
@@ -14,13 +14,16 @@ from extender.policy.model import DEFAULT, Policy
 from extender.policy.plugins.arguments import arguments_of, plain
 from extender.policy.plugins.choice import Choice, Cost, Scorer
 from extender.policy.plugins.finding import built_in_name, file_of, find
-from extender.tools.simulate.placer import Preemption
+from extender.tools.simulate.settings import Settings
+from extender.tools.simulate.user_code import UserCode
 from scoring.plugins import scorer
 from scoring.plugins.api import Plugin
 
 STOCK = "stock"
 DEFAULT_ENTRIES = ("least-allocated", "bin-pack", "gpu-fragmentation")
 MAX_ENTRIES = 500
+
+Preemption = Literal["off", "stock", "extender"]
 
 Source = str | Callable[..., Any]  # a plugin's name, a policy file or `stock`; or a function
 
@@ -51,11 +54,13 @@ class Entry(NamedTuple):
 
 
 class Run(NamedTuple):
-    """One row of the comparison: a plugin or a policy, and who chooses the victims."""
+    """One row of the comparison: a plugin or a policy, who chooses the victims, and how jobs start."""
 
     name: str
     entry: Entry
     preemption: Preemption
+    queue: UserCode | None = None
+    all_at_once: bool = False
 
 
 def sweep(source: Source, values: Mapping[str, Sequence[object]]) -> list[Entry]:
@@ -81,8 +86,36 @@ def swept(sources: Sequence[str], values: Mapping[str, Sequence[object]]) -> lis
     return entries
 
 
-def runs_for(entries: Sequence[Entry], preempting: bool) -> list[Run]:
-    """Return a run per entry and, if preempting, a stock baseline per scoring. Raises InputError."""
+def runs_for(entries: Sequence[Entry], settings: Settings) -> list[Run]:
+    """Return each entry's runs under each queue. A name has all that a cluster would not do by itself."""
+    runs = []
+    for run in _with_stock_victims(entries, settings.preempt):
+        for title, queue in (settings.queues or {"": None}).items():
+            name = ", ".join([run.name, *[title] * bool(queue), *["all at once"] * settings.all_at_once])
+            runs.append(run._replace(name=name, queue=queue, all_at_once=settings.all_at_once))
+    if len({run.name for run in runs}) < len(runs):
+        raise InputError("two runs have one name; name them otherwise")
+    return runs
+
+
+def baseline_of(runs: Sequence[Run], name: str) -> str:
+    """Return the run that the others are compared with: the named one, or stock's, or the first."""
+    if not name:
+        return next((run for run in runs if run.entry.name == STOCK), runs[0]).name
+    found = [run.name for run in runs if run.name.lower() == name.strip().lower()]
+    if not found:
+        names = "; ".join(run.name for run in runs[:10])
+        raise InputError(f"--baseline: no run is named {quote(name)}. There are: {names}")
+    return found[0]
+
+
+def has_scorers(policy: Policy | None) -> bool:
+    """False if the scheduler's own scorers place the pods, as they do for a policy that names none."""
+    return policy is not None and "scoring" in policy.model_fields_set
+
+
+def _with_stock_victims(entries: Sequence[Entry], preempting: bool) -> list[Run]:
+    """Return a run per entry and, if preempting, one with stock's victims per scoring. Raises InputError."""
     if len(entries) > MAX_ENTRIES:
         raise InputError(f"more than {MAX_ENTRIES} entries to compare")
     named: dict[str, Entry] = {}
@@ -94,15 +127,15 @@ def runs_for(entries: Sequence[Entry], preempting: bool) -> list[Run]:
     policies = {name: policy_of(entry, preempting) for name, entry in named.items()}
     if not preempting:
         return [Run(name, entry, "off") for name, entry in named.items()]
-    scorings = [_scoring(named[name], policy) for name, policy in policies.items()]
-    one_scoring, found = all(scoring == scorings[0] for scoring in scorings), []
-    for i, (name, entry) in enumerate(named.items()):
-        if policies[name] is None:
-            found.append(Run(name, entry, "stock"))
-            continue
-        if scorings[i] not in scorings[:i]:
-            found.append(Run(STOCK if one_scoring else f"{STOCK}, placed as {name}", entry, "stock"))
-        found.append(Run(name, entry, "extender"))
+    found: list[Run] = []
+    scorings = [_scoring(named[name], None) for name, policy in policies.items() if policy is None]
+    for name, entry in named.items():
+        policy = policies[name]
+        if (scoring := _scoring(entry, policy)) not in scorings:
+            scorings.append(scoring)
+            placed_as = Run(f"{STOCK}, placed as {name}", entry, "stock")
+            found.append(placed_as if has_scorers(policy) else Run(STOCK, Entry(STOCK), "stock"))
+        found.append(Run(name, entry, "extender" if policy else "stock"))
     return found
 
 
@@ -116,13 +149,10 @@ def policy_of(entry: Entry, preempting: bool) -> Policy | None:
         if plugin.kind == "cost" and not preempting:
             raise InputError(f"{quote(entry.name)} is a victim cost, which matters only with --preempt")
         name, args = Entry(entry.source, title=entry.title).name, dict(entry.args)
-        changes: dict[str, object] = {}
         if plugin.kind == "cost":
-            scoring, changes["cost"] = Scorer(name="least-allocated"), Cost.of(plugin, name, args)
-        else:
-            scoring = Scorer.of(plugin, name, args)
-        preemption = DEFAULT.preemption.model_copy(update=changes)
-        return DEFAULT.model_copy(update={"scoring": (scoring,), "preemption": preemption})
+            preemption = DEFAULT.preemption.model_copy(update={"cost": Cost.of(plugin, name, args)})
+            return DEFAULT.model_copy(update={"preemption": preemption})
+        return DEFAULT.model_copy(update={"scoring": (Scorer.of(plugin, name, args),)})
     except PydanticCustomError as error:
         keys, cause = (error.context[key] for key in ("keys", "cause")) if error.context else ((), error)
         advice = "; give it in a policy file, or sweep it" * (cause == "is required")
@@ -162,7 +192,8 @@ def _with_args(policy: Policy, args: Mapping[str, object]) -> Policy:
     if unknown := [key for key in args if plain(key) not in used]:
         raise InputError(f"no plugin of the policy has the argument {quote(unknown[0])}")
     preemption = policy.preemption.model_copy(update={"cost": cost})
-    return policy.model_copy(update={"scoring": scoring, "preemption": preemption})
+    changes = {"scoring": scoring} if has_scorers(policy) else {}
+    return policy.model_copy(update={"preemption": preemption, **changes})
 
 
 def plugin_files(entry: Entry, policy: Policy | None) -> Iterator[Path]:
@@ -173,5 +204,11 @@ def plugin_files(entry: Entry, policy: Policy | None) -> Iterator[Path]:
 def _scoring(entry: Entry, policy: Policy | None) -> object:
     """Return a key that is equal for entries that score alike. Plugin files are compared by full path."""
     folder = entry.policy_file.parent if entry.policy_file else Path()
-    scorers = policy.scoring if policy else ()
-    return [(each.name, each.weight, repr(each.arguments()), file_of(each.name, folder)) for each in scorers]
+    scorers = policy.scoring if policy and has_scorers(policy) else ()
+    weights = sum(each.weight for each in scorers)  # only their ratios count
+    return [(_identity(each.name, folder), each.weight / weights, repr(each.arguments())) for each in scorers]
+
+
+def _identity(name: str, folder: Path) -> object:
+    path = file_of(name, folder)
+    return (path.resolve(), name.rpartition(".")[2]) if path else name

@@ -10,6 +10,7 @@ from extender.cache.shared_gpus import WHOLE
 from extender.kube.resources import GPU
 from extender.kube.schema import printable
 from extender.tools.simulate.comparison import Results
+from extender.tools.simulate.intervals import CONFIDENCE, paired
 from extender.tools.simulate.measures import JobTimes, State, Totals, reported_resources
 from extender.tools.simulate.notes import notes
 from extender.tools.simulate.replay import Replayed
@@ -30,6 +31,10 @@ class Reader:
             trace.scarcest(),
             trace.capacity(),
         )
+        self._has_queues = any(run.queue for run in results.runs)
+        # Those of the whole trace, since a sample may lack one.
+        self._priorities = sorted({each.incoming.pod.priority for each in trace.arrivals}, reverse=True)
+        self.has_gangs = trace.pods > len(trace.arrivals)
 
     def at(self, state: State, totals: Totals) -> Figures:
         resources = {name: WHOLE if name == GPU and self._trace.shares else 1 for name in self.resources}
@@ -47,14 +52,26 @@ class Reader:
 
     def final(self, replay: Replayed) -> Figures:
         figures = self.at(replay.state, replay.totals)
+        if self._trace.timed:
+            figures["utilisation"] = self._shares(replay.running)
+        if self._trace.timed and self.has_gangs:
+            figures["heldIdle"] = self._shares(replay.idle)
+        if self.has_gangs:
+            figures["partlyBound"] = replay.partly_bound
+        if self._has_queues:
+            figures["suspensions"] = replay.totals.suspensions
+        if replay.measures:
+            figures["measures"] = replay.measures
         if times := replay.times:
             figures["makespan"] = replay.points[-1].time - replay.points[0].time
             figures["jobs"] = _jobs(times, np.ones(len(times.priority), np.bool_))
-            priorities = np.unique(times.priority)[::-1].tolist()
             figures["jobsByPriority"] = {
-                str(each): _jobs(times, times.priority == each) for each in priorities
+                str(each): _jobs(times, times.priority == each) for each in self._priorities
             }
         return figures
+
+    def _shares(self, amounts: Mapping[str, float]) -> Figures:
+        return {name: amounts.get(name, 0) / self._capacity[name] for name in self.resources}
 
     def curve(self, replay: Replayed) -> list[Figures]:
         start, capacity = replay.points[0].time, max(self._capacity[self.scarcest], 1)
@@ -84,8 +101,8 @@ def _statistics(seconds: Floats) -> Figures:
 
 def as_json(results: Results) -> dict[str, Any]:
     trace, provenance, reader, runs = results.trace, results.provenance, Reader(results), []
-    for name, replays in results.replays.items():
-        by_seed = list(map(reader.final, replays))
+    by_run = {name: list(map(reader.final, replays)) for name, replays in results.replays.items()}
+    for name, by_seed in by_run.items():
         seeds = [
             {"seed": seed, **_over_seeds([each], fmean)}
             for seed, each in zip(results.settings.seeds, by_seed, strict=True)
@@ -94,6 +111,8 @@ def as_json(results: Results) -> dict[str, Any]:
             {"name": printable(name), "plugins": provenance.plugins[name], **_over_seeds(by_seed, fmean)}
             | {"stdev": _over_seeds(by_seed, stdev) if len(by_seed) > 1 else None, "seeds": seeds}
         )
+        if name in compared(results):
+            runs[-1]["difference"] = _differences(by_seed, by_run[results.baseline])
     return {
         "format": FORMAT,
         "versions": provenance.versions,
@@ -103,8 +122,37 @@ def as_json(results: Results) -> dict[str, Any]:
         "pods": trace.pods,
         "fractionalGpusRoundedUp": trace.rounded_up,
         "notes": notes(results),
+        "baseline": printable(results.baseline),
+        "confidence": CONFIDENCE,
         "runs": runs,
     }
+
+
+def compared(results: Results) -> list[str]:
+    """Return the runs that have a difference from the baseline. Its interval takes two seeds."""
+    return [name for name in results.replays if name != results.baseline and len(results.settings.seeds) > 1]
+
+
+def difference_rows(results: Results) -> Iterator[dict[str, Any]]:
+    """Yield a row for each run and measure, unless a seed has no figure for it."""
+    reader = Reader(results)
+    baseline = [_flat(reader.final(each)) for each in results.replays[results.baseline]]
+    for name in compared(results):
+        by_seed = [_flat(reader.final(each)) for each in results.replays[name]]
+        for measure, interval in _differences(by_seed, baseline).items():
+            if interval:
+                yield {"run": name, "baseline": results.baseline, "measure": measure, **interval}
+
+
+def _differences(figures: Sequence[Any], baseline: Sequence[Any]) -> Any:
+    if isinstance(figures[0], dict):
+        return {
+            key: _differences([each[key] for each in figures], [each[key] for each in baseline])
+            for key in figures[0]
+        }
+    if None in figures or None in baseline:
+        return None
+    return {key: round(value, 6) for key, value in paired(figures, baseline)._asdict().items()}
 
 
 def _over_seeds(figures: Sequence[Any], combine: Callable[[Sequence[float]], float]) -> Any:

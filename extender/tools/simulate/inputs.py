@@ -64,7 +64,7 @@ def _in_thousandths(node: Node) -> Node:
 def _from_sheet(nodes: list[Node], settings: Settings) -> Trace:
     if settings.keep_bound:
         raise InputError("a CSV file has no bound pods for --keep-bound to keep")
-    arrivals, rounded_up, notes = csv_trace.read_pods(settings.pods, settings)
+    arrivals, rounded_up, notes = csv_trace.read_pods(settings.pods, settings, nodes)
     return Trace(nodes, arrivals, [], 0, rounded_up, tuple(notes), settings.share_gpus, settings.jobs)
 
 
@@ -73,7 +73,7 @@ def _from_snapshot(nodes: list[Node], found: list[snapshot.Found], settings: Set
         (settings.priorities, "have priorities of their own; leave --priorities out"),
         (settings.share_gpus, "have whole GPUs; --share-gpus is for a CSV file"),
         (settings.jobs, "have no durations; --jobs is for a CSV file"),
-        (settings.columns, "have no columns; --columns is for a CSV file"),
+        (settings.columns or settings.log, "have no columns; --columns is for a CSV file"),
     ):
         if given:
             raise InputError(f"a snapshot's pods {cause}")

@@ -17,7 +17,12 @@ def resampled(trace: Trace, load: float, random: np.random.Generator) -> Trace:
     """Draw pods until all ask for this share of the scarcest resource, each once before any twice."""
     resource = trace.scarcest()
     in_use = total(record.requests for record in trace.fixed if isinstance(record, Pod))[resource]
-    wanted, per_round = math.ceil(load * trace.capacity()[resource]) - in_use, trace.demand()[resource]
+    wanted, per_round = (
+        math.ceil(load * trace.capacity()[resource]) - in_use,
+        trace.runnable().demand()[resource],
+    )
+    if not per_round:
+        raise InputError("--load needs pods that the nodes can hold")
     if wanted <= 0:
         raise InputError(f"the pods that stay on their nodes already make a load of {load:.0%}")
     if wanted / per_round * trace.pods > MAX_PODS:
@@ -25,8 +30,8 @@ def resampled(trace: Trace, load: float, random: np.random.Generator) -> Trace:
     arrivals, copies = list[Arrival](), Counter[int]()
     for i in _draws(len(trace.arrivals), random, trace.shares):
         copies[i] += 1
-        arrivals.append(_copy(trace.arrivals[i], copies[i]))
-        if (wanted := wanted - arrivals[-1].total(resource)) <= 0:
+        arrivals.append(copy_of(trace.arrivals[i], copies[i]))
+        if (wanted := wanted - arrivals[-1].load(resource)) <= 0:
             break
     if trace.shares:
         arrivals = [arrivals[i] for i in random.permutation(len(arrivals)).tolist()]
@@ -42,7 +47,8 @@ def _draws(size: int, random: np.random.Generator, with_replacement: bool) -> It
     return chain.from_iterable(each.tolist() for each in rounds)
 
 
-def _copy(arrival: Arrival, number: int) -> Arrival:
+def copy_of(arrival: Arrival, number: int) -> Arrival:
+    """Return an arrival as it is drawn for this time, from 1, with a name of its own."""
     if number == 1:
         return arrival
     pod = arrival.incoming.pod
@@ -65,11 +71,11 @@ def _offered_load(trace: Trace, resource: str) -> tuple[float, float]:
 
 def stretched(trace: Trace, load: float) -> Trace:
     """Scale the time between arrivals, so that jobs offer this load of the scarcest resource."""
-    first, stretches = trace.arrivals[0].created or 0, {}
-    if trace.arrivals[-1].created == first:
-        raise InputError("--load needs jobs that arrive at different times")
+    first, stretches, runnable = trace.arrivals[0].created or 0, {}, trace.runnable()
+    if len({each.created for each in runnable.arrivals}) < 2:
+        raise InputError("--load needs jobs that arrive at different times, and that the nodes can hold")
     for resource in sorted(trace.capacity().keys() - {PODS}):
-        ending, endless = _offered_load(trace, resource)
+        ending, endless = _offered_load(runnable, resource)
         if endless >= load:
             raise InputError(f"the jobs that never finish already make a load of {endless:.0%} of {resource}")
         stretches[resource] = ending / (load - endless)

@@ -10,6 +10,7 @@ from extender.kube.resources import GPU, PODS
 from extender.tools.simulate.job import Job, Status
 from extender.tools.simulate.placer import Placer
 from extender.tools.simulate.trace import Trace
+from extender.tools.simulate.usage import Usage
 from scoring.arrays import Floats, Ints, IntTable
 
 
@@ -28,6 +29,7 @@ class Totals(NamedTuple):
     asked: int  # what those request of the scarcest resource
     placed: int
     victims: int
+    suspensions: int  # of jobs, by a queue plugin
     cut_short: int  # that waited, and were still deleted at the trace's time
     work_lost: dict[str, float]  # by resource: the victims' requests times the hours that they lost
 
@@ -56,14 +58,46 @@ class Free(NamedTuple):
     nodes_used: int
 
 
-class StateReader:
+class Meter:
     """Measures the cluster during a replay."""
 
-    def __init__(self, trace: Trace, placer: Placer) -> None:
+    def __init__(self, trace: Trace, placer: Placer, scarcest: str, start: float) -> None:
         self._capacity, self._placer = trace.capacity(), placer
         self._gpu_requests = [
             (dict(each), pods) for each, pods in trace.requests().items() if GPU in dict(each)
         ]
+        self._scarcest, self._is_timed = scarcest, trace.timed
+        self.running, self.idle = Usage(start), Usage(start)
+        self._in_use = self._peak = 0  # of the scarcest resource
+        self._is_at_peak = True  # no pod has left since the peak was reached
+        self._fullest: Free | None = None
+
+    def bind(self, job: Job, pods: int, now: float) -> None:
+        """Count so many more of a job's workers, which the cluster already shows."""
+        if not self._is_timed:
+            return
+        self.idle.add(job.pod.requests, pods, now)
+        self._in_use += pods * dict(job.pod.requests).get(self._scarcest, 0)
+        self._is_at_peak |= self._in_use > self._peak
+        if self._is_at_peak:
+            self._peak, self._fullest = self._in_use, self.free()
+
+    def start(self, job: Job, now: float) -> None:
+        if self._is_timed:
+            self.idle.add(job.pod.requests, -len(job.bound), now)
+            self.running.add(job.pod.requests, len(job.bound), now)
+
+    def stop(self, job: Job, now: float) -> None:
+        """Call it while the job still lists its bound pods."""
+        if self._is_timed and job.bound:
+            usage = self.running if job.status is Status.RUNNING else self.idle
+            usage.add(job.pod.requests, -len(job.bound), now)
+            self._in_use -= len(job.bound) * dict(job.pod.requests).get(self._scarcest, 0)
+            self._is_at_peak = False
+
+    def reported(self) -> Free:
+        """Return what was free at the peak or, if the trace's times are not followed, what is free now."""
+        return self._fullest or self.free()
 
     def free(self) -> Free:
         amounts = {resource: self._placer.engine.free(resource) for resource in sorted(self._capacity)}
@@ -107,7 +141,7 @@ def job_times(jobs: Sequence[Job]) -> JobTimes:
         return (job.ended or 0) - (job.arrived or 0) if job.status is Status.FINISHED else np.nan
 
     return JobTimes(
-        np.array([job.pods[0].priority for job in jobs]),
+        np.array([job.pod.priority for job in jobs]),
         np.array([job.waited if job.status in (Status.RUNNING, Status.FINISHED) else np.nan for job in jobs]),
         np.array(list(map(completion, jobs))),
     )

@@ -24,6 +24,7 @@ def _notes(results: Results) -> Iterator[str]:
     yield f"{len(trace.nodes):,} nodes and {what}, {how}."
     if trace.timed:
         yield f"Allocation and nodes are as at the moment when the most {trace.scarcest()} was in use."
+        yield "Utilisation is what running jobs request, as a mean over time."
     elif settings.preempt:
         yield f"For running times, a pod arrives every {SPACING} s."
     if most := max(each.totals.cut_short for replays in results.replays.values() for each in replays):
@@ -37,6 +38,18 @@ def _notes(results: Results) -> Iterator[str]:
         advice = " Add --share-gpus to place them by device." * bool(trace.rounded_up and not trace.shares)
         yield f"Requests for part of a GPU, rounded up to a whole one: {trace.rounded_up:,}.{advice}"
     yield from trace.notes
+    if most := max(each.partly_bound for replays in results.replays.values() for each in replays):
+        cause = "Nothing was left to free the rest, as in a deadlock. " * trace.timed
+        yield (
+            f"Warning: jobs that end with only some workers bound, which hold that room idle: up to {most:,} "
+            f"in a run. {cause}With --all-at-once, a job's workers are bound together or not at all."
+        )
+    if settings.run_time:
+        yield f"Running times are those that {settings.run_time.name} gives for each placement."
+    if settings.resamples or (settings.load and not trace.jobs):
+        yield "Each seed draws a sample of the workload, and every run gets the same samples."
+    elif len(seeds) > 1:
+        yield "The workload is the same under every seed, so the spread says nothing of other workloads."
     if len(seeds) > 1:
         yield f"Means over seeds {seeds[0]} to {seeds[-1]}, ± the standard deviation."
     else:

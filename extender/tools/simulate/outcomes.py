@@ -12,14 +12,14 @@ def rows(results: Results) -> Iterator[dict[str, object]]:
     trace = results.trace
     for run, replays in results.replays.items():
         for seed, replay in zip(results.settings.seeds, replays, strict=True):
-            for job, pod in ((each, pod) for each in replay.jobs for pod in each.pods):
+            for job, pod in ((each, pod) for each in replay.jobs for pod in each.pods()):
                 yield {
                     "run": run,
                     "seed": seed,
                     "namespace": pod.namespace,
                     "name": pod.name,
                     "priority": pod.priority,
-                    "outcome": job.status.value,
+                    "outcome": "idle" if job.is_partly_bound and pod.node else job.status.value,
                     "node": pod.node,
                     "arrived": job.arrived,
                     "started": job.started,

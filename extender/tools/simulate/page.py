@@ -38,7 +38,7 @@ def _made(provenance: Provenance) -> Iterator[tuple[str, str]]:
             + f", weight {each.get('weight')}" * (each.get("weight", 1) != 1)
             for each in plugins
         )
-        yield run, "; ".join(described) or "no extender"
+        yield run, "; ".join(described) or "the scheduler's own scorers and victims"
 
 
 def _listed(values: dict[str, object]) -> str:

@@ -15,9 +15,17 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator
 
 from extender.kube.schema import printable
 from extender.tools.simulate.comparison import Results
-from extender.tools.simulate.entries import STOCK
-from extender.tools.simulate.figures import Figures, Reader
-from extender.tools.simulate.report import NAMES, Measure, placement_measures, preemption_measures
+from extender.tools.simulate.figures import Figures, Reader, compared
+from extender.tools.simulate.intervals import CONFIDENCE, Interval
+from extender.tools.simulate.report import (
+    NAMES,
+    Measure,
+    compared_measures,
+    difference,
+    placement_measures,
+    preemption_measures,
+    time_unit,
+)
 from scoring.arrays import Floats, FloatTable
 
 _DASHES = ("solid", "dashed", "dotted")
@@ -58,12 +66,39 @@ def sections(results: Results) -> Iterator[Section]:
             for title, runs in lines.items()
         ]
 
+    if compared(results):
+        text = f"Each run less {results.baseline} under the same seed, with its {CONFIDENCE:.0%} interval."
+        yield Section("Paired differences", printable(text), list(_paired(results, reader)))
     if len(names) > 1:
-        baseline = names.index(STOCK) if STOCK in names else 0
+        baseline = names.index(results.baseline)
         text = f"Each run less {names[baseline]} under the same seed.{band}"
         yield Section(printable(f"Difference from {names[baseline]}"), printable(text), plots(baseline))
     yield Section("Along the replay", band or "Each measure, as the pods arrive.", plots(None))
     yield Section("Distributions", "Cumulative, with all seeds together.", list(_cdfs(results, resource)))
+
+
+def _paired(results: Results, reader: Reader) -> Iterator[tuple[str, str]]:
+    """Plot each measure in which a run differs from the baseline."""
+    by_run = {name: list(map(reader.final, replays)) for name, replays in results.replays.items()}
+    for measure in (each for group in compared_measures(results, reader) for each in group):
+        intervals = {
+            i: found
+            for i, (name, seeds) in enumerate(by_run.items())
+            if name != results.baseline and (found := difference(measure, seeds, by_run[results.baseline]))
+        }
+        if largest := max((abs(end) for each in intervals.values() for end in each), default=0):
+            size, unit = time_unit(largest) if measure.is_time else (1, "")
+            label = f"Difference, {unit}" if unit else "Difference"
+            yield printable(measure.title), _image(partial(_intervals, intervals, size, label))
+
+
+def _intervals(by_run: dict[int, Interval], size: float, label: str, axes: Axes) -> None:
+    axes.axvline(0, color="black", linewidth=0.8)
+    for row, (i, each) in enumerate(by_run.items()):
+        margin = (each.high - each.mean) / size
+        axes.errorbar(each.mean / size, -row, xerr=margin, color=style(i)[0], marker="o", capsize=4)
+    axes.set(xlabel=label, ylim=(-len(by_run), 1))
+    axes.yaxis.set_visible(False)  # the page's legend names the colours
 
 
 def _on_grid(x: Floats, seeds: list[list[Figures]], axis: Measure, measure: Measure) -> FloatTable:

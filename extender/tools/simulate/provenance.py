@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_jsonable_python
 
 from extender.kube.schema import printable
-from extender.tools.simulate.entries import Run, plugin_files, policy_of
+from extender.tools.simulate.entries import Run, has_scorers, plugin_files, policy_of
 from extender.tools.simulate.settings import Settings
 
 
@@ -30,12 +30,15 @@ def provenance_of(settings: Settings, runs: Sequence[Run]) -> Provenance:
             ("policy", run.entry.policy_file),
             *(("plugin", each) for each in plugin_files(run.entry, policy)),
         ]
-        used = (*policy.scoring, *[policy.preemption.cost] * (run.preemption == "extender")) if policy else ()
+        scorers = policy.scoring if policy and has_scorers(policy) else ()
+        used = (*scorers, *[policy.preemption.cost] * (run.preemption == "extender")) if policy else ()
         plugins[run.name] = [
             {"kind": each.kind, "name": printable(each.name), "args": _jsonable(each.arguments())}
             | ({"weight": weight} if (weight := getattr(each, "weight", None)) else {})
             for each in used
         ]
+    own = (*settings.queues.values(), settings.run_time, *settings.measures.values())
+    files += [("plugin", each.path) for each in own if each]
     versions = {name: version(name) for name in ("kube-reprieve", "numpy", "numba")}
     return Provenance(versions, _described(dict.fromkeys(files)), settings.as_json(), plugins)
 

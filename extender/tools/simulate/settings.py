@@ -1,13 +1,15 @@
 """What a comparison is asked to do. The command and the Python API both fill it in."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from extender.kube.schema import InputError
-from extender.tools.simulate.columns import NODE_FIELDS, Columns, parse
+from extender.kube.schema import InputError, quote
+from extender.tools.simulate.columns import NODE_FIELDS, Columns, log_named, parse
+from extender.tools.simulate.user_code import UserCode
 
+OWN_QUEUE = "default"  # in --queue, the scheduler's own
 MAX_LOAD = 10
 MAX_SEEDS = 1000
 MAX_PROCESSES = 256
@@ -31,6 +33,20 @@ class Settings(NamedTuple):
     keep_bound: bool = False
     seeds: Sequence[int] = range(1)
     processes: int = 1
+    resample: bool | None = None  # None: if there are several seeds
+    baseline: str = ""
+    all_at_once: bool = False
+    queues: Mapping[str, UserCode | None] = {}  # by name. None is the scheduler's own
+    run_time: UserCode | None = None
+    measures: Mapping[str, UserCode] = {}  # by name
+
+    @property
+    def resamples(self) -> bool:
+        return len(self.seeds) > 1 if self.resample is None else self.resample
+
+    @property
+    def log(self) -> str:
+        return log_named(self.column_text)
 
     @property
     def timed(self) -> bool:
@@ -53,6 +69,8 @@ class Settings(NamedTuple):
             "give only one of --jobs and --timestamps": self.jobs and self.timestamps,
             "priorities matter only with --preempt or --jobs": self.priorities
             and not (self.preempt or self.jobs),
+            "--queue and --run-time matter only with --jobs": (self.queues or self.run_time)
+            and not self.jobs,
             "--node-columns is for a file of --nodes": self.node_columns and not self.nodes,
             f"--load: expected a share above 0 and up to {MAX_LOAD}, such as 1.3 or 130%": not (
                 self.load is None or 0 < self.load <= MAX_LOAD
@@ -80,7 +98,27 @@ class Settings(NamedTuple):
             "keepBound": self.keep_bound,
             "seed": self.seeds[0],
             "seeds": len(self.seeds),
+            "resample": self.resamples,
+            "allAtOnce": self.all_at_once,
+            "queues": list(self.queues),
+            "runTime": self.run_time and self.run_time.name,
+            "measures": list(self.measures),
         }
+
+
+def by_name(items: Iterable[UserCode | None]) -> dict[str, Any]:
+    """Name queues or measures. None is the scheduler's own queue. Raises InputError."""
+    named: dict[str, UserCode | None] = {}
+    for item in items:
+        name = item.name if item else OWN_QUEUE
+        if named.setdefault(name, item) != item:
+            raise InputError(f"two are named {quote(name)}; rename one or, in Python, give a dict")
+    return named
+
+
+def read_queue(source: object) -> UserCode | None:
+    is_own = source is None or (isinstance(source, str) and source.lower() == OWN_QUEUE)
+    return None if is_own else UserCode(source)
 
 
 def read_load(text: str) -> float:

@@ -24,6 +24,8 @@ T = TypeVar("T")
 _AS_DIGITS = "save it as plain digits"
 _PLAIN = re.compile(r"\+?([0-9]{1,18})(?:[.,]([0-9]{0,30}))?")
 _SCIENTIFIC = re.compile(r"([0-9])(?:[.,]([0-9]{1,30}))?[eE]\+?([0-9]{1,2})")
+_WITH_UNIT = re.compile(r"(.*[0-9])\s*([a-zA-Z]+|%)")
+_RULE = re.compile(r"^ *-+(?: +-+)+ *\r?$", re.MULTILINE)  # under the header of a table in fixed widths
 _GROUPED = re.compile(
     r"[1-9][0-9]{0,2}([,.' \u2019\xa0\u202f])[0-9]{3}(\1[0-9]{3}){0,4}(?!\1)(?:[.,]([0-9]+))?"
 )
@@ -42,21 +44,21 @@ class Sheet:
         if len(data) > MAX_SIZE:
             raise InputError(f"larger than {MAX_SIZE // 2**20} MiB")
         # Files that were joined have a BOM and a header each.
-        self._text = decode_spreadsheet(data).replace("\ufeff", "")
+        self._text = _with_separators(decode_spreadsheet(data).replace("\ufeff", ""))
         self._often_empty: Collection[str] = ()
         self._verdicts: dict[Hashable, Any] = {}
         self.header_line, self.separator, self.header = 0, "", list[str]()
 
     def find_header(self, required: Sequence[str], often_empty: Collection[str] = ()) -> None:
         """A row may leave the columns in `often_empty` off its end. Raises InputError."""
-        self.header_line, self.separator, self.header = _header(self._lines(), required)
+        self.header_line, self.separator, self.header = _header(self.lines(), required)
         self._often_empty = often_empty
 
     def rows(self) -> Iterator["Row"]:
         """Yield the rows below the header that are not empty. Raises InputError, with the line."""
         above, separator, header = self.header_line, self.separator, self.header
         count, first_lines = 0, dict[bool, int]()  # by whether a row is wider than the header
-        for line, cells in _records(islice(self._lines(), above, None), separator, above):
+        for line, cells in _records(islice(self.lines(), above, None), separator, above):
             is_header = (
                 cells and column_name(cells[0]) == header[0] and list(map(column_name, cells)) == header
             )
@@ -86,7 +88,7 @@ class Sheet:
             self._verdicts[columns, judge] = set(map(judge, cells)) - {None}
         return self._verdicts[columns, judge]  # type: ignore[no-any-return]
 
-    def _lines(self) -> Iterator[str]:
+    def lines(self) -> Iterator[str]:
         return io.StringIO(self._text, newline="")
 
 
@@ -104,9 +106,19 @@ class Row(NamedTuple):
         """Return a cell, or "" if the row or the file lacks the column."""
         return self.cells.get(column, "")
 
+    def with_own_unit(self, column: str, units: Mapping[str, float]) -> float | None:
+        """Parse a cell such as `16.5 gb`. Return None unless it ends in one of these units."""
+        form = _WITH_UNIT.fullmatch(self.text(column))
+        # Kubernetes' M is a million, and its m a thousandth.
+        if not form or form[2] == "M" or form[2].lower() not in units:
+            return None
+        return self._parsed(column, form[1]) * units[form[2].lower()]
+
     def number(self, column: str) -> float:
         """Parse a cell as a number of 0 or more, in the forms that spreadsheets write."""
-        text = self.text(column)
+        return self._parsed(column, self.text(column))
+
+    def _parsed(self, column: str, text: str) -> float:
         if form := _GROUPED.fullmatch(text):
             mark, more_groups, fraction = form.groups()
             # A spreadsheet that puts commas between cells has no decimal comma.
@@ -132,8 +144,24 @@ class Row(NamedTuple):
 
 def _decimal_mark(text: str) -> str | None:
     """Return the mark of a number such as 1.5 or 0.125, where it cannot mark thousands."""
+    if with_unit := _WITH_UNIT.fullmatch(text):
+        text = with_unit[1]
     form = None if _GROUPED.fullmatch(text) else _PLAIN.fullmatch(text)
     return text[form.end(1)] if form and form[2] else None
+
+
+def _with_separators(text: str) -> str:
+    """Turn a table in fixed widths, as sacct prints by default, into CSV. Its dashes show the columns."""
+    rule = _RULE.search(text, 0, 2**16)
+    if not rule:
+        return text
+    starts = [0, *(each.end() for each in re.finditer("-+", rule[0]))][:-1]
+    table = io.StringIO()
+    writer = csv.writer(table, delimiter="|")
+    for line in text.splitlines():
+        cells = (line[start:end].strip() for start, end in pairwise([*starts, len(line)]))
+        writer.writerow([] if _RULE.match(line) else cells)
+    return table.getvalue()
 
 
 def _records(lines: Iterator[str], separator: str, above: int) -> Iterator[tuple[int, list[str]]]:

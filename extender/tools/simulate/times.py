@@ -7,10 +7,11 @@ from datetime import UTC, datetime
 from dateutil import parser
 
 from extender.kube.schema import quote
-from extender.tools.simulate.columns import Column
+from extender.tools.simulate.columns import Column, units_of
 from extender.tools.simulate.sheet import Row
 
 _NOTHING = {"", "nan", "nat", "na", "n/a", "null", "none", "unknown"}
+_NO_LIMIT = {"unlimited", "infinite", "partition_limit", "invalid"}  # Slurm's words
 _NUMBER = re.compile(r"[-+]?[0-9.,' \u2019\xa0\u202f]*([eE]\+?[0-9]+)?")
 _DAY_AND_MONTH = re.compile(r"([0-9]{1,2})([-./])([0-9]{1,2})\2[0-9]{2}([0-9]{2})?\b")
 _YEAR_FIRST = re.compile(r"[0-9]{4}([-./])[0-9]{1,2}\1[0-9]{1,2}\b")
@@ -18,10 +19,16 @@ _CLOCK = re.compile(r"(?:([0-9]{1,6})(?:-| days?,? ))?([0-9]{1,6}):([0-5][0-9]):
 MAX_DATE = 64  # characters
 
 
+def is_nothing(text: str) -> bool:
+    return text.lower() in _NOTHING
+
+
 def span(row: Row, column: Column | None) -> float | None:
     """Read a number, or [DAYS-]H:MM:SS. Return None for an empty cell."""
-    if not column or (text := row.text(column.name)).lower() in _NOTHING:
+    if not column or is_nothing(text := row.text(column.name)) or text.lower() in _NO_LIMIT:
         return None
+    if (seconds := row.with_own_unit(column.name, units_of("duration"))) is not None:
+        return seconds
     if form := _CLOCK.fullmatch(text):
         return sum(
             float(part or 0) * unit for part, unit in zip(form.groups(), (86400, 3600, 60, 1), strict=True)

@@ -1,7 +1,7 @@
-"""Noting the pods that no node could hold, even in an empty cluster."""
+"""Marking the pods that no node could hold, even in an empty cluster."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,7 +18,9 @@ def copies_that_fit(requests: Resources, room: Callable[[str], Ints]) -> Ints:
     return fitting
 
 
-def notes(trace: Trace) -> Iterator[str]:
+def marked(trace: Trace) -> Trace:
+    """Return the trace with `can_run` set, and a warning for each cause."""
+    arrivals, notes = list[Arrival](), list(trace.notes)
     cluster, causes = Cluster(trace.nodes), dict[object, tuple[str, str] | None]()
     by_cause: defaultdict[str, list[tuple[Arrival, str]]] = defaultdict(list)
     for each in trace.arrivals:
@@ -27,13 +29,15 @@ def notes(trace: Trace) -> Iterator[str]:
             causes[key] = _cause(cluster, each, trace.shares)
         if found := causes[key]:
             by_cause[found[0]].append((each, found[1]))
+        arrivals.append(each._replace(can_run=False) if found else each)
     for cause, pods in by_cause.items():
         first, detail = pods[0]
         count = sum(each.workers for each, _ in pods)
-        yield (
+        notes.append(
             f"Warning: pods that can never be placed, because {cause}: {count:,}. "
             f"The first is {first.incoming.pod.name}{detail}."
         )
+    return trace._replace(arrivals=arrivals, notes=tuple(notes))
 
 
 def _cause(cluster: Cluster, arrival: Arrival, shares: bool) -> tuple[str, str] | None:

@@ -16,7 +16,7 @@ SPACING = 60
 
 
 class Arrival(NamedTuple):
-    """A pod to place, or the like pods of one job, which start and stop together. Times are in seconds."""
+    """A pod to place, or the like pods of one job, which runs once all are bound. Times are in seconds."""
 
     incoming: Incoming
     created: float | None = None  # None unless the trace's times are followed
@@ -24,9 +24,15 @@ class Arrival(NamedTuple):
     duration: float | None = None  # with --jobs. None: it never finishes
     checkpoint: float = 0  # the running time between two checkpoints. 0: it makes none
     workers: int = 1
+    time_limit: float | None = None  # the running time that its user asked for. It is not enforced
+    can_run: bool = True  # False if even the empty cluster could not hold it
 
     def total(self, resource: str) -> int:
         return self.workers * dict(self.incoming.pod.requests).get(resource, 0)
+
+    def load(self, resource: str) -> int:
+        """Return what it adds to the load."""
+        return self.total(resource) if self.can_run else 0
 
 
 class Trace(NamedTuple):
@@ -59,9 +65,13 @@ class Trace(NamedTuple):
     def demand(self) -> Counter[str]:
         return total(self.requests().elements())
 
+    def runnable(self) -> "Trace":
+        """Return the trace without the jobs that can never run, which are no part of a load."""
+        return self._replace(arrivals=[each for each in self.arrivals if each.can_run])
+
     def scarcest(self) -> str:
         """Return the resource of which the pods ask for the largest share. Where GPUs are shared, those."""
-        capacity, demand = self.capacity(), self.demand()
+        capacity, demand = self.capacity(), self.runnable().demand() or self.demand()
         asked = [name for name in sorted(capacity) if name != PODS and demand[name]]
         if self.shares and GPU in asked:
             return GPU
