@@ -241,3 +241,49 @@ def test_no_node_is_overfilled_and_no_pod_waits_beside_room_that_it_fits(simulat
         assert 0 <= min(free.values()) <= max(free.values()) < min(waiting, default=99)
         waits += len(waiting)
     assert waits
+
+
+def test_a_row_means_the_same_whatever_else_is_compared(simulate):
+    simulate.trace(
+        {"a": (4, 1), "b": (4, 1), "c": (6, 1)}, CROWDED | {"wide": (5, 0, "LS"), "x": (4, 0, "LS")}
+    )
+    together = simulate.runs("--preempt --compare bin-pack,work-lost,stock")
+    assert list(together) == ["stock, placed as bin-pack", "bin-pack", "work-lost", "stock"]
+    assert together["stock"]["workLost"] != together["stock, placed as bin-pack"]["workLost"]
+    for entry in ("bin-pack", "work-lost", "stock"):
+        alone = simulate.runs(f"--preempt --compare {entry}")
+        assert alone == {name: together[name] for name in alone}
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "named"),
+    [
+        ("scorer", "return np.random.rand(len(view))", {"scoring": [{"name": "../mine.py", "weight": 3}]}),
+        ("cost", "return view.runtime", {"cost": {"name": "../mine.py"}}),
+    ],
+)
+def test_a_plugin_gives_the_same_as_a_file_and_from_a_policy(simulate, tmp_path, kind, body, named):
+    pods = {f"p{i}": (1 + i % 3, 0, "LS" if i > 15 else "BE") for i in range(24)}
+    simulate.trace({f"n{i}": (3 + i, 0) for i in range(6)}, pods)
+    build.plugin(tmp_path / "mine.py", body, kind)
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/policy.yaml").write_text(build.policy(**named))
+    _, file, policy = simulate.runs("--preempt --seeds 2 --compare mine.py,in/policy.yaml").values()
+    assert (file["seeds"], file["victims"] > 0) == (policy["seeds"], True)
+
+
+def test_the_peak_counts_when_an_eviction_ends_it(simulate):
+    # 4 cores for 20 s and 1 for 60 s are 140 of 400 core-seconds, since the victim's deletion is at 100.
+    simulate.trace({"a": (4, 0)}, {"wide": (4, 0, "BE", 0, 100), "urgent": (1, 0, "LS", 20, 80)})
+    run = simulate.runs("--timestamps --preempt --compare stock")["stock"]
+    assert (run["allocation"]["cpu"], run["utilisation"]["cpu"]) == (1, 0.35)
+
+
+def test_pods_that_no_node_could_hold_are_no_part_of_a_load(simulate):
+    pods = {"p": (1, 1, "BE", 0, 30), "q": (1, 1, "BE", 20, 50), "vast": (900, 9, "BE", 500, 9000)}
+    simulate.trace({"a": (100, 4)}, pods)
+    assert simulate.runs("--compare stock --load 100%")["stock"]["allocation"][GPU] == 1
+    # 60 GPU-seconds on four GPUs are a load of 25% over 60 s.
+    assert simulate.outcomes("--compare stock --jobs --load 25%")["q"]["arrived"] == "60"
+    simulate.trace({"a": (100, 4)}, {"vast": pods["vast"]})
+    assert "--load needs pods that the nodes can hold" in simulate.refusal("--load 1")

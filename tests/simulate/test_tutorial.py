@@ -26,5 +26,6 @@ def test_its_notebook_runs_and_prints_what_it_shows(tmp_path):
     cells = "\n".join(tutorial.blocks("python")[1:])  # the first is part one's file
     script = f"{cells}\nassert len(axes.lines) == 5"
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert [printed.split()] == [block.split() for block in tutorial.blocks("output")]
+    assert printed.split() == "".join(tutorial.blocks("output")).split()
+    assert 'alt="Paired differences: Completion mean"' in (tmp_path / "queues.html").read_text()
     assert (tmp_path / "sweep.png").read_bytes().startswith(b"\x89PNG")

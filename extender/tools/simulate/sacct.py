@@ -11,7 +11,7 @@ from extender.tools.simulate.columns import Column
 from extender.tools.simulate.sheet import Row, Sheet
 
 EXPORT = "sacct --allusers --parsable2 --format JobID,Submit,Start,End,Elapsed,Timelimit,AllocTRES,State"
-_IDS = ("jobid", "jobidraw", "job_id")
+_IDS = ("jobid", "jobidraw")
 _TRES = ("alloctres", "reqtres")
 _CPUS = ("alloccpus", "ncpus", "reqcpus")
 _NODES = ("nnodes", "allocnodes", "reqnodes")
@@ -24,7 +24,7 @@ _NOT_ENDED = ("running", "suspended")
 
 def without_steps(sheet: Sheet, counts: Counter[str]) -> Iterator[Row]:
     """Yield a file's rows, but for Slurm's steps, which run within their job's allocation."""
-    column = _first(sheet, _IDS[:2])
+    column = _first(sheet, _IDS)
     ids = {row.text(column) for row in sheet.rows()} if column else set()
     for row in sheet.rows():
         step = _STEP.fullmatch(row.text(column))

@@ -15,7 +15,8 @@ FIELDS = (
 )
 _PARTS = ("2", "3", "4")  # statuses of the stretches of a job that was swapped out. It has a row of its own
 _CANCELLED = "5"
-_NUMBER = re.compile(r"-1(?:\.0*)?|[0-9]{1,15}(?:\.[0-9]*)?")
+_NUMBER = re.compile(r"-1(?:\.0*)?|[0-9]{1,15}(?:\.[0-9]*)?(?:[eE][-+]?0?[0-9])?")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def read(sheet: Sheet, site: Site, required: Iterable[str]) -> BatchLog:
@@ -41,18 +42,21 @@ def rows(sheet: Sheet) -> Iterator[Row]:
     """Yield each line of numbers. A value that is not known, which SWF writes as -1, is an empty cell."""
     count = 0
     for line, text in enumerate(sheet.lines(), 1):
-        cells = _cells(text)
+        written = _cells(text)
+        cells = [each.replace(",", ".").replace("\u2212", "-") for each in written]
         numbers = [each for each in cells if _NUMBER.fullmatch(each)]
         is_title = not count and 2 * len(numbers) <= len(FIELDS) and len(numbers) < len(cells)
         if not cells or is_title:
             continue
-        if len(numbers) < len(cells):
-            field, cell = next(
-                each for each in zip([*FIELDS, *cells], cells, strict=False) if each[1] not in numbers
-            )
-            raise InputError(f"line {line}: {field}: {quote(cell)} is not -1, nor a number of 0 or more")
         if len(cells) != len(FIELDS):
             raise InputError(f"line {line}: has {len(cells)} fields, and SWF has {len(FIELDS)}")
+        for field, cell, original in zip(FIELDS, cells, written, strict=True):
+            if cell not in numbers:
+                raise InputError(f"line {line}: {field}: {quote(cell)} is not -1, nor a number of 0 or more")
+            # SWF's own point marks decimals. A spreadsheet that writes semicolons may mean thousands by it.
+            if _THOUSANDS.fullmatch(original) and ("," in original or ";" in text):
+                cause = f"{quote(original)} could have thousands or decimals; save it as plain digits"
+                raise InputError(f"line {line}: {field}: {cause}")
         if (count := count + 1) > MAX_ROWS:
             raise InputError(f"has more than {MAX_ROWS:,} rows")
         yield Row(line, dict(zip(FIELDS, map(_plain, cells), strict=True)), sheet)
@@ -67,7 +71,7 @@ def _cells(line: str) -> list[str]:
         return []
     if len(text.split()) < len(FIELDS) and not re.search(r"[;|\t]", text):
         return text.replace(",", " ").split()
-    return [each.strip(",").replace(",", ".") for each in re.split(r"[;|\s]+", text) if each.strip(",")]
+    return [each.strip(",") for each in re.split(r"[;|\s]+", text) if each.strip(",")]
 
 
 def _plain(cell: str) -> str:
