@@ -156,7 +156,7 @@ def test_a_gangs_plan_has_only_nodes_that_each_member_may_use(policy, body, node
 
 def test_a_plan_is_held_to_what_stock_would_evict_on_the_nodes_that_it_may_use(policy):
     engine, gang, _ = planned(policy(NOT_A))
-    picks = one_by_one(engine.cluster, gang.group, [gang.unbound])
+    picks = one_by_one(engine.cluster, gang.group, [gang.unbound], engine.cluster.nodes.all_rows())
     assert [each.node for each in picks.values()] == ["b", "c"]
 
 

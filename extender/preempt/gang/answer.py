@@ -28,7 +28,7 @@ def answer(
     no_plan = ExpectedPlan(gang.group)
     if scope.may_await_members and gang.awaits_members(scope.first_failure, workloads.now):
         return Decision(Outcome.AWAITING_MEMBERS, gang=_summary(gang), plan=no_plan)
-    scope = scope._replace(spared=[pod.uid for pod in gang.bound])
+    scope = scope._replace(spared=[pod.uid for pod in gang.spared])
     plan = cluster.expected.plans().get(gang.group)
     with cluster.expected.showing(no_plan):
         if plan is None and len(gang.unbound) + gang.to_come == 1:

@@ -57,7 +57,7 @@ def demand_of(
         pod = missing[0].pod._replace(uid=_TO_COME, claims=(), disks=(), nominated_node="")
         missing.append(missing[0]._replace(pod=pod))
     groups = alike(missing)
-    shapes = shapes_of(cluster, protections, groups[:MAX_TABLES], gang.bound, now)
+    shapes = shapes_of(cluster, protections, groups[:MAX_TABLES], gang.spared, now)
     if offered is not None:
         shapes[0] = _where_offered(cluster, shapes[0], offered)
     counts = [

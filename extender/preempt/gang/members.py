@@ -55,6 +55,11 @@ class Gang(NamedTuple):
         is_pattern = pod.is_stateful and self.group.key != LEADER_WORKER_GROUP
         return max((self.minimum or 0) - self.size - self.gated, 0) if is_pattern else 0
 
+    @property
+    def spared(self) -> list[Pod]:
+        """The members that are no victims of the others. A group with no minimum may do without any."""
+        return self.bound if self.minimum else []
+
     def ignoring(self, resources: Collection[str]) -> "Gang":
         """Return the gang without its requests for these."""
         return self._replace(unbound=[member.ignoring(resources) for member in self.unbound])

@@ -66,14 +66,14 @@ def shapes_of(
     cluster: Cluster,
     protections: ProtectionIndex,
     groups: Sequence[list[Incoming]],
-    bound: Iterable[Pod],
+    spared: Iterable[Pod],
     now: float,
 ) -> list[Shape]:
-    """groups: from `alike`. bound: the members that have a node, which are no victims of their own gang."""
+    """groups: from `alike`. spared: bound members, which are no victims of their own gang."""
     by_nodes = [_by_admitting_nodes(cluster, members) for members in groups]
     nodes = np.unique(np.concatenate([np.frombuffer(key, np.int64) for each in by_nodes for key in each]))
     names = list(map(cluster.nodes.names.key, nodes.tolist()))
-    own_rows = ints(cluster.pods.rows[pod.uid] for pod in bound)
+    own_rows = ints(cluster.pods.rows[pod.uid] for pod in spared)
     gang = [members[0].pod for members in groups] + cluster.nominated()
     shapes = []
     for members, parts in zip(groups, by_nodes, strict=True):
