@@ -14,6 +14,7 @@ from loadtests.bench.figure import Figure
 from loadtests.bench.large_objects import TENANTS
 from loadtests.bench.replay import Replayed, replayed
 from loadtests.rig.processes import wait_for_quiet
+from loadtests.workload import REPLICAS
 
 ROUNDS = 3
 CALLS = 15  # of each verb, in a round
@@ -37,7 +38,7 @@ def tenants(scale: float) -> Iterator[Figure]:
 def _measured(tenant: str, scale: float) -> dict[str, float]:
     wait_for_quiet()
     calls = math.ceil(CALLS * scale)  # each preempt reply keeps a node for 5 s
-    size = int(500 * scale), int(15_000 * scale)
+    size = max(int(500 * scale), 2 * REPLICAS), int(15_000 * scale)  # so that another replica has a node
     with (
         tempfile.TemporaryDirectory() as folder,
         replayed(Path(folder), *size, tenant=tenant, tenant_scale=scale) as server,

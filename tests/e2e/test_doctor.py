@@ -256,19 +256,27 @@ def test_the_sidecars_own_account_is_judged_and_a_cache_out_of_sync_is_found(sit
     start(running(command, tmp_path / "log", lambda: "answered 403" in (tmp_path / "log").read_text()))
     site.elect("one")
     denial = "error access: system:serviceaccount:reprieve:powerless may not"
+    readers = denial.replace("error", "warning") + " create"
     storage = denial.replace("error", "warning") + " watch persistentvolumeclaims, persistentvolumes, storage"
-    site.expect(1, "error server: reprieve/one is not ready: not in sync", *[denial] * 17, storage)
+    site.expect(
+        1,
+        "error server: reprieve/one is not ready: not in sync",
+        *[denial] * 11,
+        *[readers] * 2,
+        *[denial] * 6,
+        storage,
+    )
 
 
 def test_what_the_laptop_may_not_see_is_said_and_not_passed(site):
     site.api.create(replica("one"))
     site.serve("one")
     site.elect("one")
-    # This user may list pods, and not read Leases or ConfigMaps, forward ports or review access.
+    # This user may list pods, and not read Leases or ConfigMaps, or forward ports.
     status, lines = site.doctor(user="kube-reprieve")
     assert status == 3
     assert {line.partition(" ")[0] for line in lines} == {"unchecked"}
-    assert len({line.partition(":")[0] for line in lines}) == 9
+    assert len({line.partition(":")[0] for line in lines}) == 8
     assert "you may not get and create pods/portforward" in lines[1]
     site.api.create(pod("urgent", cpu=2, priority=1000))
     assert "The server's policy was not read" in site.run("explain", "urgent", user="kube-reprieve").stdout
@@ -429,8 +437,8 @@ def test_the_chart_has_no_fault_and_each_permission_taken_from_it_is_missed(
     release.install(
         f"--set=profile={profile}", "--set=schedulerName=second", f"--set-file=policy={site.policy_file}"
     )
-    start(ExitStack()).callback(release.helm, "uninstall", release.name)
-    release.kubectl("delete", "resourcequota", release.name)  # no controller fills in its status
+    start(ExitStack()).callback(release.helm, "uninstall", "--no-hooks", release.name)
+    site.api.know_priority_class(release.name)
     template = release.get("deployment", release.name)["spec"]["template"]
     for name in ("one", "two"):
         metadata = template["metadata"] | {"name": name, "namespace": release.name}
@@ -452,7 +460,7 @@ def test_the_chart_has_no_fault_and_each_permission_taken_from_it_is_missed(
         wait_for(lambda: missed() == set(wanted), f"doctor to miss {wanted}")
 
     def finding_for(verb, resource):
-        if resource == "volumeattachments":
+        if resource in ("volumeattachments", "podgroups", "workloads"):  # this cluster has no PodGroups
             return []
         is_optional = resource.startswith(("persistent", "storage", "csi", "service", "replica", "stateful"))
         return [f"warning watch {resource}" if is_optional else f"error {verb} {resource}"]
@@ -481,5 +489,6 @@ def test_the_chart_has_no_fault_and_each_permission_taken_from_it_is_missed(
     # The scheduler's role covers the sidecar's, and would hide what is taken from that.
     release.kubectl("delete", "clusterrolebinding", f"{release.name}-scheduler")
     already = "error update persistentvolumes", "error create pods/binding", "error delete pods"
+    already += "warning create tokenreviews", "warning create subjectaccessreviews"
     take_each("clusterrole", f"{release.name}-sidecar", already)
     take_each("role", f"{release.name}-lease", already)

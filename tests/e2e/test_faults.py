@@ -59,7 +59,7 @@ class Rig(ExitStack):
         extender = Extender(f"http://{address}")
         extender.log, extender.cache = self.folder / f"{name}.log", self.folder / f"{name}.cache"
         command = [sys.executable, "-m", "tests.e2e.inspected", "serve", "--listen", address]
-        command += ["--kubeconfig", str(kubeconfig), "--policy", str(self.policy)]
+        command += ["--kubeconfig", str(kubeconfig), "--policy", str(self.policy), "--allow-anonymous"]
         environment = {"CACHE_FILE": str(extender.cache), "PYTHONPATH": str(build.DEPLOY.parent)}
         extender.process = self.enter_context(
             running(command, extender.log, extender.is_ready, **environment)

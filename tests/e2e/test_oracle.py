@@ -189,7 +189,7 @@ def test_our_victims_are_the_least_and_the_scheduler_finds_them_enough(plane, st
             }
             [(node, chosen)] = reply["NodeNameToMetaVictims"].items()
             victims = [names[each["UID"]] for each in chosen["Pods"]]
-            Preemption(objects, pod, time.time()).check(node, victims, offer)
+            Preemption(objects, pod, time.time()).check_names(node, victims, [], offer)
 
             assert api.wait_until_bound(pod) == node
             assert set(names.values()) - pod_names(api) == set(victims)

@@ -120,7 +120,7 @@ def test_the_victim_that_an_earlier_extender_needs_stays_one(
 def test_a_node_critical_daemon_set_gets_onto_a_node_full_of_system_pods(plane, wire_up):
     wire_up([node("n1"), *(older(name, namespace="kube-system") for name in ("dns", "proxy"))])
     critical = {"priorityClassName": "system-node-critical", "daemon": True, "affinity": on_its_node("n1")}
-    assert evicted_for(plane.api, **critical) in ({"dns"}, {"proxy"})
+    assert evicted_for(plane.api, namespace="kube-system", **critical) in ({"dns"}, {"proxy"})
 
 
 def test_with_the_first_releases_role_it_is_ready_and_takes_no_chance_with_volumes(plane, start, policy_file):

@@ -197,8 +197,10 @@ class Preemption(World):
         return min(harms, default=None)
 
     def check(self, decision, offered_nodes):
-        """Assert that its victims, and the pods that it waits for, are right in every way."""
-        node, victims, awaited = decision.node, names_of(decision.victims), names_of(decision.awaited)
+        self.check_names(decision.node, names_of(decision.victims), names_of(decision.awaited), offered_nodes)
+
+    def check_names(self, node, victims, awaited, offered_nodes):
+        """Assert that these victims, and the pods that are waited for, are right in every way."""
         chosen = [other for other in self.lower(node) if name_of(other) in victims]
         assert node in offered_nodes
         assert len(chosen) == len(victims), "a victim is elsewhere, or not of lower priority"
