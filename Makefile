@@ -17,7 +17,7 @@ test: .venv/dev ## Run the tests that need no control plane, with the kernels ch
 
 # GOGC makes the control plane collect its garbage less often, which leaves more CPU time for the tests.
 e2e: .venv/dev ## Test against real etcd, kube-apiserver and kube-scheduler. K8S=1.30.3 picks a version; options go in ARGS
-	GOGC=400 $(BIN)/pytest -q --durations 40 -n 3 --dist loadscope tests/e2e $(ARGS)
+	GOGC=400 $(BIN)/pytest -q --durations 40 -n 4 --dist loadscope tests/e2e $(ARGS)
 
 e2e-node: .venv/dev ## Build the image, and install the chart under a real kubelet in an emulated machine. Needs root
 	$(BIN)/python -m tests.node.disk

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing_extensions import TypedDict
 
 from extender.cache.cluster import Cluster
-from extender.cache.expected import ExpectedNomination
+from extender.cache.expected import ExpectedNomination, ExpectedPlan
 from extender.kube.groups import Group
 from extender.kube.incoming import Incoming
 from extender.kube.pod import Pod
@@ -17,7 +17,7 @@ from extender.offload.filter import Answer, Offload
 from extender.offload.sampling import NOMINATING, Sampling
 from extender.pending.events import Events
 from extender.pending.lost_nominations import LostNominations
-from extender.pending.machine import Machine
+from extender.pending.machine import WAKES_PER_TURN, Machine
 from extender.pending.metrics import PendingMetrics
 from extender.pending.unoffered import MissedWorkloads
 from extender.pending.waiter import FIRST_CHECK, OFFLOAD_STATES, State, Waiter, after_reply
@@ -27,7 +27,7 @@ from extender.preempt.decision import Decision, Outcome
 from extender.preempt.gang.members import named_by
 from extender.preempt.request import Scope
 from extender.sources.clock import Clock, Deadline, wait_for_cache
-from extender.sources.tasks import Tasks
+from extender.sources.tasks import INTERVAL, Tasks
 
 # Seconds.
 FAILURE_SHOWS = 0.3  # a failure that repeats the last one never shows; this is well inside the 1 s backoff
@@ -142,12 +142,24 @@ class Waiters:
             self._metrics.unoffered.inc()
         if decision.gang and decision.outcome in (Outcome.GANG_CANNOT_START, Outcome.DELAYED):
             self._refusals.setdefault((decision.gang.group, pod.requests), (now, decision))
-        for nominee in decision.plan.nominees if decision.plan else ():
-            member = self._by_uid.get(nominee.pod.uid)
-            if member and member.state in (State.AWAITING_GANG, State.DELAYED):  # it can have its victims now
-                self._by_uid[nominee.pod.uid] = member.check_at(now)
+        if decision.plan and self._is_live:
+            self._call_in(decision.plan, now)
         if self.events:
             self._tell(self.events, waiter, pod, decision)
+
+    def _call_in(self, plan: ExpectedPlan, now: float) -> None:
+        """Wake the members that were refused before there was a plan.
+
+        From 1.33 the first wake retries them all, and more would only hold their calls up. So the others are
+        checked later, at the pace at which they could be woken.
+        """
+        members = filter(None, (self._by_uid.get(nominee.pod.uid) for nominee in plan.nominees))
+        refused = [each for each in members if each.state in (State.AWAITING_GANG, State.DELAYED)]
+        for turn, member in enumerate(refused):
+            when = now + FIRST_CHECK + turn * INTERVAL / WAKES_PER_TURN
+            self._by_uid[member.pod.uid] = replace(member, state=State.REFUSED).check_at(when)
+        if refused:
+            self._tasks.spawn(self._machine.write(self._machine.check_now([refused[0].pod.uid])))
 
     def _tell(self, events: Events, waiter: Waiter, pod: Pod, decision: Decision) -> None:
         gang = decision.gang

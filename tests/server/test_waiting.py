@@ -564,6 +564,7 @@ async def test_the_first_member_is_woken_once_the_last_has_been_created(stage):
     assert [each["reason"] for each in stage.events] == ["GangIncomplete"]
     assert await call_as(stage, member("two", **created)) != {}
     await stage.put(member("two", **created))
+    await until(lambda: len(stage.live.fake.written) == len(WAKE))
     assert (await stage.after(), stage.pods) == (WAKE, {"one"})
 
 

@@ -57,10 +57,11 @@ def refusal(
     workloads: Workloads, protections: ProtectionIndex, gang: Gang, first_failure: float
 ) -> Decision | None:
     """Return why a member's call would be refused for the gang's sake, if it would."""
+    if gang.group in workloads.cluster.expected.plans():
+        return None
     if gang.awaits_members(first_failure, workloads.now):
         return Decision(Outcome.AWAITING_MEMBERS, gang=_summary(gang))
-    is_planned = gang.group in workloads.cluster.expected.plans()
-    if is_planned or len(gang.bound) >= (gang.minimum or 0) or len(gang.unbound) + gang.to_come == 1:
+    if len(gang.bound) >= (gang.minimum or 0) or len(gang.unbound) + gang.to_come == 1:
         return None
     plan = plan_for(workloads, protections, gang)
     return None if plan.can_start else _cannot_start(gang, plan)
