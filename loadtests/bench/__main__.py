@@ -10,6 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 
 from loadtests.bench import (
     audit,
+    backlog,
     bursts,
     closed_loop,
     gangs,
@@ -33,6 +34,7 @@ PARTS: dict[str, Callable[[float], Iterator[Figure]]] = {
     "preempt-110": partial(scheduling.preempt, nodes=500, pods_on_each=110),
     "preempt-plain": partial(scheduling.preempt, nodes=3000, pods_on_each=20, plain=True),
     "bursts": bursts.bursts,
+    "backlog": backlog.backlog,
     "gangs": gangs.gangs,
     "gang-plan": gangs.planning,
     "mixed": mixed.mixed,
