@@ -117,6 +117,18 @@ def test_steps_are_left_out_without_the_preset_too_but_other_ids_with_a_point_ar
     assert list(jobs) == ["5", "7.0", "7.1", "8.server"]
 
 
+def test_each_run_of_a_requeued_job_is_a_job(read):
+    rows = "5|0|60|4|REQUEUED\n5.batch|0|60|4|CANCELLED\n5|60|30|4|NODE_FAIL\n5|90|99|4|COMPLETED\n"
+    text = f"JobID|Submit|ElapsedRaw|NCPUS|State\n{rows}6|95|7|4|PREEMPTED\n{rows}"
+    jobs, _ = read(text, "sacct")
+    assert {name: job[2:4] for name, job in jobs.items()} == {
+        "5#1": (0, 60),
+        "5#2": (60, 30),
+        "5": (90, 99),
+        "6": (95, 7),
+    }
+
+
 def test_swf(read):
     jobs, notes = read(SWF, "swf")
     assert jobs == {
@@ -154,6 +166,9 @@ def test_a_log_is_replayed_with_a_column_of_its_own_as_the_priority(simulate, tm
         ("JobID|JobName|AllocCPUS|State\n1|a|1|FAILED", "sacct", "submit.*export it with sacct"),
         ("JobID|Submit|Elapsed\n1|2|3", "sacct", "line 1: the header lacks alloctres or"),
         (SACCT.replace("mem=500M,node=1", "me+"), "sacct", "line 9: alloctres: .* is cut short"),
+        (SACCT.replace("70.batch", "12345678_10+"), "sacct", "line 3: jobid: .* is cut short"),
+        ("JobID|n|t\n12345678_10+|1|0", "name=JobID,cpu=n,creation_time=t,duration=t", "is cut short"),
+        (SACCT.replace("UNLIMITED", "Partition+"), "sacct", "line 5: timelimit: .* is cut short"),
         (SACCT.replace("500M", "lots"), "sacct", "line 9: alloctres: 'lots' is not an amount"),
         (SACCT.replace("74+0", "70"), "sacct", "line 9: jobid: '70' is also on line 2"),
         ("JobID|Submit|Elapsed|NCPUS|State\n1|2|0|1|PENDING", "sacct", "has no job that ran"),

@@ -17,9 +17,11 @@ _CPUS = ("alloccpus", "ncpus", "reqcpus")
 _NODES = ("nnodes", "allocnodes", "reqnodes")
 # A job, a task of an array or a part of a heterogeneous job, then its step. A spreadsheet may write a comma.
 _STEP = re.compile(r"([0-9]+(?:[_+][0-9]+)?)[.,](\S+)")
+_CUT_ID = re.compile(r"[0-9][0-9_+]*\+")
 _NAMED_STEPS = ("batch", "extern", "interactive")
 _SIZE = re.compile(r"([0-9]{1,15}(?:[.,][0-9]{1,9})?) ?(?:([kmgtp])(?:i?b)?)?([cn?]?)", re.IGNORECASE)
 _NOT_ENDED = ("running", "suspended")
+_INTERRUPTED = ("requeued", "node_fail", "preempted", "resizing")  # after these a job may run again
 
 
 def without_steps(sheet: Sheet, counts: Counter[str]) -> Iterator[Row]:
@@ -27,6 +29,8 @@ def without_steps(sheet: Sheet, counts: Counter[str]) -> Iterator[Row]:
     column = _first(sheet, _IDS)
     ids = {row.text(column) for row in sheet.rows()} if column else set()
     for row in sheet.rows():
+        if _CUT_ID.fullmatch(row.text(column)):  # it may be a step, or one of several tasks
+            raise _cut_short(row, column)
         step = _STEP.fullmatch(row.text(column))
         # Other batch systems put a point in the ID of a job.
         if step and (step[1] in ids or step[2].lower() in _NAMED_STEPS):
@@ -57,20 +61,37 @@ def read(sheet: Sheet, site: Site, required: Iterable[str]) -> BatchLog:
     }
     columns = {field: each for field, each in named.items() if each.name and each.name in sheet.header}
     log = BatchLog(site, columns)
-    seen: dict[str, Row] = {}
+    seen: set[tuple[str, ...]] = set()
     for row in without_steps(sheet, log.counts):
-        earlier = seen.setdefault(row.text(columns["name"].name), row)
-        if earlier is not row and earlier.cells == row.cells:
+        if (cells := tuple(row.cells.values())) in seen:
             log.counts["Rows that repeat an earlier one, which were left out"] += 1
         elif _never_started(row, columns.get("duration")):
             log.counts["Jobs that never started, which were left out"] += 1
         else:
             _add(log, row)
+        seen.add(cells)
+    _number_earlier_runs(log)
     return log
+
+
+def _number_earlier_runs(log: BatchLog) -> None:
+    """--duplicates gives each run of a job a row. Each held its nodes, so each is a job of its own."""
+    column = log.columns["name"].name
+    rows_of, numbers = Counter(row.text(column) for row in log.rows), Counter[str]()
+    for i, row in enumerate(log.rows):
+        if rows_of[name := row.text(column)] > 1 and row.text("state").lower() in _INTERRUPTED:
+            numbers[name] += 1
+            log.rows[i] = row._replace(cells={**row.cells, column: f"{name}#{numbers[name]}"})
+            log.counts["Interrupted runs of jobs that ran more than once, which are jobs of their own"] += 1
 
 
 def _first(sheet: Sheet, columns: Iterable[str]) -> str:
     return next((each for each in columns if each in sheet.header), "")
+
+
+def _cut_short(row: Row, column: str) -> InputError:
+    """In fixed widths, sacct ends a cell that is too long with a plus."""
+    return row.error(column, f"{quote(row.text(column))} is cut short; export it with --parsable2")
 
 
 def _never_started(row: Row, elapsed: Column | None) -> bool:
@@ -84,6 +105,9 @@ def _never_started(row: Row, elapsed: Column | None) -> bool:
 
 def _add(log: BatchLog, row: Row) -> None:
     column = next((each for each in _TRES if row.text(each)), "")
+    for needed in (column, *(each.name for each in log.columns.values() if each.name != "qos")):
+        if row.text(needed).endswith("+"):
+            raise _cut_short(row, needed)
     tres = _tres(row, column)
     cpus = _size(row, column, tres["cpu"]) if "cpu" in tres else _count(row, _CPUS)
     if not cpus:
@@ -109,8 +133,6 @@ def _add(log: BatchLog, row: Row) -> None:
 def _tres(row: Row, column: str) -> dict[str, str]:
     """Read a cell such as cpu=8,gres/gpu=2,mem=16G,node=1."""
     text = row.text(column)
-    if text.endswith("+"):
-        raise row.error(column, f"{quote(text)} is cut short; export it with --parsable2")
     pairs = [each.partition("=") for each in text.lower().split(",") if each.strip()]
     if not all(value for _, _, value in pairs):
         raise row.error(column, f"{quote(text)} is not a list such as cpu=8,mem=16G,node=1")
