@@ -22,6 +22,7 @@ SACCT = f"""JobID|Submit|Start|End|Elapsed|Timelimit|AllocTRES|State
 73|{DAY}06:20:00|{DAY}06:21:00|{DAY}06:21:00|00:00:00|00:30:00||CANCELLED by 5
 74+0|{DAY}06:30:00|{DAY}06:30:00|{DAY}06:30:40|00:00:40|00:30:00|cpu=2,mem=500M,node=1|CANCELLED by 5
 """
+NAMED = "JobID|JobName|Submit|ElapsedRaw|NCPUS\n1|{}|0|60|4\n2|{}|9|70|4\n"
 SWF = """; Computer: none, made up
 ; MaxProcs: 16
 
@@ -129,6 +130,10 @@ def test_each_run_of_a_requeued_job_is_a_job(read):
     }
 
 
+def test_a_quoted_name_may_hold_the_separator_and_a_new_line(read):
+    assert list(read(NAMED.format('"a|b\nc"', 'd"'), "sacct")[0]) == ["1", "2"]
+
+
 def test_swf(read):
     jobs, notes = read(SWF, "swf")
     assert jobs == {
@@ -169,6 +174,8 @@ def test_a_log_is_replayed_with_a_column_of_its_own_as_the_priority(simulate, tm
         (SACCT.replace("70.batch", "12345678_10+"), "sacct", "line 3: jobid: .* is cut short"),
         ("JobID|n|t\n12345678_10+|1|0", "name=JobID,cpu=n,creation_time=t,duration=t", "is cut short"),
         (SACCT.replace("UNLIMITED", "Partition+"), "sacct", "line 5: timelimit: .* is cut short"),
+        (NAMED.format('"a', 'b"'), "sacct", "line 2: a quote that starts here takes in the next row"),
+        (NAMED.format("a", "b|c"), "sacct", "line 3: has more cells.* export the file without that column"),
         (SACCT.replace("500M", "lots"), "sacct", "line 9: alloctres: 'lots' is not an amount"),
         (SACCT.replace("74+0", "70"), "sacct", "line 9: jobid: '70' is also on line 2"),
         ("JobID|Submit|Elapsed|NCPUS|State\n1|2|0|1|PENDING", "sacct", "has no job that ran"),

@@ -68,9 +68,8 @@ class Sheet:
             first_lines.setdefault(len(cells) > len(header), line)
             if any(cells[len(header) :]) or len(first_lines) > 1:
                 at = line if len(cells) > len(header) else first_lines[True]
-                cause = (
-                    f"has more cells than the header's {len(header)}; quote a cell that holds {separator!r}"
-                )
+                advice = f"quote a cell that holds {separator!r}, or export the file without that column"
+                cause = f"has more cells than the header's {len(header)}; {advice}"
                 raise InputError(f"line {at}: {cause}")
             if absent := [name for name in header[len(cells) :] if name and name not in self._often_empty]:
                 cause = f"has too few cells to reach {absent[0]}; is one missing before it?"
@@ -169,6 +168,10 @@ def _records(lines: Iterator[str], separator: str, above: int) -> Iterator[tuple
     reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), above + 1
     try:
         for record in reader:
+            # A cell with a whole row's separators for each of its line breaks is no text, but rows.
+            taken_in = (above + reader.line_num - line) * (len(record) - 1)
+            if taken_in > 0 and any(each.count(separator) == taken_in for each in record):
+                raise InputError(f"line {line}: a quote that starts here takes in the next row; remove it")
             yield line, [cell.strip() for cell in record]
             line = above + reader.line_num + 1
     except csv.Error as error:
