@@ -176,6 +176,8 @@ def test_a_log_is_replayed_with_a_column_of_its_own_as_the_priority(simulate, tm
         (SACCT.replace("UNLIMITED", "Partition+"), "sacct", "line 5: timelimit: .* is cut short"),
         (NAMED.format('"a', 'b"'), "sacct", "line 2: a quote that starts here takes in the next row"),
         (NAMED.format("a", "b|c"), "sacct", "line 3: has more cells.* export the file without that column"),
+        ("JobID|Submit|Elapsed|NCPUS\n1|20250520060000|9|1", "sacct", "line 2: submit: .* over 3,000 years"),
+        ("n|t|d\n1|1747720800000|9", "cpu=n,creation_time=t,duration=d", "give its unit, such as :ms"),
         (SACCT.replace("500M", "lots"), "sacct", "line 9: alloctres: 'lots' is not an amount"),
         (SACCT.replace("74+0", "70"), "sacct", "line 9: jobid: '70' is also on line 2"),
         ("JobID|Submit|Elapsed|NCPUS|State\n1|2|0|1|PENDING", "sacct", "has no job that ran"),

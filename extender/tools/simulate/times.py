@@ -16,6 +16,7 @@ _NUMBER = re.compile(r"[-+]?[0-9.,' \u2019\xa0\u202f]*([eE]\+?[0-9]+)?")
 _DAY_AND_MONTH = re.compile(r"([0-9]{1,2})([-./])([0-9]{1,2})\2[0-9]{2}([0-9]{2})?\b")
 _YEAR_FIRST = re.compile(r"[0-9]{4}([-./])[0-9]{1,2}\1[0-9]{1,2}\b")
 _CLOCK = re.compile(r"(?:([0-9]{1,6})(?:-| days?,? ))?([0-9]{1,6}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
+MAX_SECONDS = 1e11  # Unix time in milliseconds is past it, and so is a date in digits, as 20250131120000
 MAX_DATE = 64  # characters
 
 
@@ -47,7 +48,11 @@ def moment(row: Row, column: Column | None, dated: tuple[str, ...]) -> float | N
         if column.unit_assumed and row.sheet.verdicts(dated, _is_day_number) == {True}:
             cause = "could be days, as a spreadsheet counts them, or seconds; say which with :d or :s"
             raise row.error(column.name, f"{quote(text)} {cause}")
-        return row.number(column.name) * column.scale
+        seconds = row.number(column.name) * column.scale
+        if seconds > MAX_SECONDS:
+            advice = "give its unit, such as :ms, or write a date as 2025-01-31 12:00:00"
+            raise row.error(column.name, f"{quote(text)} would be over 3,000 years; {advice}")
+        return seconds
     orders = {"mdy"}
     if form := _DAY_AND_MONTH.search(text) if not _YEAR_FIRST.match(text) else None:
         orders = {column.order} if column.order else row.sheet.verdicts(dated, _order) or {"dmy", "mdy"}
