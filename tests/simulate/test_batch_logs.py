@@ -134,6 +134,20 @@ def test_a_quoted_name_may_hold_the_separator_and_a_new_line(read):
     assert list(read(NAMED.format('"a|b\nc"', 'd"'), "sacct")[0]) == ["1", "2"]
 
 
+def test_gpus_that_do_not_divide_among_the_nodes_are_no_shares(simulate):
+    simulate.csv("JobID|Submit|ElapsedRaw|AllocTRES 1|0|60|cpu=8,gres/gpu=5,node=4")
+    result = simulate.json("--cluster 4xcpu=8,gpu=2 --jobs --columns sacct")
+    assert "GPUs that were added to jobs, so that each worker has as many: 3." in result["notes"]
+    assert (result["fractionalGpusRoundedUp"], result["runs"][0]["allocated"][GPU]) == (0, 8)
+
+
+def test_jobs_whose_totals_fill_the_cluster_run_together(simulate):
+    rows = (f"{i}|0|60|cpu=8,mem=16G,node=3" for i in range(3))
+    simulate.csv(f"JobID|Submit|ElapsedRaw|AllocTRES {' '.join(rows)}")
+    runs = simulate.runs("--cluster 3xcpu=8,memory=16Gi --jobs --all-at-once --columns sacct")
+    assert {run["makespan"] for run in runs.values()} == {60}
+
+
 def test_swf(read):
     jobs, notes = read(SWF, "swf")
     assert jobs == {

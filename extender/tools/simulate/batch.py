@@ -45,5 +45,9 @@ class BatchLog:
             self.counts["Jobs whose memory is ignored, since no node has any"] += 1
         if gpus:
             self.columns[GPU] = Column("gpus", WHOLE, total=True)
+        # Workers are alike, and a batch system gives whole GPUs, so this must not look like a share of one.
+        if added := -round(gpus) % workers:
+            self.counts["GPUs that were added to jobs, so that each worker has as many"] += added
+            gpus += added
         cells = {"workers": workers, "cpus": round(cpus), "bytes": math.ceil(memory), "gpus": round(gpus)}
         self.rows.append(row._replace(cells={**row.cells, **{key: str(n) for key, n in cells.items()}}))

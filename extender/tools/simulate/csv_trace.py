@@ -292,7 +292,11 @@ def _amounts(row: Row, columns: Columns, workers: int, most_gpus: int) -> dict[s
                 amount = thousandths(row.text(name)) / (1 if resource in ("cpu", GPU) else 1000)
             except ValueError as error:
                 raise row.error(name, str(error)) from None
-        amounts[resource] = math.ceil(round(amount / (workers if column.total else 1), 6))  # 0.07 * 100 > 7
+        amounts[resource] = math.ceil(round(amount, 6))  # 0.07 * 100 > 7
+        if column.total:
+            each, rest = divmod(amounts[resource], workers)
+            # A millicore or a byte more than the total could keep out a job that fits exactly.
+            amounts[resource] = each if each and resource in ("cpu", "memory") else each + bool(rest)
         if amounts[resource] > most:
             raise row.error(name, f"{quote(row.text(name))} is too much {resource}; is its unit right?")
     return amounts
