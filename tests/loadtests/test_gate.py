@@ -91,6 +91,19 @@ def test_a_rate_that_is_held_passes_and_names_the_plugins_that_it_did_not_test(f
     assert ([step["rate"] for step in document["steps"]], document["untested"]) == ([5], ["scorer raises.py"])
 
 
+def test_a_rate_is_not_held_while_the_queue_grows_although_the_goal_is_met(snapshot, tmp_path):
+    # 20 pods a second at most.
+    scorer = build.plugin(
+        tmp_path / "slow.py", "time.sleep(0.05); return np.ones(len(view))", above="import time"
+    )
+    (tmp_path / "policy.yaml").write_text(build.policy([{"name": scorer}]))
+    document = gate(
+        snapshot, "--policy=policy.yaml", "--profile=score", "--rate=100", "--step-time=0.4", NO_GOAL
+    )
+    assert document["heldRate"] is None
+    assert document["failures"] == ["at 100 pods a second, the pods came faster than they were answered"]
+
+
 def test_a_rate_that_is_held_by_leaving_a_plugin_out_fails(faulty):
     assert gate(*faulty, "--rate=10", "--profile=offload", NO_GOAL)["failures"] == [f"1 x {RAISED}"]
 

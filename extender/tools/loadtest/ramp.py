@@ -24,6 +24,7 @@ FIRST_RATE = 10.0  # pods a second
 NARROWINGS = 3  # after doubling has failed, which finds the rate to within a tenth
 CONNECTIONS = 8
 OVERDUE = 4  # a step ends early once a pod has waited this many times the goal
+BEHIND = 0.05  # of a step's length. The queue has grown so much by half-time if the rate is a tenth too high
 BUSY = 0.9  # cores, at which the one thread that sends the load is the limit
 
 
@@ -48,6 +49,7 @@ class Step(NamedTuple):
     own_cores: float
     faults: Counter[str]
     is_held: bool
+    fell_behind: bool = False
 
     @property
     def slowest(self) -> Timing:
@@ -61,6 +63,7 @@ class Step(NamedTuple):
 class _Reply(NamedTuple):
     """It is checked after the step, so that checking takes no time from sending."""
 
+    number: int  # of the pod, in its step
     call: Call
     milliseconds: float
     body: bytes
@@ -111,7 +114,7 @@ class Ramp:
         faults = server_faults.between(before, after, self._calls.plan.policy_hash)
         times = defaultdict[str, list[float]](list)
         refused = 0
-        for call, milliseconds, body, failure in replies:
+        for _, call, milliseconds, body, failure in replies:
             times[call.verb].append(milliseconds)
             if fault := failure or call.fault(body):
                 faults[f"{call.verb}: {fault}"] += 1
@@ -123,6 +126,7 @@ class Ramp:
         ]
         cpu_before, cpu_after = (each.value("process_cpu_seconds_total") for each in (before, after))
         memory = after.value("process_resident_memory_bytes")
+        fell_behind = len(replies) < wanted or _has_queue_grown(replies, rate)
         return Step(
             rate=rate,
             pods=len(replies),
@@ -132,7 +136,8 @@ class Ramp:
             megabytes=memory and memory / 1e6,
             own_cores=own_cores,
             faults=faults,
-            is_held=len(replies) == wanted and all(each.p99 <= self._goal for each in timings) and not faults,
+            is_held=all(each.p99 <= self._goal for each in timings) and not (faults or fell_behind),
+            fell_behind=fell_behind,
         )
 
     async def _send_at(self, rate: float, wanted: int) -> list[_Reply]:
@@ -149,7 +154,8 @@ class Ramp:
                     failure = f"the call failed: {response.status}"
             except (aiohttp.ClientError, TimeoutError) as error:
                 failure = f"the call failed: {type(error).__name__}"
-            replies.append(_Reply(call, 1000 * (time.perf_counter() - waiting.pop(number)), body, failure))
+            milliseconds = 1000 * (time.perf_counter() - waiting.pop(number))
+            replies.append(_Reply(number, call, milliseconds, body, failure))
 
         started = time.perf_counter()
         async with asyncio.TaskGroup() as group:
@@ -171,6 +177,13 @@ class Ramp:
             if number % every == 0:
                 return self._calls.preempt(next(self._preemptors))
         return next(self._fitting)
+
+
+def _has_queue_grown(replies: list[_Reply], rate: float) -> bool:
+    """True if every pod of the second half waited. A step can end before such a queue misses the goal."""
+    quickest_late = min(each.milliseconds for each in replies if each.number >= len(replies) // 2)
+    growth = (quickest_late - min(each.milliseconds for each in replies)) / 1000
+    return growth * rate > max(BEHIND * len(replies), 1)
 
 
 def held(steps: list[Step]) -> Step | None:

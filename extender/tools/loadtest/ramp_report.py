@@ -67,11 +67,12 @@ def failures(ramped: Ramped) -> list[str]:
     steps = ramped.steps
     causes = [f"{count} x {fault}" for step in steps for fault, count in step.faults.items()]
     first = steps[0]
-    # A step that missed with no fault may also have been cut short, because its sender fell behind.
-    if not first.is_held and (first.slowest.p99 > ramped.goal or not first.faults):
+    at = f"{'at' if ramped.is_one_rate else 'even at'} {_rate(first)} pods a second"
+    if first.slowest.p99 > ramped.goal:
         cause = f"the p99 of {first.slowest.verb} was {first.slowest.p99:,.1f} ms"
-        at = "at" if ramped.is_one_rate else "even at"
-        causes.append(f"{at} {_rate(first)} pods a second, {cause}, and the goal is {ramped.goal:g}")
+        causes.append(f"{at}, {cause}, and the goal is {ramped.goal:g}")
+    elif first.fell_behind:
+        causes.append(f"{at}, the pods came faster than they were answered")
     refused = sum(step.refused for step in steps)
     all_refused = refused == sum(step.preemptors for step in steps) >= MANY_PREEMPTORS
     if ramped.expects_victims and all_refused and len(steps) * ramped.seconds >= RESERVED_FOR:
