@@ -216,3 +216,8 @@ def test_a_rate_that_is_held_by_refusing_every_preemptor_fails(refused, failures
     step = Step(10, 50, [Timing("preempt", 50, 1, 1)], refused, 1, 1, 0, Counter(), is_held=True)
     ramped = ramp_report.Ramped([step], "guard", 250, 5, expects_victims=True, is_one_rate=True)
     assert ramp_report.failures(ramped) == failures
+
+
+def test_a_step_within_the_goal_shows_why_it_was_not_held():
+    step = Step(10, 50, [Timing("preempt", 50, 1, 1)], 0, 1, 1, 0, Counter(), is_held=False, fell_behind=True)
+    assert ramp_report.row(step)[-1] == "behind"

@@ -49,7 +49,7 @@ def row(step: Step) -> tuple[str, ...]:
         "?" if step.cores is None else f"{step.cores:.2f}",
         "?" if step.megabytes is None else f"{step.megabytes:,.0f}",
         f"{step.own_cores:.2f}",
-        "held" if step.is_held else "missed",
+        "held" if step.is_held else "behind" if step.fell_behind else "missed",
     )
 
 
