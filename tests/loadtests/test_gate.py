@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 from extender.cli import app
 from extender.tools.loadtest import ramp_report, server_faults, target
-from extender.tools.loadtest.ramp import Step, Timing
+from extender.tools.loadtest.ramp import Step, Timing, has_queue_grown
 from loadtests.rig.processes import free_port, loopback_session, running, wait_for
 from loadtests.rig.reprieve import COMMAND, serve
 from loadtests.workload import Workload
@@ -102,6 +102,19 @@ def test_a_rate_is_not_held_while_the_queue_grows_although_the_goal_is_met(snaps
     )
     assert document["heldRate"] is None
     assert document["failures"] == ["at 100 pods a second, the pods came faster than they were answered"]
+
+
+@pytest.mark.parametrize(
+    ("milliseconds", "has_grown"),
+    [
+        ([11 + number for number in range(200)], True),  # 11 ms for each pod, and one is due every 10
+        ([60] * 200, False),  # slow, but side by side
+        ([max(900 - 9 * number, 1) for number in range(200)], False),  # it caught up after a pause
+        ([1, 1, 5000, 5000], False),  # too few to queue
+    ],
+)
+def test_a_queue_has_grown_only_if_it_stays(milliseconds, has_grown):
+    assert has_queue_grown(milliseconds, rate=100) is has_grown
 
 
 def test_a_rate_that_is_held_by_leaving_a_plugin_out_fails(faulty):

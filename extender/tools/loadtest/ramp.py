@@ -7,8 +7,9 @@ each wait for their last reply would slow down with the server, and hide its que
 import asyncio
 import random
 import time
+from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import cycle
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ FIRST_RATE = 10.0  # pods a second
 NARROWINGS = 3  # after doubling has failed, which finds the rate to within a tenth
 CONNECTIONS = 8
 OVERDUE = 4  # a step ends early once a pod has waited this many times the goal
-BEHIND = 0.05  # of a step's length. The queue has grown so much by half-time if the rate is a tenth too high
+BEHIND = 0.04  # of a step's pods. So many are unanswered at half-time if the rate is a tenth too high
 BUSY = 0.9  # cores, at which the one thread that sends the load is the limit
 
 
@@ -126,7 +127,8 @@ class Ramp:
         ]
         cpu_before, cpu_after = (each.value("process_cpu_seconds_total") for each in (before, after))
         memory = after.value("process_resident_memory_bytes")
-        fell_behind = len(replies) < wanted or _has_queue_grown(replies, rate)
+        in_order = [each.milliseconds for each in sorted(replies, key=lambda each: each.number)]
+        fell_behind = len(replies) < wanted or has_queue_grown(in_order, rate)
         return Step(
             rate=rate,
             pods=len(replies),
@@ -179,11 +181,15 @@ class Ramp:
         return next(self._fitting)
 
 
-def _has_queue_grown(replies: list[_Reply], rate: float) -> bool:
-    """True if every pod of the second half waited. A step can end before such a queue misses the goal."""
-    quickest_late = min(each.milliseconds for each in replies if each.number >= len(replies) // 2)
-    growth = (quickest_late - min(each.milliseconds for each in replies)) / 1000
-    return growth * rate > max(BEHIND * len(replies), 1)
+def has_queue_grown(milliseconds: Sequence[float], rate: float) -> bool:
+    """True if every pod of the second half met a queue. A step can end before that misses the goal.
+
+    milliseconds: each pod's time, in the order in which they were due.
+    """
+    pods = len(milliseconds)
+    answered = sorted(number / rate + each / 1000 for number, each in enumerate(milliseconds))
+    unanswered = (number - bisect(answered, number / rate) for number in range(pods // 2, pods))
+    return min(unanswered) > max(BEHIND * pods, CONNECTIONS)
 
 
 def held(steps: list[Step]) -> Step | None:
