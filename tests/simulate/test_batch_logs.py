@@ -118,6 +118,16 @@ def test_steps_are_left_out_without_the_preset_too_but_other_ids_with_a_point_ar
     assert list(jobs) == ["5", "7.0", "7.1", "8.server"]
 
 
+def test_with_the_preset_a_step_is_left_out_although_its_job_is_not_listed(read):
+    assert list(read("JobID|Submit|ElapsedRaw|NCPUS\n7.0|0|9|1\n8|0|9|1", "sacct")[0]) == ["8"]
+
+
+@pytest.mark.parametrize(("gres", "gpus"), [("gpu:4", 4), ("gpu:1080:1,nic:2,gpu:k80:2", 3), ("nic:2", None)])
+def test_an_older_slurm_lists_gpus_apart(read, gres, gpus):
+    jobs, _ = read(f"JobID|Submit|ElapsedRaw|NCPUS|AllocGRES\n1|0|9|1|{gres}", "sacct")
+    assert jobs["1"][1].get(GPU) == gpus
+
+
 def test_each_run_of_a_requeued_job_is_a_job(read):
     rows = "5|0|60|4|REQUEUED\n5.batch|0|60|4|CANCELLED\n5|60|30|4|NODE_FAIL\n5|90|99|4|COMPLETED\n"
     text = f"JobID|Submit|ElapsedRaw|NCPUS|State\n{rows}6|95|7|4|PREEMPTED\n{rows}"

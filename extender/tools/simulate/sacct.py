@@ -20,11 +20,12 @@ _STEP = re.compile(r"([0-9]+(?:[_+][0-9]+)?)[.,](\S+)")
 _CUT_ID = re.compile(r"[0-9][0-9_+]*\+")
 _NAMED_STEPS = ("batch", "extern", "interactive")
 _SIZE = re.compile(r"([0-9]{1,15}(?:[.,][0-9]{1,9})?) ?(?:([kmgtp])(?:i?b)?)?([cn?]?)", re.IGNORECASE)
+_GRES_GPUS = re.compile(r"\bgpu(?::[^:,]+)?:([0-9]{1,9})\b", re.IGNORECASE)  # gpu:2, or gpu:MODEL:2
 _NOT_ENDED = ("running", "suspended")
 _INTERRUPTED = ("requeued", "node_fail", "preempted", "resizing")  # after these a job may run again
 
 
-def without_steps(sheet: Sheet, counts: Counter[str]) -> Iterator[Row]:
+def without_steps(sheet: Sheet, counts: Counter[str], *, is_slurms: bool = False) -> Iterator[Row]:
     """Yield a file's rows, but for Slurm's steps, which run within their job's allocation."""
     column = _first(sheet, _IDS)
     ids = {row.text(column) for row in sheet.rows()} if column else set()
@@ -33,7 +34,7 @@ def without_steps(sheet: Sheet, counts: Counter[str]) -> Iterator[Row]:
             raise _cut_short(row, column)
         step = _STEP.fullmatch(row.text(column))
         # Other batch systems put a point in the ID of a job.
-        if step and (step[1] in ids or step[2].lower() in _NAMED_STEPS):
+        if step and (is_slurms or step[1] in ids or step[2].lower() in _NAMED_STEPS):
             counts["Steps of Slurm jobs, which were left out"] += 1
         else:
             yield row
@@ -62,7 +63,7 @@ def read(sheet: Sheet, site: Site, required: Iterable[str]) -> BatchLog:
     columns = {field: each for field, each in named.items() if each.name and each.name in sheet.header}
     log = BatchLog(site, columns)
     seen: set[tuple[str, ...]] = set()
-    for row in without_steps(sheet, log.counts):
+    for row in without_steps(sheet, log.counts, is_slurms=True):
         if (cells := tuple(row.cells.values())) in seen:
             log.counts["Rows that repeat an earlier one, which were left out"] += 1
         elif _never_started(row, columns.get("duration")):
@@ -105,7 +106,10 @@ def _never_started(row: Row, elapsed: Column | None) -> bool:
 
 def _add(log: BatchLog, row: Row) -> None:
     column = next((each for each in _TRES if row.text(each)), "")
-    for needed in (column, *(each.name for each in log.columns.values() if each.name != "qos")):
+    for needed in (
+        column or "allocgres",
+        *(each.name for each in log.columns.values() if each.name != "qos"),
+    ):
         if row.text(needed).endswith("+"):
             raise _cut_short(row, needed)
     tres = _tres(row, column)
@@ -124,6 +128,7 @@ def _add(log: BatchLog, row: Row) -> None:
     # A site may count GPUs in all, by model, or both.
     by_model = [text for name, text in tres.items() if name.startswith("gres/gpu:")]
     gpus = sum(_size(row, column, each) for each in ([tres["gres/gpu"]] if "gres/gpu" in tres else by_model))
+    gpus = gpus or sum(map(int, _GRES_GPUS.findall(row.text("allocgres"))))
     if row.text("state").lower() in _NOT_ENDED or ("end" in row.cells and times.is_nothing(row.text("end"))):
         has_elapsed = "duration" in log.columns
         log.counts["Jobs that had not ended, which run for as long as they had so far"] += has_elapsed
