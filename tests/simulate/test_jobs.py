@@ -120,6 +120,13 @@ def test_a_job_with_no_end_never_finishes_and_those_behind_it_are_counted(simula
     assert simulate(f"{JOBS} 1xgpu=1 --seeds 2 --html page.html").exit_code == 0
 
 
+@pytest.mark.parametrize("arrives", [0, 550, 9000])
+def test_a_job_that_can_never_run_adds_no_time(simulate, arrives):
+    simulate.csv(f"{HEADER} a,1,500,100,0,1, huge,9,{arrives},5,0,1,")
+    run = simulate.runs(f"{JOBS} 1xgpu=2")["bin-pack"]
+    assert (run["makespan"], run["utilisation"][GPU]) == (100, 0.5)
+
+
 def test_load_scales_the_time_between_arrivals(simulate):
     # 300 GPU-seconds on two GPUs are a load of 50% over 300 s.
     simulate.csv(f"{HEADER} a,1,1000,100,0,1, b,1,1010,50,0,2, c,1,1030,100,0,1,")

@@ -63,7 +63,7 @@ class Reader:
         if replay.measures:
             figures["measures"] = replay.measures
         if times := replay.times:
-            figures["makespan"] = replay.points[-1].time - replay.points[0].time
+            figures["makespan"] = replay.span
             figures["jobs"] = _jobs(times, np.ones(len(times.priority), np.bool_))
             figures["jobsByPriority"] = {
                 str(each): _jobs(times, times.priority == each) for each in self._priorities

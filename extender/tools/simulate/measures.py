@@ -1,5 +1,6 @@
 """What is measured of a replay."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -68,14 +69,25 @@ class Meter:
         ]
         self._scarcest, self._is_timed = scarcest, trace.timed
         self.running, self.idle = Usage(start), Usage(start)
+        # The first and the last event. A job that can never run has one only if some of it is bound.
+        self._first, self.last = math.inf, start
         self._in_use = self._peak = 0  # of the scarcest resource
         self._is_at_peak = True  # no pod has left since the peak was reached
         self._fullest: Free | None = None
+
+    @property
+    def span(self) -> float:
+        return max(self.last - self._first, 0)
+
+    def note_event(self, job: Job, now: float) -> None:
+        if job.arrival.can_run or job.bound:
+            self._first, self.last = min(self._first, now), now
 
     def bind(self, job: Job, pods: int, now: float) -> None:
         """Count so many more of a job's workers, which the cluster already shows."""
         if not self._is_timed:
             return
+        self.note_event(job, now)
         self.idle.add(job.pod.requests, pods, now)
         self._in_use += pods * dict(job.pod.requests).get(self._scarcest, 0)
         self._is_at_peak |= self._in_use > self._peak
@@ -89,6 +101,7 @@ class Meter:
 
     def stop(self, job: Job, now: float) -> None:
         """Call it while the job still lists its bound pods."""
+        self.note_event(job, now)
         if self._is_timed and job.bound:
             usage = self.running if job.status is Status.RUNNING else self.idle
             usage.add(job.pod.requests, -len(job.bound), now)

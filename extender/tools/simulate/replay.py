@@ -47,7 +47,8 @@ class Replayed(NamedTuple):
     points: list[Point]
     times: JobTimes | None  # with --jobs
     jobs: list[Job]
-    running: dict[str, float]  # by resource: the mean over time of what running jobs request
+    span: float  # seconds from the first arrival to the last event
+    running: dict[str, float]  # by resource: the mean over that time of what running jobs request
     idle: dict[str, float]  # the same, for the bound workers of jobs that still lack others
     partly_bound: int  # such jobs, at the end
     measures: dict[str, float]  # the user's own
@@ -165,6 +166,7 @@ class Replay:
             self._arrive(event.number)
         else:
             self._end(self.jobs[event.number])
+        self._meter.note_event(self.jobs[event.number], self.now)
         return True
 
     def _arrive(self, number: int) -> None:
@@ -266,8 +268,9 @@ class Replay:
             points=points,
             times=job_times(self.jobs) if self._trace.jobs else None,
             jobs=[*self._kept, *self.jobs],
-            running=meter.running.mean(self.now),
-            idle=meter.idle.mean(self.now),
+            span=meter.span,
+            running=meter.running.mean(meter.last, meter.span),
+            idle=meter.idle.mean(meter.last, meter.span),
             partly_bound=sum(job.is_partly_bound for job in self.jobs),
             measures=measures,
         )

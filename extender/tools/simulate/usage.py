@@ -18,11 +18,14 @@ class Usage:
         self._pods[requests] += pods
         self._missed[requests] += pods * (now - self._start)
 
-    def mean(self, end: float) -> dict[str, float]:
-        """Return the mean amounts from the start until `end`. If no time has passed, the present ones."""
-        span, amounts = end - self._start, defaultdict[str, float](float)
+    def mean(self, end: float, span: float) -> dict[str, float]:
+        """Return the mean amounts over the `span` seconds before `end`, which hold every change.
+
+        If no time has passed, they are the present ones.
+        """
+        amounts = defaultdict[str, float](float)
         for requests, pods in self._pods.items():
-            mean_pods = max(pods - self._missed[requests] / span, 0) if span else pods
+            pod_seconds = max(pods * (end - self._start) - self._missed[requests], 0)
             for name, amount in requests:
-                amounts[name] += amount * mean_pods
+                amounts[name] += amount * (pod_seconds / span if span else pods)
         return dict(amounts)
