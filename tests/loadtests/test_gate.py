@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 from extender.cli import app
 from extender.tools.loadtest import ramp_report, server_faults, target
-from extender.tools.loadtest.ramp import Step, Timing
+from extender.tools.loadtest.ramp import Step, Timing, has_queue_grown
 from loadtests.rig.processes import free_port, loopback_session, running, wait_for
 from loadtests.rig.reprieve import COMMAND, serve
 from loadtests.workload import Workload
@@ -89,6 +89,32 @@ def test_a_rate_that_is_held_passes_and_names_the_plugins_that_it_did_not_test(f
     document = gate(*faulty, "--rate=5", NO_GOAL)
     assert (document["passed"], document["profile"], document["heldRate"]) == (True, "guard", 5)
     assert ([step["rate"] for step in document["steps"]], document["untested"]) == ([5], ["scorer raises.py"])
+
+
+def test_a_rate_is_not_held_while_the_queue_grows_although_the_goal_is_met(snapshot, tmp_path):
+    # 20 pods a second at most.
+    scorer = build.plugin(
+        tmp_path / "slow.py", "time.sleep(0.05); return np.ones(len(view))", above="import time"
+    )
+    (tmp_path / "policy.yaml").write_text(build.policy([{"name": scorer}]))
+    document = gate(
+        snapshot, "--policy=policy.yaml", "--profile=score", "--rate=100", "--step-time=0.4", NO_GOAL
+    )
+    assert document["heldRate"] is None
+    assert document["failures"] == ["at 100 pods a second, the pods came faster than they were answered"]
+
+
+@pytest.mark.parametrize(
+    ("milliseconds", "has_grown"),
+    [
+        ([11 + number for number in range(200)], True),  # 11 ms for each pod, and one is due every 10
+        ([60] * 200, False),  # slow, but side by side
+        ([max(900 - 9 * number, 1) for number in range(200)], False),  # it caught up after a pause
+        ([1, 1, 5000, 5000], False),  # too few to queue
+    ],
+)
+def test_a_queue_has_grown_only_if_it_stays(milliseconds, has_grown):
+    assert has_queue_grown(milliseconds, rate=100) is has_grown
 
 
 def test_a_rate_that_is_held_by_leaving_a_plugin_out_fails(faulty):
@@ -203,3 +229,8 @@ def test_a_rate_that_is_held_by_refusing_every_preemptor_fails(refused, failures
     step = Step(10, 50, [Timing("preempt", 50, 1, 1)], refused, 1, 1, 0, Counter(), is_held=True)
     ramped = ramp_report.Ramped([step], "guard", 250, 5, expects_victims=True, is_one_rate=True)
     assert ramp_report.failures(ramped) == failures
+
+
+def test_a_step_within_the_goal_shows_why_it_was_not_held():
+    step = Step(10, 50, [Timing("preempt", 50, 1, 1)], 0, 1, 1, 0, Counter(), is_held=False, fell_behind=True)
+    assert ramp_report.row(step)[-1] == "behind"

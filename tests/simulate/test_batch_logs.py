@@ -22,6 +22,7 @@ SACCT = f"""JobID|Submit|Start|End|Elapsed|Timelimit|AllocTRES|State
 73|{DAY}06:20:00|{DAY}06:21:00|{DAY}06:21:00|00:00:00|00:30:00||CANCELLED by 5
 74+0|{DAY}06:30:00|{DAY}06:30:00|{DAY}06:30:40|00:00:40|00:30:00|cpu=2,mem=500M,node=1|CANCELLED by 5
 """
+NAMED = "JobID|JobName|Submit|ElapsedRaw|NCPUS\n1|{}|0|60|4\n2|{}|9|70|4\n"
 SWF = """; Computer: none, made up
 ; MaxProcs: 16
 
@@ -117,6 +118,46 @@ def test_steps_are_left_out_without_the_preset_too_but_other_ids_with_a_point_ar
     assert list(jobs) == ["5", "7.0", "7.1", "8.server"]
 
 
+def test_with_the_preset_a_step_is_left_out_although_its_job_is_not_listed(read):
+    assert list(read("JobID|Submit|ElapsedRaw|NCPUS\n7.0|0|9|1\n8|0|9|1", "sacct")[0]) == ["8"]
+
+
+@pytest.mark.parametrize(("gres", "gpus"), [("gpu:4", 4), ("gpu:1080:1,nic:2,gpu:k80:2", 3), ("nic:2", None)])
+def test_an_older_slurm_lists_gpus_apart(read, gres, gpus):
+    jobs, _ = read(f"JobID|Submit|ElapsedRaw|NCPUS|AllocGRES\n1|0|9|1|{gres}", "sacct")
+    assert jobs["1"][1].get(GPU) == gpus
+
+
+def test_each_run_of_a_requeued_job_is_a_job(read):
+    rows = "5|0|60|4|REQUEUED\n5.batch|0|60|4|CANCELLED\n5|60|30|4|NODE_FAIL\n5|90|99|4|COMPLETED\n"
+    text = f"JobID|Submit|ElapsedRaw|NCPUS|State\n{rows}6|95|7|4|PREEMPTED\n{rows}"
+    jobs, _ = read(text, "sacct")
+    assert {name: job[2:4] for name, job in jobs.items()} == {
+        "5#1": (0, 60),
+        "5#2": (60, 30),
+        "5": (90, 99),
+        "6": (95, 7),
+    }
+
+
+def test_a_quoted_name_may_hold_the_separator_and_a_new_line(read):
+    assert list(read(NAMED.format('"a|b\nc"', 'd"'), "sacct")[0]) == ["1", "2"]
+
+
+def test_gpus_that_do_not_divide_among_the_nodes_are_no_shares(simulate):
+    simulate.csv("JobID|Submit|ElapsedRaw|AllocTRES 1|0|60|cpu=8,gres/gpu=5,node=4")
+    result = simulate.json("--cluster 4xcpu=8,gpu=2 --jobs --columns sacct")
+    assert "GPUs that were added to jobs, so that each worker has as many: 3." in result["notes"]
+    assert (result["fractionalGpusRoundedUp"], result["runs"][0]["allocated"][GPU]) == (0, 8)
+
+
+def test_jobs_whose_totals_fill_the_cluster_run_together(simulate):
+    rows = (f"{i}|0|60|cpu=8,mem=16G,node=3" for i in range(3))
+    simulate.csv(f"JobID|Submit|ElapsedRaw|AllocTRES {' '.join(rows)}")
+    runs = simulate.runs("--cluster 3xcpu=8,memory=16Gi --jobs --all-at-once --columns sacct")
+    assert {run["makespan"] for run in runs.values()} == {60}
+
+
 def test_swf(read):
     jobs, notes = read(SWF, "swf")
     assert jobs == {
@@ -154,6 +195,13 @@ def test_a_log_is_replayed_with_a_column_of_its_own_as_the_priority(simulate, tm
         ("JobID|JobName|AllocCPUS|State\n1|a|1|FAILED", "sacct", "submit.*export it with sacct"),
         ("JobID|Submit|Elapsed\n1|2|3", "sacct", "line 1: the header lacks alloctres or"),
         (SACCT.replace("mem=500M,node=1", "me+"), "sacct", "line 9: alloctres: .* is cut short"),
+        (SACCT.replace("70.batch", "12345678_10+"), "sacct", "line 3: jobid: .* is cut short"),
+        ("JobID|n|t\n12345678_10+|1|0", "name=JobID,cpu=n,creation_time=t,duration=t", "is cut short"),
+        (SACCT.replace("UNLIMITED", "Partition+"), "sacct", "line 5: timelimit: .* is cut short"),
+        (NAMED.format('"a', 'b"'), "sacct", "line 2: a quote that starts here takes in the next row"),
+        (NAMED.format("a", "b|c"), "sacct", "line 3: has more cells.* export the file without that column"),
+        ("JobID|Submit|Elapsed|NCPUS\n1|20250520060000|9|1", "sacct", "line 2: submit: .* over 3,000 years"),
+        ("n|t|d\n1|1747720800000|9", "cpu=n,creation_time=t,duration=d", "give its unit, such as :ms"),
         (SACCT.replace("500M", "lots"), "sacct", "line 9: alloctres: 'lots' is not an amount"),
         (SACCT.replace("74+0", "70"), "sacct", "line 9: jobid: '70' is also on line 2"),
         ("JobID|Submit|Elapsed|NCPUS|State\n1|2|0|1|PENDING", "sacct", "has no job that ran"),
