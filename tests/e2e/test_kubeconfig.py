@@ -13,7 +13,7 @@ import pytest
 import trustme
 
 from extender.kube.schema import InputError
-from loadtests.rig.binaries import tool
+from loadtests.rig.binaries import tool, version
 from tests.clusters import (
     EXEC,
     PATH,
@@ -222,7 +222,8 @@ async def test_a_plugin_prompts_on_the_terminal(server, kubectl, config, tmp_pat
     [
         (NOT_LOOPBACK, "", True),
         (NOT_LOOPBACK, "10.0.0.0/8, 0.0.0.0/24", False),
-        (NOT_LOOPBACK, "10.0.0.0/8,::/0,.0", True),
+        (NOT_LOOPBACK, "10.0.0.0/8,::/0", True),
+        (NOT_LOOPBACK, ".0", True),
         (NOT_LOOPBACK, "0.0.0.0:{port}", False),
         (NOT_LOOPBACK, "0.0.0.0:1", True),
         (NOT_LOOPBACK, "*", False),
@@ -230,6 +231,8 @@ async def test_a_plugin_prompts_on_the_terminal(server, kubectl, config, tmp_pat
     ],
 )
 async def test_proxies_from_the_environment(server, agreed, config, monkeypatch, host, no_proxy, proxied):
+    if no_proxy == ".0" and version()[:2] < (1, 34):
+        pytest.skip("an older kubectl matches a domain against the end of an address")
     cluster = server.cluster | {"server": f"https://{host}:{server.port}", "tls-server-name": "api.test"}
     write_config(config, x=(cluster, TOKEN))
     async with Proxy(server.port) as proxy:
