@@ -9,7 +9,6 @@ from itertools import islice
 from loadtests.bench.figure import Figure
 from loadtests.bench.stage import Stage, staged
 from loadtests.objects import Object
-from loadtests.rig.control_plane import STOCK_CONFIG
 from loadtests.rig.processes import wait_for, wait_for_quiet
 from loadtests.rig.reprieve import scheduler_config
 from loadtests.rig.servers import Server
@@ -29,7 +28,7 @@ def backlog(scale: float) -> Iterator[Figure]:
         stage.api.create(*(_pod(stage, f"backlog-{i}", 1000 * PREEMPTOR_CORES) for i in range(pending)))
         for case, seconds in CASES.items():
             length, pods_end = seconds * scale, case == "pods end"
-            with stage.plane.scheduler(STOCK_CONFIG) as scheduler:
+            with stage.scheduler() as scheduler:
                 stock = _waits(stage, scheduler, pending, length, pods_end)
             with (
                 stage.plane.extender() as extender,

@@ -28,7 +28,7 @@ _INTERRUPTED = ("requeued", "node_fail", "preempted", "resizing")  # after these
 def without_steps(sheet: Sheet, counts: Counter[str], *, is_slurms: bool = False) -> Iterator[Row]:
     """Yield a file's rows, but for Slurm's steps, which run within their job's allocation."""
     column = _first(sheet, _IDS)
-    ids = {row.text(column) for row in sheet.rows()} if column else set()
+    ids = {row.text(column) for row in sheet.rows()} if column and not is_slurms else set()
     for row in sheet.rows():
         if _CUT_ID.fullmatch(row.text(column)):  # it may be a step, or one of several tasks
             raise _cut_short(row, column)
